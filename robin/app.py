@@ -1,0 +1,139 @@
+"""`Robin`: ties settings, jobs, handlers and Redis together."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import fields
+from typing import Any, Literal, TypeVar, Unpack
+
+from robin import sources, values
+from robin.config import Config, check_setting
+from robin.data import stats
+from robin.errors import ArgumentError
+from robin.hooks import Hooks, check_handler, check_lifecycle
+from robin.jobs import options
+from robin.jobs.client import Client
+from robin.jobs.decorators import DefinesJobs
+from robin.jobs.handle import Handle
+from robin.jobs.job import Pushable
+from robin.jobs.options import PushOptions
+from robin.jobs.registry import Jobs, Registry
+from robin.payload import Payload
+from robin.store.store import Store, StoreSettings
+
+Lifecycle = TypeVar("Lifecycle", bound=Callable[[], object])
+OnError = TypeVar("OnError", bound=Callable[[BaseException, dict[str, Any]], object])
+OnDeath = TypeVar("OnDeath", bound=Callable[[Payload, BaseException], object])
+OnRecovery = TypeVar("OnRecovery", bound=Callable[[Payload, bool], object])
+OnEvent = TypeVar("OnEvent", bound=Callable[[str, dict[str, Any]], object])
+Configure = TypeVar("Configure", bound=Callable[[Config], object])
+
+_OF_STORE = frozenset(each.name for each in fields(StoreSettings))
+
+
+class Robin(DefinesJobs):
+    """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
+
+    def __init__(self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Any) -> None:
+        outside = sources.current()
+        self.config = Config(**{name: check_setting(name, value) for name, value in settings.items()})
+        self.config.pin(outside.settings)
+        if url := url or outside.url:
+            self.config.url = url
+        self._in_server = outside.server
+        self._defaults = {}
+        self._hooks = Hooks()
+        self._opened: Store | None = None
+        self._client = Client(self.config, self._store)
+        self._registry = Registry(self._client)
+        self.config.watch(self._setting_changed)
+        self.include(*([include] if isinstance(include, str | Jobs) else include))
+
+    @property
+    def jobs(self) -> Mapping[str, Pushable[..., Any]]:
+        """The jobs that this app can run, by name."""
+        return self._registry
+
+    def include(self, *collections: Jobs | str) -> None:
+        """Add the jobs of each `Jobs`. A path such as "billing.jobs:jobs" is imported when it is first needed."""
+        for jobs in collections:
+            self._registry.include(jobs)
+
+    def push(
+        self,
+        name: str,
+        /,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **overrides: Unpack[PushOptions],
+    ) -> Handle[Any]:
+        """Push a job by name. If this app knows the name, that job's options and signature apply."""
+        name = values.label("A job's name", name)
+        if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
+            raise ArgumentError("push takes args as a list and kwargs as a dict, as in push(name, args=[1]).")
+        route = self._client.route(self._registry.to_push(name) or name, options.check(overrides, options.OF_PUSH))
+        return self._client.push(route, list(args), dict(kwargs or {}))
+
+    def together(self) -> AbstractContextManager[None]:
+        """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
+        return self._client.together()
+
+    def stats(self) -> stats.Stats:
+        """The totals, and each queue's size and latency."""
+        return stats.read(self._store())
+
+    def on(
+        self, event: Literal["fork", "startup", "quiet", "shutdown", "heartbeat", "leader"]
+    ) -> Callable[[Lifecycle], Lifecycle]:
+        """Call a function, with no arguments, at this point in the life of each server process."""
+        check_lifecycle(event)
+        return lambda handler: self._hooks.add(event, handler)
+
+    def on_error(self, handler: OnError) -> OnError:
+        """Call `(error, context)` for each failed job, and for errors in handlers and in Robin's own work."""
+        return self._hooks.add("error", handler)
+
+    def on_death(self, handler: OnDeath) -> OnDeath:
+        """Call `(payload, error)` when a job has failed and will not run again."""
+        return self._hooks.add("death", handler)
+
+    def on_recovery(self, handler: OnRecovery) -> OnRecovery:
+        """Call `(payload, poison)`, in the leader, for each job that was taken from a dead process."""
+        return self._hooks.add("recovery", handler)
+
+    def on_event(self, handler: OnEvent) -> OnEvent:
+        """Call `(name, data)` for each of the events in `robin.events`."""
+        return self._hooks.add("event", handler)
+
+    def configure_server(self, configure: Configure) -> Configure:
+        """Call `(config)` now, if this process is a server."""
+        check_handler("configure_server", configure, ("config",))
+        if self._in_server:
+            configure(self.config)
+        return configure
+
+    def configure_client(self, configure: Configure) -> Configure:
+        """Call `(config)` now, unless this process is a server."""
+        check_handler("configure_client", configure, ("config",))
+        if not self._in_server:
+            configure(self.config)
+        return configure
+
+    def __repr__(self) -> str:
+        return f"<Robin key_prefix={self.config.key_prefix!r}>"
+
+    def _store(self) -> Store:
+        if (store := self._opened) is None:
+            store = self._opened = Store(StoreSettings.of(vars(self.config)))
+        return store
+
+    def _setting_changed(self, name: str) -> None:
+        if name in _OF_STORE:
+            self._opened = None
+        elif name == "job_defaults":
+            self._client.reset()
+
+    def _add(self, job: Pushable[..., Any]) -> None:
+        self._registry.add(job)
+
+    def _client_for(self, job: str) -> Client:
+        return self._client

@@ -1,0 +1,40 @@
+"""The command group. With no command named, it is `robin run`."""
+
+from typing import Any
+
+import click
+
+from robin.cli.health import health
+from robin.cli.restart import restart
+from robin.cli.run import run
+from robin.cli.stats import stats
+from robin.cli.swarm import swarm
+from robin.errors import RobinError
+from robin.supervisor.program import BootError
+from robin.version import VERSION
+
+
+class _Group(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        implied = not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"))
+        return super().parse_args(ctx, ["run", *args] if implied and not ctx.resilient_parsing else args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RobinError as error:
+            raise click.ClickException(str(error)) from None
+        except BootError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(1)
+
+
+@click.group(
+    cls=_Group, commands=[run, swarm, restart, health, stats], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(VERSION, message="robin %(version)s")
+def main() -> None:
+    """Background jobs for Python on Redis.
+
+    With no command, this is `robin run`.
+    """

@@ -1,0 +1,46 @@
+"""`robin run`."""
+
+import logging
+from typing import Any
+
+import click
+
+from robin.cli import flags, log_setup, serving
+from robin.cli.loading import read_settings
+from robin.logs import log
+from robin.signals import OF_A_SERVER, Abort, Signals
+from robin.supervisor.forking import leave
+from robin.supervisor.solo import Solo
+from robin.worker.process import Process
+from robin.worker.server import Server
+
+_OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
+
+
+@click.command()
+@flags.of_server
+def run(**given: Any) -> None:
+    """Run one server process."""
+    host = Solo()
+    try:
+        signals = Signals(OF_A_SERVER, booting=True)
+        outside = read_settings(given, server=True)
+        log_setup.before_import(outside.settings.get("log_format"))
+        host.listen(outside.settings.get("health_host", ""), outside.settings.get("health_port"))
+        app = serving.load_for_server(outside)
+        signals.reclaim()
+        host.listen(app.config.health_host, app.config.health_port)
+        host.stall_timeout = app.config.stall_timeout
+        server = Server(app)
+        serving.boot(server, signals, warn=True, attempt=lambda step: step())
+        signals.booting = False
+    except Abort:
+        leave(0)
+    server.register()
+    serving.greet(app, outside)
+    for name in _OF_A_SWARM:
+        if getattr(app.config, name):
+            log(logging.WARNING, f"{name} has no effect here. It needs `robin swarm`.")
+    Process(server, signals, host).run()
+    log(logging.INFO, "Stopped.")
+    leave(0)

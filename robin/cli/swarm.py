@@ -1,0 +1,50 @@
+"""`robin swarm`."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from robin.cli import flags, log_setup, serving, swarm_child
+from robin.cli.loading import read_settings
+from robin.sources import Outside
+from robin.supervisor import reexec
+from robin.supervisor.forking import leave
+from robin.supervisor.master import Master
+from robin.supervisor.program import Program
+from robin.supervisor.trial import stand_trial
+from robin.worker.server import OVERTIME, tag_of
+
+
+@click.command()
+@flags.setting(
+    "swarm_count",
+    "-n",
+    "--count",
+    metavar="N",
+    help="Children: 4 is four, and 1.5 is one and a half for each usable core. [default: 1.0]",
+)
+@flags.of_server
+@flags.setting("memory_limit_mb", "--memory-limit-mb", metavar="MB", help="Replace a child whose RSS is over this.")
+@flags.setting("max_jobs_per_child", "--max-jobs-per-child", metavar="N", help="Replace a child after this many jobs.")
+@flags.setting("pidfile", "--pidfile", metavar="FILE", help="Write the master's PID here.")
+def swarm(**given: Any) -> None:
+    """Import the app once, and run it in forked children.
+
+    USR2 replaces them, one at a time, with children that run the code now on disk.
+    """
+    configure = partial(read_settings, given, server=True)
+    if trial := reexec.OnTrial.detect():
+        log_setup.before_import(given["log_format"])
+        stand_trial(trial, lambda: _load(configure(), greet=False))
+        leave(0)
+    handover = reexec.take_handover()
+    log_setup.before_import(given["log_format"] or (handover or {}).get("log_format"))
+    Master(swarm_child.run_errand, handover).run(configure, partial(_load, greet=True))
+
+
+def _load(outside: Outside, *, greet: bool) -> Program:
+    app = serving.load_for_server(outside)
+    if greet:
+        serving.greet(app, outside)
+    return Program(app.config, tag_of(app.config), OVERTIME, partial(swarm_child.main, app))

@@ -1,0 +1,94 @@
+"""What a swarm's master forks: a child that runs a server, and the errands that tidy up after one."""
+
+import logging
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from robin.app import Robin
+from robin.cli import serving
+from robin.cli.loading import apps_code
+from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError, StoreError
+from robin.logs import log
+from robin.signals import OF_A_SERVER, Abort, Signals
+from robin.store import presence
+from robin.store.store import Store, StoreSettings
+from robin.supervisor.brood import resident_mb
+from robin.supervisor.child import Parent
+from robin.supervisor.errands import Errand
+from robin.supervisor.program import BootError
+from robin.worker.process import Process
+from robin.worker.server import Server
+
+_RETRY_GAP = 0.25
+
+
+def main(app: Robin, parent: Parent) -> int:
+    brief = parent.brief
+    try:
+        signals = Signals(OF_A_SERVER, of_app=brief.app_handlers, booting=True)
+        with apps_code():
+            app._hooks.boot("fork")
+        signals.reclaim()
+        server = Server(app, parent.deadlines, {"swarm": parent.pid, "child": brief.slot})
+        attempt = partial(_attempt, server, parent)
+        serving.boot(server, signals, warn=brief.slot == 1 and not (brief.patient or brief.trial), attempt=attempt)
+        _check_memory(app.config.memory_limit_mb)
+        if brief.trial:
+            parent.ready()
+            return 0
+        store = asdict(server.shared.store.settings)
+        parent.leave_ticket({"identity": server.shared.identity, "ttl": app.config.heartbeat_ttl, "store": store})
+        attempt(server.register)
+        signals.booting = False
+    except Abort:
+        return 0
+    except (BootError, RobinError) as error:
+        parent.failed(str(error) if isinstance(error, BootError) else f"Error: {error}")
+        return 1
+    if Process(server, signals, parent).run():
+        parent.tidied()
+    return 0
+
+
+def _attempt(server: Server, parent: Parent, step: Callable[[], Any]) -> Any:
+    """A child that replaces another waits for Redis, so that it works as soon as Redis does."""
+    while True:
+        try:
+            return step()
+        except (RedisUnavailable, ReplyLost) as error:
+            if not parent.brief.patient:
+                raise
+            server.shared.outage.failed(error)
+        time.sleep(_RETRY_GAP)
+        if parent.abandoned:
+            raise Abort
+
+
+def _check_memory(limit: int | None) -> None:
+    if limit and (used := resident_mb(os.getpid())) >= limit:
+        raise ConfigError(
+            f"memory_limit_mb is {limit}, but a child uses {used:.0f} MB before its first job. Raise the limit."
+        )
+
+
+def run_errand(errand: Errand) -> None:
+    """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
+    ticket, master = errand["ticket"], os.getppid()
+    store = Store(StoreSettings.of(ticket["store"]))
+    link = store.link()
+    give_up = time.monotonic() + ticket["ttl"]  # by then the heartbeat has expired, and the leader takes over
+    while True:
+        try:
+            if errand["kind"] == "vouch":
+                presence.vouch(store, link, ticket["identity"], ticket["ttl"])
+            elif back := presence.recover(store, link, ticket["identity"], "died", errand["overdue"])[0]:
+                log(logging.WARNING, f"Put back {back} jobs of the process {ticket['identity']}, which is gone.")
+            return
+        except StoreError:
+            if errand["kind"] == "vouch" or time.monotonic() >= give_up or os.getppid() != master:
+                return
+        time.sleep(_RETRY_GAP)

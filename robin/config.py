@@ -1,0 +1,133 @@
+"""An app's settings: their names, defaults and checks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from types import MappingProxyType
+from typing import Any, Literal, TypeVar
+
+from robin import values
+from robin.errors import ConfigError
+from robin.queues import queue_list
+from robin.text import unknown
+from robin.values import Check, interval, optional, whole
+
+T = TypeVar("T")
+
+
+def _setting(default: T, check: Check, *, secret: bool = False) -> T:
+    return field(default_factory=lambda: default, metadata={"check": check}, repr=not secret)
+
+
+def _url(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise ConfigError(f"{name} must be text such as redis://localhost:6379/0, not a {type(value).__name__}.")
+    return value.strip()
+
+
+def _strictness(name: str, value: object) -> bool | str:
+    word = str(value).strip().lower()
+    if word == "warn":
+        return word
+    if (truth := True if word == "raise" else values.as_flag(value)) is None:
+        values.refuse(name, 'true, "warn" or false', value)
+    return truth
+
+
+def _mapping(name: str, value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        values.refuse(name, "a mapping", value)
+    return MappingProxyType(dict(value))
+
+
+def _swarm_count(name: str, value: object) -> int | float:
+    """A whole number is a count of processes, and one with a decimal point is a count for each core."""
+    if isinstance(value, float) or "." in str(value):
+        return float(values.number(0.01, 100)(f"{name}, as processes for each core,", value))
+    return int(whole(1, 1000)(name, value))
+
+
+@dataclass(kw_only=True)
+class Config:
+    """Every setting. Values are checked as they are assigned, and durations become seconds."""
+
+    # Redis
+    url: str = _setting("redis://localhost:6379/0", _url, secret=True)
+    key_prefix: str = _setting("robin:", values.text)
+    internal_key_prefix: str | None = _setting(None, optional(values.text))
+    pool_size: int | None = _setting(None, optional(whole(1)))
+    pool_timeout: float = _setting(5.0, interval)
+    connect_timeout: float = _setting(5.0, interval)
+    read_timeout: float = _setting(5.0, interval)
+
+    # Jobs
+    job_defaults: Mapping[str, Any] = _setting(MappingProxyType({}), _mapping)
+    strict_args: bool | Literal["warn"] = _setting(True, _strictness)
+    max_job_bytes: int = _setting(8 * 2**20, whole(256, 256 * 2**20))
+
+    # Failures
+    retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], values.Duration] | None = _setting(
+        None, optional(values.function)
+    )
+    backtrace_cleaner: Callable[[list[str]], list[str]] | None = _setting(None, optional(values.function))
+    dead_max_jobs: int | None = _setting(10_000, optional(whole(1)))
+    dead_keep_for: float = _setting(180 * 86_400.0, interval)
+    unknown_job_grace: float = _setting(3600.0, values.duration)
+    max_recoveries: int = _setting(3, whole(0, 1000))
+
+    # A server process
+    concurrency: int = _setting(10, whole(1, 1000))
+    queues: Any = _setting((), queue_list)
+    fetch_batch: int = _setting(1000, whole(1, 5000))
+    fetch_timeout: float = _setting(2.0, interval)
+    shutdown_timeout: float = _setting(25.0, interval)
+    timeout_grace: float = _setting(2.0, interval)
+    heartbeat_interval: float = _setting(5.0, interval)
+    heartbeat_ttl: float = _setting(60.0, interval)
+    orphan_check_interval: float = _setting(60.0, interval)
+    leader_candidate: bool = _setting(True, values.flag)
+    leader_ttl: float = _setting(15.0, interval)
+    poll_interval: float = _setting(5.0, interval)
+    idle_gc: bool | int = _setting(False, values.flag_or_count)
+    environment: str = _setting("development", values.label)
+    tag: str | None = _setting(None, optional(values.text))
+    log_format: str | None = _setting(None, optional(values.one_of("text", "json")))
+    log_level: int | str | None = _setting(None, optional(values.level))
+    health_port: int | None = _setting(None, optional(whole(1, 65_535)))
+    health_host: str = _setting("", values.text)
+    pidfile: str | None = _setting(None, optional(values.label))
+
+    # A swarm
+    swarm_count: int | float = _setting(1.0, _swarm_count)
+    memory_limit_mb: int | None = _setting(None, optional(whole(1)))
+    max_jobs_per_child: int | None = _setting(None, optional(whole(1)))
+    stall_timeout: float = _setting(300.0, interval)
+    boot_timeout: float = _setting(300.0, interval)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        checked = check_setting(name, value)
+        if name not in self.__dict__.get("_pinned", ()):
+            self.__dict__[name] = checked
+            if changed := self.__dict__.get("_changed"):
+                changed(name)
+
+    def pin(self, settings: Mapping[str, object]) -> None:
+        """Apply settings from outside the code, which later assignments in code don't override."""
+        self.__dict__.update({name: check_setting(name, value) for name, value in settings.items()})
+        self.__dict__["_pinned"] = frozenset(settings)
+
+    def watch(self, changed: Callable[[str], None]) -> None:
+        """Call `changed` with the name of each setting that is assigned from now on."""
+        self.__dict__["_changed"] = changed
+
+
+_CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Config)}
+SETTINGS = frozenset(_CHECKS)
+
+
+def check_setting(name: str, value: object, shown_as: str | None = None) -> Any:
+    """The normal form of one setting's value. Errors call it `shown_as`, such as the flag that it came from."""
+    if name == "timeout":
+        raise ConfigError('Unknown setting "timeout". Did you mean "shutdown_timeout", or timeout in job_defaults?')
+    if name not in _CHECKS:
+        raise ConfigError(unknown("setting", name, SETTINGS))
+    return _CHECKS[name](shown_as or name, value)

@@ -1,0 +1,1 @@
+"""The data API: what is in Redis, as Python values."""

@@ -1,0 +1,88 @@
+"""The exceptions that Robin raises, and those that a job raises to steer itself."""
+
+from datetime import timedelta
+
+
+class RobinError(Exception):
+    """The base of every error that Robin raises."""
+
+
+class ConfigError(RobinError, ValueError):
+    """A setting, option, flag or config file is wrong."""
+
+
+class DefinitionError(RobinError, TypeError):
+    """Something can't be a job, or can't be registered as one."""
+
+
+class ArgumentError(RobinError, TypeError, ValueError):
+    """A push's arguments don't fit the job's signature, JSON or a size limit. That job was not pushed."""
+
+
+class StoreError(RobinError):
+    """Redis could not do what was asked."""
+
+
+class RedisUnavailable(StoreError):
+    """Redis is unreachable or not ready. The command had no effect."""
+
+
+class ReplyLost(StoreError):
+    """The connection failed after a command was sent, so it may or may not have taken effect."""
+
+
+class RedisRefused(StoreError):
+    """Redis answered with an error: a wrong password, no memory left, or a key of the wrong type."""
+
+
+class PoolTimeout(StoreError):
+    """All `pool_size` connections stayed in use for `pool_timeout`. Nothing was sent."""
+
+
+class NotInJob(RobinError, LookupError):
+    """`current_job()` was called outside a job."""
+
+
+class UnknownJob(RobinError):
+    """This process has no job of that name, or its job doesn't take those arguments."""
+
+
+class CorruptJob(RobinError):
+    """An entry in Redis is not a job."""
+
+
+class PoisonJob(RobinError):
+    """A job's process died under it more than `max_recoveries` times."""
+
+
+class Discard(RobinError):
+    """Raise in a job to drop it: no retry, no dead set, no error report."""
+
+
+class Kill(RobinError):
+    """Raise in a job to send it straight to the dead set."""
+
+
+class Retry(RobinError):
+    """Raise in a job to use one of its retries, after `wait` or its usual backoff, with no error report."""
+
+    def __init__(self, message: str = "", *, wait: float | timedelta | None = None) -> None:
+        if not isinstance(message, str):
+            raise ConfigError(f"Retry's first argument is a message. For a delay, write Retry(wait={message!r}).")
+        super().__init__(message)
+        self.wait = wait
+
+
+class Interrupt(BaseException):
+    """Raised into a running job from outside. `except Exception` does not catch it."""
+
+
+class Shutdown(Interrupt):
+    """The shutdown timeout is over. The job goes back to the front of its queue."""
+
+
+class Timeout(Interrupt):
+    """The job ran for longer than its `timeout`. It counts as a failure."""
+
+    def __init__(self, message: str = "The job ran for longer than its timeout.") -> None:
+        super().__init__(message)

@@ -1,0 +1,46 @@
+"""The names of the events that `app.on_event` handlers receive. Each comes with a dict of details."""
+
+JOB_CORRUPT = "job.corrupt"
+"""An entry that is not a job went to the dead set: `queue`, `reason`."""
+
+JOB_DISCARDED = "job.discarded"
+"""A job was dropped, at its own wish or after failing: `job`."""
+
+JOB_DIED = "job.died"
+"""A job went to the dead set: `job`."""
+
+JOB_INTERRUPTED = "job.interrupted"
+"""The shutdown timeout ended a job's run, and it goes back to its queue: `job`."""
+
+JOB_POISON = "job.poison"
+"""A job's process died under it too often, and it went to the dead set: `job`, `process`."""
+
+JOB_RECOVERED = "job.recovered"
+"""A dead process's job was put back: `job`, `process`."""
+
+JOB_STUCK = "job.stuck"
+"""A job is past its timeout, in a call that can't be interrupted: `job`."""
+
+JOB_UNKNOWN = "job.unknown"
+"""A job that this process's code can't run was rescheduled: `job`, `reason`."""
+
+JOBS_ORPHANED = "jobs.orphaned"
+"""In-flight jobs that no worker held were put back: `count`."""
+
+HEARTBEAT_LAPSED = "heartbeat.lapsed"
+"""This process's heartbeat had expired, so its running jobs may run elsewhere too: `process`."""
+
+LEADER_ELECTED = "leader.elected"
+"""This process became the leader: `process`, `term`."""
+
+LEADER_LOST = "leader.lost"
+"""This process is no longer the leader: `process`, `term`."""
+
+REDIS_DOWN = "redis.down"
+"""This process's commands began to fail: `reason`."""
+
+REDIS_SLOW = "redis.slow"
+"""Several heartbeats in a row took over 50 ms: `rtt_ms`."""
+
+REDIS_UP = "redis.up"
+"""Redis answers again: `seconds` away."""

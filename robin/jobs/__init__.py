@@ -1,0 +1,1 @@
+"""Defining jobs and pushing them."""

@@ -1,0 +1,27 @@
+"""A job with its arguments, checked and not yet pushed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from robin.jobs.client import Client
+from robin.jobs.definition import Definition
+from robin.jobs.handle import Handle, R_co
+
+
+@dataclass(frozen=True, slots=True)
+class Call(Generic[R_co]):
+    """What `prepare` returns. Push it with `perform_async`, or many with `perform_bulk`."""
+
+    args: tuple[Any, ...] = field(repr=False)
+    kwargs: Mapping[str, Any] = field(repr=False)
+    options: Mapping[str, Any]
+    definition: Definition = field(repr=False)
+    client: Client = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    def perform_async(self) -> Handle[R_co]:
+        return self.client.push(self.client.route(self.definition, self.options), self.args, self.kwargs)

@@ -1,0 +1,36 @@
+"""What is known about one job, apart from the typed object through which it is pushed."""
+
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from robin.errors import ArgumentError
+from robin.jobs.signature import Signature
+from robin.payload import Payload
+from robin.text import quoted
+
+
+@dataclass(eq=False)
+class Definition:
+    name: str
+    function: Callable[..., Any]
+    options: dict[str, Any]
+    aliases: tuple[str, ...] = ()
+    named_by_default: bool = False
+    remote: bool = False
+    retry_in: Callable[[int, BaseException, Payload], object] | None = field(default=None, init=False)
+    retries_exhausted: Callable[[Payload, BaseException], object] | None = field(default=None, init=False)
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.function)
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
+    def check(self, count: int, names: Collection[str]) -> None:
+        if problem := self.signature.misfit(count, names):
+            raise ArgumentError(f"Job {quoted(self.name)} takes ({self.signature.shown}): {problem}.")

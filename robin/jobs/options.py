@@ -1,0 +1,130 @@
+"""The options of a job and of one push."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, TypedDict
+
+from robin import backoff, values
+from robin.backoff import Backoff
+from robin.errors import ConfigError
+from robin.queues import queue_name
+from robin.text import class_name, unknown
+from robin.values import Check, Duration, Moment, optional
+
+DEFAULT_RETRIES = 20
+
+
+class Options(TypedDict, total=False):
+    """What an app, a `Jobs`, a job and a push can each set. The later in that list wins."""
+
+    queue: str
+    retry: bool | int
+    retry_on: type[BaseException] | Sequence[type[BaseException]] | None
+    retry_for: Duration | None
+    retry_queue: str | None
+    backoff: Backoff
+    dead: bool
+    backtrace: bool | int
+    tags: Sequence[str]
+    timeout: Duration | None
+    log_level: int | str
+    logging: bool
+
+
+class JobOptions(Options, total=False):
+    name: str
+    aliases: Sequence[str]
+
+
+class PushOptions(Options, total=False):
+    wait: Duration
+    at: Moment
+
+
+def _exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
+    classes = tuple(value) if isinstance(value, list | tuple | set) else (value,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
+        values.refuse(name, "an exception class, or a list of them", value)
+    return classes
+
+
+SHARED: dict[str, Check] = {
+    "queue": queue_name,
+    "retry": values.flag_or_count,
+    "retry_on": optional(_exception_classes),
+    "retry_for": optional(values.interval),
+    "retry_queue": optional(queue_name),
+    "backoff": backoff.check,
+    "dead": values.flag,
+    "backtrace": values.flag_or_count,
+    "tags": values.labels,
+    "timeout": optional(values.interval),
+    "log_level": values.level,
+    "logging": values.flag,
+}
+OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels}
+OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment}
+
+DEFAULTS: dict[str, Any] = {
+    "queue": "default",
+    "retry": True,
+    "retry_on": None,
+    "retry_for": None,
+    "retry_queue": None,
+    "backoff": backoff.exponential(),
+    "dead": True,
+    "backtrace": False,
+    "tags": [],
+    "timeout": None,
+    "log_level": values.level("log_level", "info"),
+    "logging": True,
+}
+
+# A payload names exception classes, since nothing that is read from Redis is imported.
+_IN_PAYLOAD: dict[str, Check] = {**SHARED, "retry_on": optional(values.labels)}
+
+
+def check(options: Mapping[str, object], known: Mapping[str, Check]) -> dict[str, Any]:
+    """The options in their normal form. `known` is `SHARED`, `OF_JOB` or `OF_PUSH`."""
+    for name in options.keys() - known.keys():
+        if name in OF_JOB:
+            raise ConfigError(f"\"{name}\" describes one job's definition. Give it to that job's decorator.")
+        if name in OF_PUSH:
+            raise ConfigError(f'"{name}" describes one push. Give it to set().')
+        raise ConfigError(unknown("option", name, known))
+    if "wait" in options and "at" in options:
+        raise ConfigError('Give a push "wait" or "at", not both.')
+    return {name: known[name](name, value) for name, value in options.items()}
+
+
+def as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked options as a payload carries them."""
+    fields = {name: value for name, value in options.items() if name in SHARED}
+    if "backoff" in fields:
+        fields["backoff"] = asdict(fields["backoff"])
+    if fields.get("retry_on") is not None:
+        fields["retry_on"] = [class_name(each) for each in fields["retry_on"]]
+    return fields
+
+
+def for_run(defined: Mapping[str, Any], payload: Mapping[str, Any]) -> dict[str, Any]:
+    """The options of one run: the definition's, and over them those that the payload carries.
+
+    A payload's `"retry": true` leaves the count to the definition. So does any value that makes no sense, since
+    another producer may use the same field for something else.
+    """
+    options = dict(defined)
+    for name in _IN_PAYLOAD.keys() & payload.keys():
+        if name != "retry" or payload[name] is not True:
+            try:
+                options[name] = _IN_PAYLOAD[name](name, payload[name])
+            except ConfigError:
+                continue
+    return options
+
+
+def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """One push's options over another's. A later time replaces an earlier one, whether it is `wait` or `at`."""
+    if "wait" in later or "at" in later:
+        earlier = {name: value for name, value in earlier.items() if name not in ("wait", "at")}
+    return {**earlier, **later}

@@ -1,0 +1,119 @@
+"""Robin's log lines, and formatters that add the running job to any logger's."""
+
+import logging
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from robin.context import running
+from robin.text import class_name, message_of, printable, shorten
+
+__all__ = ["JsonFormatter", "TextFormatter"]
+
+logger = logging.getLogger("robin")
+job_logger = logging.getLogger("robin.job")
+
+
+def log(
+    level: int,
+    message: str,
+    *,
+    error: BaseException | None = None,
+    lines: str | None = None,
+    fields: Mapping[str, object] | None = None,
+    to: logging.Logger = logger,
+) -> None:
+    """Write one entry, with `lines` indented under it. The message stays one line, and this never raises."""
+    if not to.isEnabledFor(level):
+        return
+    try:
+        failure = None if error is None else (type(error), error, error.__traceback__)
+        # Making the record here skips logging's search for the caller, a quarter of a line's cost.
+        record = to.makeRecord(to.name, level, "robin", 0, printable(message), (), failure)
+        record.stack_info = _indent(lines) if lines else None
+        record.robin = fields
+        to.handle(record)
+    except BaseException as broken:
+        with suppress(Exception):
+            print(f"A log handler raised {broken!r} on: {printable(message)}", file=sys.stderr)
+
+
+def job_fields() -> dict[str, object]:
+    """The running job, as log lines show it. Arguments may be secret, so they are never part of it."""
+    if (job := running.get()) is None:
+        return {}
+    fields: dict[str, object] = {"job": job.name, "jid": job.jid, "queue": job.queue}
+    if retries := job.retry_count:
+        fields["retry"] = retries
+    if tags := job.payload.get("tags"):
+        fields["tags"] = tags
+    return fields
+
+
+def as_text(fields: Mapping[str, object]) -> str:
+    return " ".join([f"{name}={value}" for name, value in fields.items()])
+
+
+def _indent(text: str) -> str:
+    """Lines under an entry start with a space, so that none can pass for an entry of its own."""
+    lines = (printable(shorten(line, 2000)) for line in text.rstrip().split("\n", 500))
+    return "\n".join(line if line.startswith(" ") else f"  {line}" for line in lines)
+
+
+def format_error(error: BaseException) -> str:
+    try:
+        return "".join(shorten(part, 10_000) for part in traceback.format_exception(error, limit=-50))
+    except BaseException:
+        return f"{class_name(type(error))}: {message_of(error)}"
+
+
+class _Formatter(logging.Formatter):
+    _second = (0, "")
+
+    def _time(self, record: logging.LogRecord) -> str:
+        second, text = self._second
+        if second != int(record.created):
+            text = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+            self._second = (int(record.created), text)
+        return f"{text}.{int(record.msecs):03d}Z"
+
+    def _details(self, record: logging.LogRecord) -> str:
+        error = record.exc_info[1] if record.exc_info else None
+        return (format_error(error) if error is not None else "") + (record.stack_info or "")
+
+
+class TextFormatter(_Formatter):
+    """Time, level, process, message and running job on one line, with any traceback indented under it."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{self._time(record)} {record.levelname} pid={record.process} {record.name}: {record.getMessage()}"
+        if record.name != job_logger.name and (fields := job_fields()):
+            line = f"{line} {as_text(fields)}"
+        details = self._details(record)
+        return f"{printable(line)}\n{_indent(details)}" if details else printable(line)
+
+
+class JsonFormatter(_Formatter):
+    """One JSON object for each entry."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        entry: dict[str, Any] = {
+            "time": self._time(record),
+            "level": record.levelname,
+            "pid": record.process,
+            "thread": record.threadName,
+            "logger": record.name,
+            "message": shorten(record.getMessage(), 100_000),
+            **(getattr(record, "robin", None) or job_fields()),
+        }
+        if details := self._details(record):
+            entry["traceback"] = shorten(details, 100_000)
+        line = orjson.dumps(entry, default=str).decode()
+        if line.isprintable():
+            return line
+        return "".join(each if each.isprintable() or each > "\uffff" else f"\\u{ord(each):04x}" for each in line)

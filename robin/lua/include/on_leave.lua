@@ -1,0 +1,28 @@
+-- Every move that takes jobs from somewhere goes through here.
+--@include jobs
+--@include lanes
+--@include slices
+local on_leave = {}
+
+-- The front of a lane.
+function on_leave.lane(list, count)
+  return redis.call('RPOP', list, count)
+end
+
+-- The earliest jobs of the schedule or the retry set.
+function on_leave.later(set, count)
+  redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
+end
+
+-- A process's in-flight hash. Returns how many of fields[first..] were still there.
+function on_leave.flight(inflight, fields, first)
+  return sliced('HDEL', inflight, fields, first)
+end
+
+-- The job's run has an outcome, so the deaths of its earlier processes no longer count against it.
+function on_leave.run(job)
+  if string.find(job, '"recovered_at":', 1, true) then
+    local fields = decode(job)
+    if fields then redis.call('HDEL', key.recoveries, recovery_id(fields)) end
+  end
+end

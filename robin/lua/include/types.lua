@@ -1,0 +1,13 @@
+-- A script that fails half-way is not rolled back, so each checks its keys before it moves anything.
+local function fits(name, wanted)
+  local found = redis.call('TYPE', name).ok
+  return found == wanted or found == 'none', found
+end
+
+local function expect(name, wanted)
+  local ok, found = fits(name, wanted)
+  if not ok then
+    error('<<the key "' .. name .. '" holds a ' .. found .. ' where Robin keeps a ' .. wanted ..
+      '. Rename that key, or choose another key_prefix.>>', 0)
+  end
+end

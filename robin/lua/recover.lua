@@ -1,0 +1,62 @@
+-- Put back the jobs of a process that is gone, end its lease and unregister it.
+-- Arguments: identity, why ('expired', 'died' or 'stopped'), max_recoveries, the dead set's most jobs and seconds,
+--   then the slots of any jobs that were past their timeout
+-- Result: {jobs put back, jobs sent to the dead set}
+local identity, why, most_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local dead_most, dead_keep_for = tonumber(ARGV[4]), tonumber(ARGV[5])
+--@include server
+--@include lease
+--@include on_leave
+--@include put_back
+local inflight, process = key.inflight .. identity, key.process .. identity
+local MOST_NOTICES, NOTICE_SECONDS = 100000, 86400
+
+if why == 'expired' and redis.call('EXISTS', process) == 1 then return {0, 0} end
+for _, hash in ipairs({key.recoveries, key.leader}) do expect(hash, 'hash') end
+for _, set in ipairs({key.queues, key.processes}) do expect(set, 'set') end
+expect(key.dead, 'zset')
+expect(key.recovered, 'list')
+
+local timed_out = {}
+for at = 6, #ARGV do timed_out[ARGV[at]] = true end
+
+-- No job is to blame when its process was stopping anyway, or was ended because of a timeout.
+local blame = why ~= 'stopped' and #ARGV == 5 and redis.call('HGET', key.holders, identity) ~= 'stopping'
+local held, fields, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
+for at = 1, #held, 2 do
+  local slot, number, lane = parse_field(held[at])
+  local job, poison = held[at + 1], false
+  local decoded = (blame or timed_out[slot]) and decode(job)
+  if decoded and timed_out[slot] then
+    -- The worker that takes it next records the failure, since that needs the job's options and the app's handlers.
+    job = stamp(job, decoded, 'timed_out_at', now_ms())
+  elseif decoded then
+    job = stamp(job, decoded, 'recovered_at', now_ms())
+    local recoveries = redis.call('HINCRBY', key.recoveries, recovery_id(decoded), 1)
+    poison = recoveries > most_recoveries
+    if recoveries >= math.min(2, most_recoveries) then lane = 's:' .. queue_of(lane) end
+  end
+  if poison then
+    on_leave.run(job)
+    dead[#dead + 1] = job
+  else
+    returning[#returning + 1] = {number = number, lane = lane, job = job}
+  end
+  fields[#fields + 1] = held[at]
+  if why ~= 'stopped' then notices[#notices + 1] = (poison and '1 ' or '0 ') .. identity .. ' ' .. job end
+end
+
+on_leave.flight(inflight, fields)
+put_back(returning, dead)
+on_enter.dead(dead, dead_most, dead_keep_for)
+if #notices > 0 then
+  sliced('LPUSH', key.recovered, notices)
+  redis.call('LTRIM', key.recovered, 0, MOST_NOTICES - 1)
+  redis.call('EXPIRE', key.recovered, NOTICE_SECONDS)
+end
+
+release_lease(identity)
+redis.call('HDEL', key.holders, identity)
+redis.call('SREM', key.processes, identity)
+redis.call('DEL', process, process .. ':work')
+return {#fields - #dead, #dead}

@@ -1,0 +1,59 @@
+"""The ways out of a job. The executor decides on one, and the exchange stores it."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from robin.payload import Payload
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """The job returned."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """The job failed, and goes to the retry set as `job`."""
+
+    job: bytes
+    delay: float
+    error: BaseException
+
+
+@dataclass(frozen=True, slots=True)
+class Die:
+    """The job goes to the dead set as `job`. A corrupt entry has no payload."""
+
+    job: bytes
+    payload: Payload | None
+    error: BaseException
+
+
+@dataclass(frozen=True, slots=True)
+class Discard:
+    """The job is dropped: because it `failed` for the last time, or because it asked to be."""
+
+    payload: Payload
+    error: BaseException
+    failed: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Reschedule:
+    """The job goes to the schedule as `job`, without using up a retry."""
+
+    job: bytes
+    delay: float
+
+
+@dataclass(frozen=True, slots=True)
+class PushBack:
+    """The job goes back, unchanged, to the front of the list that it came from."""
+
+
+Outcome: TypeAlias = Done | Retry | Die | Discard | Reschedule | PushBack
+
+DONE = Done()
+"""A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""
+
+PUSH_BACK = PushBack()

@@ -1,0 +1,124 @@
+"""The moves into and out of a process's in-flight hash.
+
+A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*. A *lane* is one of
+a queue's lists: `0:<queue>` for its jobs, and `s:<queue>` for its suspects.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, assert_never
+
+from robin import outcome
+from robin.store.link import Link
+from robin.store.scripts import Invocation
+from robin.store.store import Store
+
+MAX_FETCH_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lane:
+    name: bytes  # as it stands in a field
+    key: bytes
+    queue: str
+    suspect: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """A job's way out of flight, other than a plain acknowledgement."""
+
+    field: bytes
+    to: str
+    failed: bool = False
+    delay: float = 0.0
+    job: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class Haul:
+    """What one lane gave."""
+
+    lane: Lane
+    fields: list[bytes]
+    jobs: list[bytes]
+    left: int  # -1 if its key is not a list
+
+
+def lanes_of(store: Store, queue: bytes) -> tuple[Lane, Lane]:
+    """A queue's own lane, and that of its suspects."""
+    shown = queue.decode(errors="backslashreplace")
+    return (
+        Lane(b"0:" + queue, store.keys.queue + queue, shown, suspect=False),
+        Lane(b"s:" + queue, store.keys.suspects + queue, shown, suspect=True),
+    )
+
+
+def slot_of(field: bytes) -> bytes:
+    return field.partition(b":")[0]
+
+
+def move_for(field: bytes, result: outcome.Outcome) -> Move:
+    match result:
+        case outcome.Done():
+            return Move(field, "away")
+        case outcome.Discard():
+            return Move(field, "away", result.failed)
+        case outcome.Retry():
+            return Move(field, "retry", True, result.delay, result.job)
+        case outcome.Die():
+            return Move(field, "dead", True, job=result.job)
+        case outcome.Reschedule():
+            return Move(field, "schedule", False, result.delay, result.job)
+        case outcome.PushBack():
+            return Move(field, "back")
+        case _:
+            assert_never(result)
+
+
+class Flight:
+    """One capsule's share of the in-flight hash."""
+
+    def __init__(self, store: Store, link: Link, identity: str, capsule: int) -> None:
+        self._store = store
+        self._link = link
+        self._identity = identity.encode()
+        self._prefix = b"%d." % capsule
+        self._next_number = 1
+
+    def exchange(
+        self, acks: Sequence[bytes], moves: Sequence[Move], steps: Sequence[tuple[Lane, int]] = (), count: int = 0
+    ) -> list[Haul] | None:
+        """In one round trip, record what has finished, and fetch up to `count` jobs: at most so many at each step.
+
+        Returns None if the process is not registered, in which case nothing was fetched.
+        """
+        first = self._next_number
+        self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
+        invocations = [self._settle(moves)] if moves else []
+        if acks or steps:
+            plan = [part for lane, limit in steps for part in (lane.name, limit)]
+            head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
+            invocations.append(("exchange", [*head, *plan, *acks]))
+        reply = self._store.scripts.run_all(self._link, invocations)[-1]
+        if not steps:
+            return []
+        return self._hauls(reply[1:], steps, first) if reply[0] else None
+
+    def fields(self) -> list[bytes]:
+        """This capsule's fields, as Redis has them."""
+        everyone = self._link.call("HKEYS", self._store.keys.inflight + self._identity)
+        return [field for field in everyone if field.startswith(self._prefix)]
+
+    def _settle(self, moves: Sequence[Move]) -> Invocation:
+        parts = [part for move in moves for part in (move.field, move.to, int(move.failed), move.delay, move.job)]
+        return "settle", [self._identity, *self._store.settings.dead_limits, *parts]
+
+    def _hauls(self, rows: list[Any], steps: Sequence[tuple[Lane, int]], number: int) -> list[Haul]:
+        hauls = []
+        for step, left, jobs in rows:
+            lane = steps[step - 1][0]
+            pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
+            hauls.append(Haul(lane, [pattern % each for each in range(number, number + len(jobs))], jobs, left))
+            number += len(jobs)
+        return hauls

@@ -1,0 +1,58 @@
+"""The name of every key. Scripts get the same names, as the table `key`."""
+
+from dataclasses import asdict, dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """Whole names, and beginnings (marked +) to which a name is added."""
+
+    # The keys of a job's life, in the form that Sidekiq gives them.
+    queues: bytes
+    queue: bytes  # + a queue's name
+    schedule: bytes
+    retry: bytes
+    dead: bytes
+    processes: bytes
+    process: bytes  # + an identity
+    processed: bytes
+    failed: bytes
+
+    # Robin's own.
+    format: bytes
+    holders: bytes
+    inflight: bytes  # + an identity
+    suspects: bytes  # + a queue's name
+    recoveries: bytes
+    recovered: bytes
+    leader: bytes
+    nothing: bytes
+
+    @classmethod
+    def under(cls, prefix: str, internal_prefix: str | None) -> "Keys":
+        shared = prefix.encode()
+        own = shared if internal_prefix is None else internal_prefix.encode()
+        return cls(
+            queues=shared + b"queues",
+            queue=shared + b"queue:",
+            schedule=shared + b"schedule",
+            retry=shared + b"retry",
+            dead=shared + b"dead",
+            processes=shared + b"processes",
+            process=shared,
+            processed=shared + b"stat:processed",
+            failed=shared + b"stat:failed",
+            format=own + b"format",
+            holders=own + b"holders",
+            inflight=own + b"inflight:",
+            suspects=own + b"suspects:",
+            recoveries=own + b"recoveries",
+            recovered=own + b"recovered",
+            leader=own + b"leader",
+            nothing=own + b"nothing",
+        )
+
+    def as_lua(self) -> str:
+        """The table `key`. Every byte of a name is written as an escape, so a prefix can't be read as code."""
+        entries = (name + "='" + "".join(f"\\{byte}" for byte in key) + "'" for name, key in asdict(self).items())
+        return f"local key = {{{', '.join(entries)}}}"

@@ -1,0 +1,68 @@
+"""Puts the Lua scripts together from their includes, and runs them."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any, TypeAlias
+
+import hiredis
+
+from robin.store.keys import Keys
+from robin.store.link import Command, Link
+
+Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
+"""A script's name and its arguments."""
+
+_INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
+
+
+def _read(folder: str) -> dict[str, str]:
+    files = resources.files("robin").joinpath(folder).iterdir()
+    return {file.name.removesuffix(".lua"): file.read_text("utf-8") for file in files if file.name.endswith(".lua")}
+
+
+# Read at import: a deploy may replace the files under a process that is still running.
+_SCRIPTS = _read("lua")
+_INCLUDES = _read("lua/include")
+
+
+class Scripts:
+    """The scripts for one set of keys. `includes` replaces some by name, as tests do with `now`."""
+
+    def __init__(self, keys: Keys, includes: Mapping[str, str] | None = None) -> None:
+        self._keys = keys
+        self._includes = {**_INCLUDES, **(includes or {})}
+        self._heads: dict[str, Command] = {}
+
+    def source(self, name: str) -> str:
+        seen = set()
+
+        def expand(found: re.Match[str]) -> str:
+            if found[1] in seen:
+                return ""
+            seen.add(found[1])
+            return _INCLUDE.sub(expand, self._includes[found[1]])
+
+        return f"{self._keys.as_lua()}\n{_INCLUDE.sub(expand, _SCRIPTS[name])}"
+
+    def run(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
+        reply = link.send(hiredis.pack_command((*self._head(name), *arguments)), 1)[0]  # type: ignore[arg-type]
+        return self._finish(link, name, arguments, reply) if type(reply) is hiredis.ReplyError else reply
+
+    def run_all(self, link: Link, invocations: Sequence[Invocation]) -> list[Any]:
+        """Run several scripts in one round trip."""
+        replies = link.pipeline([(*self._head(name), *arguments) for name, arguments in invocations])
+        return [self._finish(link, *invocation, reply) for invocation, reply in zip(invocations, replies, strict=True)]
+
+    def _head(self, name: str) -> Command:
+        if (head := self._heads.get(name)) is None:
+            digest = hashlib.sha1(self.source(name).encode(), usedforsecurity=False).hexdigest()
+            # The one declared key tells a proxy where to send the script.
+            head = self._heads[name] = (b"EVALSHA", digest.encode(), b"1", self._keys.queues)
+        return head
+
+    def _finish(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float], reply: Any) -> Any:
+        if type(reply) is hiredis.ReplyError and str(reply).startswith("NOSCRIPT"):
+            return link.call("EVAL", self.source(name), 1, self._keys.queues, *arguments)
+        return link.checked(reply)

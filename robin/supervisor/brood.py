@@ -1,0 +1,116 @@
+"""The master's child processes: starting, hearing, measuring and reaping them, as events for the fleet."""
+
+import logging
+import os
+import selectors
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import psutil
+
+from robin.logs import log
+from robin.supervisor import messages as m
+from robin.supervisor.child import ChildProcess
+from robin.supervisor.errands import Errands
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    memory_mb: int | None = None
+    jobs: int | None = None
+
+
+class Brood:
+    def __init__(self, selector: selectors.BaseSelector, errands: Errands, tell: Callable[[m.Event], None]) -> None:
+        self.children: dict[int, ChildProcess] = {}
+        self.limits = Limits()
+        self._selector = selector
+        self._errands = errands
+        self._tell = tell
+        self._warned_of_limit = False
+
+    def add(self, child_id: int, child: ChildProcess) -> None:
+        self.children[child_id] = child
+        self._selector.register(child.channel, selectors.EVENT_READ, partial(self._hear, child_id))
+
+    def send(self, child_id: int, number: int) -> None:
+        if child := self.children.get(child_id):
+            os.kill(child.pid, number)  # it is not reaped yet, so the PID is still its own
+
+    def vouch(self, child_id: int) -> None:
+        if (child := self.children.get(child_id)) and (ticket := child.said.get("ticket")):
+            self._errands.add("vouch", ticket, [])
+
+    def inspect(self, timeout_grace: float) -> Iterator[m.Event]:
+        """Look for deadlines that have passed, and for limits that are broken."""
+        for child_id, child in list(self.children.items()):
+            if child.board.overdue(time.monotonic() - timeout_grace):
+                yield m.Overdue(child_id)
+            if reason := self._wear(child):
+                yield m.Worn(child_id, reason)
+
+    def reaped(self, pid: int, wait_status: int) -> None:
+        for child_id in [child_id for child_id, child in self.children.items() if child.pid == pid]:
+            self._hear(child_id)
+            child = self.children.pop(child_id)
+            with suppress(KeyError):
+                self._selector.unregister(child.channel)
+            if stacks := child.board.stacks():
+                log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
+            if ticket := child.said.get("ticket"):
+                self._errands.add("recover", ticket, child.board.overdue(time.monotonic()))
+            child.close()
+            self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
+
+    def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
+        return {
+            "children": [(child_id, child.state(keep)) for child_id, child in self.children.items()],
+            "limits": (self.limits.memory_mb, self.limits.jobs),
+        }
+
+    def adopt(self, state: Mapping[str, Any]) -> None:
+        self.limits = Limits(*state["limits"])
+        for child_id, child in state["children"]:
+            self.add(child_id, ChildProcess.adopt(child))
+
+    def _hear(self, child_id: int) -> None:
+        child = self.children[child_id]
+        was_ready = child.said.get("ready")
+        if not child.listen():
+            with suppress(KeyError):
+                self._selector.unregister(child.channel)
+        self._tell(m.Ready(child_id) if child.said.get("ready") and not was_ready else m.Heard(child_id))
+        status = child.said.get("status", {})
+        if status.get("state") == "stopping":
+            self._tell(m.Leaving(child_id))
+        elif self.limits.jobs and status.get("finished", 0) >= self.limits.jobs:
+            self._tell(
+                m.Worn(child_id, f"it has run {status['finished']:,} jobs, and the limit is {self.limits.jobs:,}")
+            )
+
+    def _wear(self, child: ChildProcess) -> str | None:
+        limit, status = self.limits.memory_mb, child.said.get("status")
+        if not (limit and status) or (used := resident_mb(child.pid)) <= limit:
+            return None
+        if status["finished"] or status["busy"]:
+            return f"it uses {used:.0f} MB, and the limit is {limit} MB"
+        if not self._warned_of_limit:
+            self._warned_of_limit = True
+            log(
+                logging.WARNING,
+                f"Child {child.slot} uses {used:.0f} MB before its first job, so replacing it would not bring it "
+                f"under memory_limit_mb ({limit}). Raise the limit.",
+            )
+        return None
+
+
+def resident_mb(pid: int) -> float:
+    """A process's RSS, in MiB. It counts the pages that are shared with the master, and takes microseconds to read."""
+    try:
+        return float(psutil.Process(pid).memory_info().rss / 2**20)
+    except psutil.Error:
+        return 0.0

@@ -1,0 +1,119 @@
+"""Forking a process that has imported an app, so that the copies share its memory and nothing else."""
+
+import atexit
+import gc
+import io
+import logging
+import os
+import signal
+import socket
+import stat
+import sys
+import threading
+import traceback
+import warnings
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from robin.logs import log
+from robin.signals import OF_A_SERVER
+from robin.text import quoted
+
+
+class Forker:
+    """Make one before the app is imported, and `prepare` it afterwards."""
+
+    def __init__(self) -> None:
+        self._connected_before = set(_connections())
+        self._of_app: dict[int, int] = {}  # each descriptor's inode
+        self._files: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def prepare(self) -> list[str]:
+        """Freeze what the import made, so that collections don't copy its pages. Returns warnings about it."""
+        gc.collect()
+        self._files.update(each for each in gc.get_objects() if type(each) in (io.TextIOWrapper, io.BufferedWriter))
+        gc.freeze()
+        opened = {number: peer for number, peer in _connections().items() if number not in self._connected_before}
+        self._of_app = {number: os.fstat(number).st_ino for number in opened}
+        threads = [thread.name for thread in threading.enumerate() if thread is not threading.main_thread()]
+        return [
+            f"The app started the thread {quoted(name)} while it was imported. Children won't have it, and any lock "
+            'that it holds at a fork stays locked there. Start it in @app.on("fork") instead.'
+            for name in threads
+        ] + [
+            f"The app connected to {peer} while it was imported. Each child finds that connection closed. Unless its "
+            'library reconnects by itself, connect in @app.on("fork") instead.'
+            for peer in sorted(set(opened.values()))
+        ]
+
+    def fork(self, main: Callable[[], int]) -> int:
+        """Run `main` in a new process, which starts with a server's signals blocked. Returns its PID."""
+        self.flush()  # or each copy would write what is buffered again
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, OF_A_SERVER)
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `prepare` has named threads
+                pid = os.fork()
+            if pid == 0:
+                self._run(main)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pid
+
+    def flush(self) -> None:
+        for logger in (logging.root, *logging.root.manager.loggerDict.values()):
+            for handler in getattr(logger, "handlers", ()):
+                with suppress(Exception):
+                    handler.flush()
+        for file in (sys.stdout, sys.stderr, *self._files):
+            with suppress(Exception):
+                file.flush()
+
+    def _run(self, main: Callable[[], int]) -> NoReturn:
+        status = 1
+        try:
+            atexit._clear()  # the master's, to run once, when it exits
+            self._cut_connections()
+            if numpy_random := sys.modules.get("numpy.random"):
+                numpy_random.seed()  # Python reseeds its own generator after a fork, and NumPy does not
+            status = main()
+            atexit._run_exitfuncs()
+        except BaseException:
+            log(logging.CRITICAL, "A child failed outside any job.", lines=traceback.format_exc())
+        finally:
+            self.flush()
+            os._exit(status)
+
+    def _cut_connections(self) -> None:
+        """Leave a dead socket under each descriptor. If it were closed, its number would be given to another."""
+        if self._of_app:
+            dead, other_end = socket.socketpair()
+            other_end.close()
+            with dead:
+                for number, inode in self._of_app.items():
+                    with suppress(OSError):
+                        if os.fstat(number).st_ino == inode:  # the master may have closed it, and reused the number
+                            os.dup2(dead.fileno(), number, inheritable=False)
+
+
+def leave(status: int) -> NoReturn:
+    """Exit as Python does, but without waiting for threads: one may be stuck in a job."""
+    try:
+        atexit._run_exitfuncs()
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(status)
+
+
+def _connections() -> dict[int, str]:
+    """This process's stream sockets that are connected to an address, by descriptor."""
+    found = {}
+    for number in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(number).st_mode):
+                with socket.socket(fileno=os.dup(number)) as each:
+                    if each.type == socket.SOCK_STREAM and (peer := each.getpeername()):
+                        found[number] = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else os.fsdecode(peer)
+    return found

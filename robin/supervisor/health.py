@@ -1,0 +1,175 @@
+"""The health port: a small HTTP server that never blocks, so that it can share a master's loop."""
+
+import logging
+import selectors
+import socket
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+
+from robin.descriptors import private
+from robin.errors import ConfigError
+from robin.logs import log
+
+_MOST_CLIENTS = 128
+_MOST_REQUEST_BYTES = 16_384
+_CLIENT_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    live: bool
+    ready: bool
+    details: Mapping[str, Any]
+
+
+@dataclass(slots=True)
+class _Client:
+    number: int
+    deadline: float
+    request: bytes = b""
+    response: bytes = b""
+
+
+class Health:
+    """Listener 0 reports on the whole, and listener n, at port + n, on child n.
+
+    Each socket is registered with a function to call when it is ready.
+    """
+
+    def __init__(self, selector: selectors.BaseSelector, report: Callable[[int], Report]) -> None:
+        self._selector = selector
+        self._report = report
+        self._address: tuple[str, int] | None = None
+        self._listeners: dict[int, socket.socket] = {}
+        self._clients: dict[socket.socket, _Client] = {}
+
+    def listen(self, host: str, port: int | None, children: int = 0) -> None:
+        """Listen there and nowhere else. If the main port can't be had, raise `ConfigError` and change nothing."""
+        address = None if port is None else (host, port)
+        if address != self._address:
+            same_port = address and self._address and port == self._address[1]
+            if same_port:
+                self._close_listeners(0)
+            main = _bind(*address) if address else None
+            self._close_listeners(0)
+            self._address = address
+            if main:
+                self._add_listener(0, main)
+        self._close_listeners(children + 1)
+        for number in range(1, children + 1) if port is not None else ():
+            try:
+                if number not in self._listeners:
+                    self._add_listener(number, _bind(host, (port or 0) + number))
+            except ConfigError as error:
+                log(logging.WARNING, f"Child {number} has no health port of its own. {error}")
+
+    def drop_slow_clients(self) -> None:
+        now = time.monotonic()
+        for connection in [each for each, client in self._clients.items() if client.deadline <= now]:
+            self._drop(connection)
+
+    def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
+        return {
+            "address": self._address,
+            "listeners": [(number, keep(each.fileno())) for number, each in self._listeners.items()],
+            "clients": [
+                (keep(each.fileno()), client.number, client.request.decode("latin-1"), client.response.decode())
+                for each, client in self._clients.items()
+            ],
+        }
+
+    def adopt(self, state: Mapping[str, Any]) -> None:
+        self._address = state["address"] and tuple(state["address"])
+        for number, descriptor in state["listeners"]:
+            self._add_listener(number, socket.socket(fileno=descriptor))
+        for descriptor, number, request, response in state["clients"]:
+            self._add_client(socket.socket(fileno=descriptor), number, request.encode("latin-1"), response.encode())
+
+    def _add_listener(self, number: int, listener: socket.socket) -> None:
+        self._listeners[number] = private(listener)
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, number))
+
+    def _close_listeners(self, first: int) -> None:
+        for number in [each for each in self._listeners if each >= first]:
+            self._selector.unregister(listener := self._listeners.pop(number))
+            listener.close()
+
+    def _accept(self, listener: socket.socket, number: int) -> None:
+        with suppress(OSError):
+            connection = listener.accept()[0]
+            if len(self._clients) >= _MOST_CLIENTS:
+                self._drop(next(iter(self._clients)))  # the oldest, so that idle clients can't shut a probe out
+            self._add_client(connection, number)
+
+    def _add_client(self, connection: socket.socket, number: int, request: bytes = b"", response: bytes = b"") -> None:
+        private(connection).setblocking(False)
+        self._clients[connection] = _Client(number, time.monotonic() + _CLIENT_SECONDS, request, response)
+        wanted = selectors.EVENT_WRITE if response else selectors.EVENT_READ
+        self._selector.register(connection, wanted, partial(self._serve, connection))
+
+    def _serve(self, connection: socket.socket) -> None:
+        if (client := self._clients.get(connection)) is None:
+            return
+        try:
+            if not client.response:
+                data = connection.recv(_MOST_REQUEST_BYTES)
+                client.request += data
+                ended = b"\n\n" in client.request.replace(b"\r", b"")
+                if data and not ended and len(client.request) < _MOST_REQUEST_BYTES:
+                    return
+                client.response = self._answer(client)
+                self._selector.modify(connection, selectors.EVENT_WRITE, partial(self._serve, connection))
+            client.response = client.response[connection.send(client.response) :]
+        except BlockingIOError:
+            return
+        except OSError:
+            client.response = b""
+        if not client.response:
+            self._drop(connection)
+
+    def _answer(self, client: _Client) -> bytes:
+        method, target, *_ = [*client.request.split(b"\n", 1)[0].split(), b"", b""]
+        path = target.partition(b"?")[0].rstrip(b"/")
+        body: Mapping[str, Any]
+        if not target.startswith(b"/") or len(client.request) >= _MOST_REQUEST_BYTES:
+            status, body = HTTPStatus.BAD_REQUEST, {"error": "Send an HTTP request of under 16 KiB."}
+        elif method not in (b"GET", b"HEAD"):
+            status, body = HTTPStatus.METHOD_NOT_ALLOWED, {"error": "Use GET or HEAD."}
+        elif path not in (b"", b"/ready", b"/live"):
+            status, body = HTTPStatus.NOT_FOUND, {"error": "The routes are /, /ready and /live."}
+        else:
+            report = self._report(client.number)
+            healthy = report.live if path == b"/live" else report.ready
+            status = HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE
+            body = {"live": report.live, "ready": report.ready, **report.details}
+        content = orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE)
+        head = (
+            f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\n"
+            f"Content-Length: {len(content)}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
+        )
+        return head.encode() + (b"" if method == b"HEAD" else content)
+
+    def _drop(self, connection: socket.socket) -> None:
+        del self._clients[connection]
+        self._selector.unregister(connection)
+        connection.close()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    everywhere = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if everywhere or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, dualstack_ipv6=everywhere, backlog=512)
+    except (OSError, OverflowError) as error:
+        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
+        raise ConfigError(
+            f"Can't listen on health port {port}: {reason}. Free it, or choose another with --health-port."
+        ) from None

@@ -1,0 +1,66 @@
+"""Tells systemd how a `Type=notify` service is doing."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+from sdnotify import SystemdNotifier
+
+from robin.descriptors import private
+from robin.text import printable
+
+
+def is_for_systemd(variable: str) -> bool:
+    return variable == "NOTIFY_SOCKET" or variable.startswith("WATCHDOG_")
+
+
+class _Notifier(SystemdNotifier):  # type: ignore[misc]
+    """sdnotify's own constructor reads the environment, connects once, and makes a socket that may block."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self.debug = True
+
+
+class Systemd:
+    """Takes systemd's variables out of the environment, so that no child or subprocess speaks for the service."""
+
+    def __init__(self, phase: str = "starting") -> None:
+        given = {name: os.environ.pop(name) for name in list(os.environ) if is_for_systemd(name)}
+        address = given.get("NOTIFY_SOCKET", "")
+        self._address = f"\0{address[1:]}" if address.startswith("@") else address
+        microseconds = given.get("WATCHDOG_USEC", "")
+        watched = microseconds.isdigit() and given.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+        self._watchdog_gap = int(microseconds) / 1e6 / 4 if watched else None
+        self._watchdog_due = 0.0
+        self.phase = phase
+        self._status = ""
+
+    def update(self, phase: str, status: str) -> None:
+        """Send what has changed, and feed the watchdog. What can't be sent now is sent by a later call."""
+        if not self._address:
+            return
+        now, lines = time.monotonic(), []
+        if phase != self.phase and phase == "restarting" and self.phase == "starting":
+            phase = "running"  # it must be ready before it can reload
+        if phase != self.phase:
+            lines += {
+                "running": ["READY=1"],
+                "restarting": ["RELOADING=1", f"MONOTONIC_USEC={int(now * 1e6)}"],
+                "stopping": ["STOPPING=1"],
+            }.get(phase, [])
+        if status != self._status:
+            lines.append("STATUS=" + printable(status)[:200].encode("ascii", "backslashreplace").decode())
+        feeding = self._watchdog_gap is not None and now >= self._watchdog_due
+        if feeding:
+            lines.append("WATCHDOG=1")
+        if not lines:
+            return
+        with suppress(OSError), private(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)) as connection:
+            connection.setblocking(False)
+            connection.connect(self._address)
+            _Notifier(connection).notify("\n".join(lines))
+            self.phase, self._status = phase, status
+            if feeding:
+                self._watchdog_due = now + (self._watchdog_gap or 0)

@@ -1,0 +1,45 @@
+"""The file that holds a master's PID."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from robin.errors import ConfigError
+from robin.supervisor import control
+from robin.text import quoted
+
+
+def read(path: str) -> int:
+    try:
+        text = Path(path).read_bytes()[:100].decode("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise ConfigError(f"Can't read the pidfile {quoted(path)}: {error.strerror}. Is the swarm running?") from None
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**31):
+        raise ConfigError(f"The pidfile {quoted(path)} does not hold a PID.")
+    return int(text)
+
+
+def write(path: str) -> str:
+    """Returns its absolute path. A stale file is replaced, and a running swarm's is not."""
+    if owner := _live_owner(path):
+        raise ConfigError(f"The pidfile {quoted(path)} belongs to a swarm that is running, with PID {owner}.")
+    whole = os.path.realpath(path)
+    try:
+        Path(f"{whole}.new").write_text(f"{os.getpid()}\n")
+        os.replace(f"{whole}.new", whole)
+    except OSError as error:
+        raise ConfigError(f"Can't write the pidfile {quoted(path)}: {error.strerror}.") from None
+    return whole
+
+
+def remove(path: str | None) -> None:
+    with suppress(ConfigError, OSError):
+        if path and read(path) == os.getpid():
+            os.unlink(path)
+
+
+def _live_owner(path: str) -> int | None:
+    with suppress(ConfigError, OSError):
+        if (pid := read(path)) != os.getpid() and control.ask(pid, 2):
+            return pid
+    return None

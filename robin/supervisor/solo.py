@@ -1,0 +1,58 @@
+"""What a master does for a swarm's children, for a process that has none: systemd and the health port."""
+
+import os
+import selectors
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from robin.supervisor.health import Health, Report
+from robin.supervisor.notify import Systemd
+
+
+class Solo:
+    supervised = False
+    abandoned = False
+
+    def __init__(self) -> None:
+        self._systemd = Systemd()
+        self._selector = selectors.PollSelector()
+        self._health = Health(self._selector, self._health_report)
+        self._lock = threading.Lock()  # around the health port, which two threads touch
+        self._serving = False
+        self._status: Mapping[str, Any] = {"state": "starting"}
+        self._reported_at = float("inf")
+        self.stall_timeout = float("inf")
+
+    def listen(self, host: str, port: int | None) -> None:
+        with self._lock:
+            self._health.listen(host, port)
+        if port is not None and not self._serving:
+            self._serving = True
+            threading.Thread(target=self._serve, name="robin-health", daemon=True).start()
+
+    def descriptors(self) -> list[int]:
+        return []
+
+    def ready(self) -> None:
+        """The first report has said so."""
+
+    def report(self, status: Mapping[str, Any]) -> None:
+        self._status, self._reported_at = status, time.monotonic()
+        phase = "stopping" if status["state"] == "stopping" else "running"
+        self._systemd.update(phase, f"{status['state']}, {status['busy']} of {status['concurrency']} busy")
+
+    def _serve(self) -> None:
+        while True:
+            ready = self._selector.select(1)
+            with self._lock:
+                for key, _ in ready:
+                    key.data()
+                self._health.drop_slow_clients()
+
+    def _health_report(self, _: int) -> Report:
+        status = self._status
+        live = time.monotonic() - self._reported_at < self.stall_timeout
+        ready = live and status["state"] != "stopping" and bool(status.get("redis"))
+        return Report(live, ready, {"pid": os.getpid(), **status})

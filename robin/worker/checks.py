@@ -1,0 +1,46 @@
+"""What a server makes sure of before it takes a job."""
+
+import re
+
+from robin.config import Config
+from robin.errors import ConfigError, RedisRefused
+from robin.store import presence
+from robin.store.store import Store
+
+OLDEST_REDIS = (6, 2)
+
+
+def check_config(config: Config) -> None:
+    """The rules that tie settings together. Each setting on its own was checked when it was assigned."""
+    if config.pool_size is not None and config.pool_size < config.concurrency + 2:
+        raise ConfigError(
+            f"pool_size is {config.pool_size}, and {config.concurrency} workers need {config.concurrency + 2} "
+            "connections. Raise it, or leave it unset to have the pool grow as needed."
+        )
+    if config.heartbeat_ttl < 2 * config.heartbeat_interval:
+        raise ConfigError(
+            f"heartbeat_ttl ({config.heartbeat_ttl:g} s) must be at least twice heartbeat_interval "
+            f"({config.heartbeat_interval:g} s), or live processes would be taken for dead."
+        )
+    if not config.key_prefix and not config.queues:
+        raise ConfigError('With key_prefix="" the queues may be another program\'s too, so name those to work with -q.')
+
+
+def check_redis(store: Store) -> list[str]:
+    """Refuse a Redis that can't serve, and return warnings about one that can."""
+    link = store.link()
+    try:
+        link.call("PING")
+        try:
+            info = dict(re.findall(r"^(\w+):(.*?)\r?$", link.call("INFO").decode(errors="replace"), re.MULTILINE))
+        except RedisRefused:
+            info = {}  # some providers and ACLs hide it
+        version = info.get("redis_version")
+        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_REDIS:
+            raise ConfigError(f"Redis at {store.endpoint.address} is version {version}, and Robin needs 6.2 or newer.")
+        presence.check_format(store, link)
+    finally:
+        link.close()
+    if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
+        return []
+    return [f"Redis's maxmemory-policy is {policy}, so it may drop jobs when it is full. Set it to noeviction."]

@@ -1,0 +1,153 @@
+"""Decides what becomes of a job that raised, or that this process can't run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from robin import backoff, errors, payload, values
+from robin.config import Config
+from robin.hooks import Hooks
+from robin.jobs.definition import Definition
+from robin.jobs.options import DEFAULT_RETRIES
+from robin.logs import format_error
+from robin.outcome import Die, Discard, Outcome, Reschedule, Retry
+from robin.payload import Payload
+from robin.text import class_name, message_of, shorten
+
+_MOST_BACKTRACE_LINES = 1000
+_OF_ONE_RUN = ("recovered_at", "timed_out_at")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    definition: Definition
+    options: Mapping[str, Any]
+    raw: bytes
+    queue: str
+    error: BaseException
+    now: float
+
+
+class Policy:
+    def __init__(self, config: Config, hooks: Hooks) -> None:
+        self._config = config
+        self._hooks = hooks
+
+    def after_failure(self, failure: Failure) -> Outcome:
+        error, options = failure.error, failure.options
+        job = _with_error(_reread(failure.raw, failure.queue), error, failure.now)
+        job.pop("unknown_at", None)
+        if options["backtrace"]:
+            job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
+        stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
+        count = payload.failures_of(job)
+        first_failed = payload.seconds_of(job["failed_at"]) or failure.now
+
+        if isinstance(error, errors.Kill):
+            return self._end(failure, job, stored, keep=True)
+        asked = isinstance(error, errors.Retry)
+        if options["retry"] is False and not asked:
+            return _discard(job, failure)
+        if not (asked or _retried_on(error, options["retry_on"])):
+            return self._end(failure, job, stored, keep=options["dead"])
+        answer = self._ask(failure, count, job)
+        if answer == "discard":
+            return _discard(job, failure)
+        if isinstance(answer, str) or count > _most_retries(options):
+            return self._end(failure, job, stored, keep=answer == "kill" or options["dead"])
+        delay = self._delay(failure, count, job, answer)
+        if options["retry_for"] is not None and failure.now + delay > first_failed + options["retry_for"]:
+            return self._end(failure, job, stored, keep=options["dead"])
+        if options["retry_queue"]:
+            stored = payload.encode({**payload.decode(stored), "queue": options["retry_queue"]})
+        return Retry(stored, delay, error)
+
+    def when_unknown(self, raw: bytes, queue: str, reason: str, now: float) -> Outcome:
+        """During a deploy, newer code may be about to take over. So wait for it, whatever the job's options say."""
+        job = _reread(raw, queue)
+        grace = self._config.unknown_job_grace
+        waited = max(0.0, now - (payload.seconds_of(job.get("unknown_at")) or now))
+        if waited < grace:
+            job.setdefault("unknown_at", int(now * 1000))
+            return Reschedule(payload.encode(job), min(backoff.scatter(min(max(waited / 2, 1), 60)), grace - waited))
+        job.pop("unknown_at", None)
+        error = errors.UnknownJob(f"{reason} No process took it within unknown_job_grace ({grace:g} s).")
+        _with_error(job, error, now)
+        return Die(payload.encode(job), job, error)
+
+    def _ask(self, failure: Failure, count: int, job: Payload) -> float | str | None:
+        """The job's own wish: a delay, "kill", "discard", or None if it has none."""
+        error, handler = failure.error, failure.definition.retry_in
+        if isinstance(error, errors.Retry):
+            return None if error.wait is None else self._seconds("Retry's wait", error.wait)
+        answer = self._hooks.guard("retry_in handler", handler, count, error, job) if handler else None
+        if answer is None or (isinstance(answer, str) and answer in ("kill", "discard")):
+            return answer
+        return self._seconds('retry_in\'s answer, if not "kill", "discard" or None,', answer)
+
+    def _delay(self, failure: Failure, count: int, job: Payload, wish: float | None) -> float:
+        if wish is not None and isinstance(failure.error, errors.Retry):
+            return wish
+        if replacement := self._config.retry_backoff:
+            answer = self._hooks.guard("retry_backoff", replacement, count, failure.error, job, wish)
+            if answer is not None and (seconds := self._seconds("retry_backoff's answer", answer)) is not None:
+                return seconds
+        return float(failure.options["backoff"].delay(count)) if wish is None else backoff.scatter(wish)
+
+    def _seconds(self, what: str, answer: object) -> float | None:
+        seconds: float | None = self._hooks.guard("retry delay", values.offset, what, answer)
+        return None if seconds is None else max(0.0, seconds)
+
+    def _end(self, failure: Failure, job: Payload, stored: bytes, *, keep: bool) -> Outcome:
+        handler = failure.definition.retries_exhausted
+        answer = self._hooks.guard("retries_exhausted handler", handler, job, failure.error) if handler else None
+        if not keep or (isinstance(answer, str) and answer == "discard"):
+            return _discard(job, failure)
+        return Die(stored, job, failure.error)
+
+    def _backtrace(self, error: BaseException, most: bool | int) -> list[str]:
+        """The traceback's last lines, which are those nearest to the error."""
+        lines = format_error(error).splitlines()
+        if cleaner := self._config.backtrace_cleaner:
+            cleaned = self._hooks.guard("backtrace_cleaner", lambda: [str(line) for line in cleaner(list(lines))])
+            lines = lines if cleaned is None else cleaned
+        keep = _MOST_BACKTRACE_LINES if most is True else min(most, _MOST_BACKTRACE_LINES)
+        return [shorten(line, 1000) for line in lines[-keep:]]
+
+
+def _reread(raw: bytes, queue: str) -> Payload:
+    """The job as it was fetched, whatever its code has done to its arguments since."""
+    job = payload.decode(raw)
+    for name in _OF_ONE_RUN:
+        job.pop(name, None)
+    job["queue"] = queue
+    return job
+
+
+def _with_error(job: Payload, error: BaseException, now: float) -> Payload:
+    earlier = payload.failures_of(job)
+    job["error_class"] = shorten(class_name(type(error)), 500)
+    job["error_message"] = message_of(error)
+    job["retry_count"] = earlier
+    job.pop("error_backtrace", None)
+    job["retried_at" if earlier else "failed_at"] = int(now * 1000)
+    job.setdefault("failed_at", int(now * 1000))
+    return job
+
+
+def _discard(job: Payload, failure: Failure) -> Discard:
+    job["discarded_at"] = int(failure.now * 1000)
+    return Discard(job, failure.error)
+
+
+def _most_retries(options: Mapping[str, Any]) -> float:
+    if options["retry"] is True:
+        return DEFAULT_RETRIES if options["retry_for"] is None else float("inf")
+    return int(options["retry"])
+
+
+def _retried_on(error: BaseException, wanted: Any) -> bool:
+    """`wanted` is None for any error, a tuple of classes from the definition, or a list of names from the payload."""
+    if isinstance(wanted, list):
+        return any(class_name(kind) in wanted for kind in type(error).__mro__)
+    return wanted is None or isinstance(error, wanted)

@@ -1,0 +1,64 @@
+"""The leader's duty of putting back the jobs of dead processes, and of telling the handlers."""
+
+import logging
+import math
+import time
+
+from robin import events, payload
+from robin.errors import CorruptJob, PoisonJob
+from robin.logs import log
+from robin.store import presence
+from robin.text import quoted
+from robin.worker.heartbeat import Heartbeat
+from robin.worker.leader import Election
+from robin.worker.service import Service
+from robin.worker.shared import Shared
+
+
+class Recovery(Service):
+    def __init__(self, shared: Shared, election: Election, heartbeat: Heartbeat) -> None:
+        super().__init__("recovery", shared)
+        self._election = election
+        self._heartbeat = heartbeat
+        self._link = shared.store.link()
+
+    def tick(self) -> float:
+        if not self._election.leading:
+            self._link.close()
+            return math.inf
+        store = self._shared.store
+        expired, notices = presence.survey(store, self._link)
+        for notice in notices:
+            self._announce(notice)
+        for identity in expired if self._others_had_time() else ():
+            back, dead = presence.recover(store, self._link, identity, "expired")
+            if back or dead:
+                log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {back} of its jobs.")
+        return 0 if notices else min(1.0, self._shared.config.heartbeat_interval)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _others_had_time(self) -> bool:
+        """After Redis was away, every heartbeat has expired. The living need a few intervals to beat again."""
+        config, heartbeat, outage, now = self._shared.config, self._heartbeat, self._shared.outage, time.monotonic()
+        if outage.ongoing or now - heartbeat.last_beat > 2 * config.heartbeat_interval:
+            return False
+        return now - max(heartbeat.steady_since, outage.ended_at) >= max(3 * config.heartbeat_interval, 1.5)
+
+    def _announce(self, notice: presence.Recovered) -> None:
+        hooks = self._shared.hooks
+        try:
+            job = payload.decode(notice.job)
+        except CorruptJob:
+            return  # it is back on its queue, and the worker that takes it will report it
+        hooks.fire("recovery", job, notice.poison)
+        hooks.emit(events.JOB_POISON if notice.poison else events.JOB_RECOVERED, job=job, process=notice.process)
+        if notice.poison:
+            error = PoisonJob(
+                f"Job {quoted(job['class'])} jid={job.get('jid')} went to the dead set: its process died under it "
+                f"more than max_recoveries ({self._shared.config.max_recoveries}) times."
+            )
+            hooks.report(error, "recovery", job=job)
+            hooks.emit(events.JOB_DIED, job=job)
+            hooks.fire("death", job, error)

@@ -1,0 +1,82 @@
+"""Raises `Timeout` in jobs that run for too long, and notices those that it can't reach."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from robin import events
+from robin.errors import Timeout
+from robin.logs import log
+from robin.store.flight import slot_of
+from robin.text import quoted
+from robin.worker.seat import Seat
+from robin.worker.service import Service
+from robin.worker.shared import Shared
+
+
+class Deadlines(Protocol):
+    """Where a master can see deadlines, even while a call that holds the GIL silences this process."""
+
+    def post(self, place: int, deadline: float, token: bytes) -> None: ...
+
+
+class Timeouts(Service):
+    def __init__(
+        self,
+        shared: Shared,
+        seats: Callable[[], Iterable[Seat]],
+        on_stuck: Callable[[Seat], None],
+        deadlines: Deadlines | None,
+    ) -> None:
+        super().__init__("timeouts", shared)
+        self._seats = seats
+        self._on_stuck = on_stuck
+        self._deadlines = deadlines
+        self._next_look = math.inf
+
+    def begin(self, seat: Seat, field: bytes, timeout: float) -> None:
+        seat.deadline = time.monotonic() + timeout
+        if self._deadlines:
+            self._deadlines.post(seat.number, seat.deadline, slot_of(field))
+        if seat.deadline < self._next_look:
+            self.wake()
+
+    def end(self, seat: Seat) -> None:
+        seat.deadline = math.inf
+        if self._deadlines:
+            self._deadlines.post(seat.number, 0.0, b"")
+
+    def tick(self) -> float:
+        self._next_look = math.inf  # so that a job which starts during the round wakes the next
+        self._next_look = min((self._tend(seat) for seat in self._seats()), default=math.inf)
+        return self._next_look - time.monotonic()
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+    def _tend(self, seat: Seat) -> float:
+        """Act on one seat, and return when to look at it again."""
+        run, deadline, now = seat.run, seat.deadline, time.monotonic()
+        if now < deadline:
+            return deadline
+        if run is None or run is not seat.run:
+            return now + 0.005  # between `begin` and the job's code, or between that and `end`
+        if seat.stuck:
+            return math.inf
+        if not seat.aimed:
+            seat.interrupt(run, Timeout)
+            return now + self._shared.config.timeout_grace
+        if now < (give_up := deadline + self._shared.config.timeout_grace):
+            return give_up
+        seat.stuck = True
+        job = run[0]
+        remedy = "This process will be replaced." if self._deadlines else "A new thread takes its place."
+        log(
+            logging.ERROR,
+            f"Job {quoted(job.name)} jid={job.jid} is past its timeout, in a call that can't be interrupted. {remedy}",
+        )
+        self._on_stuck(seat)
+        self._shared.hooks.emit(events.JOB_STUCK, job=job.payload)
+        return math.inf
