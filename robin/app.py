@@ -18,6 +18,7 @@ from robin.jobs.job import Pushable
 from robin.jobs.options import PushOptions
 from robin.jobs.registry import Jobs, Registry
 from robin.payload import Payload
+from robin.store import address
 from robin.store.store import Store, StoreSettings
 
 Lifecycle = TypeVar("Lifecycle", bound=Callable[[], object])
@@ -34,6 +35,7 @@ class Robin(DefinesJobs):
     """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
 
     def __init__(self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Any) -> None:
+        address.import_client()
         outside = sources.current()
         self.config = Config(**{name: check_setting(name, value) for name, value in settings.items()})
         self.config.pin(outside.settings)

@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from robin.context import running
-from robin.text import class_name, message_of, printable, shorten
+from robin.text import class_name, message_of, printable, shorten, without_passwords
 
 __all__ = ["JsonFormatter", "TextFormatter"]
 
@@ -112,7 +112,7 @@ class JsonFormatter(_Formatter):
             **(getattr(record, "robin", None) or job_fields()),
         }
         if details := self._details(record):
-            entry["traceback"] = shorten(details, 100_000)
+            entry["traceback"] = without_passwords(shorten(details, 100_000))
         line = orjson.dumps(entry, default=str).decode()
         if line.isprintable():
             return line

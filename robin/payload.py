@@ -15,15 +15,38 @@ Payload: TypeAlias = dict[str, Any]
 # to "0" and whatever can precede a number to "," finds them at a fifth of a regular expression's cost.
 _SHAPES = bytes.maketrans(b"-123456789[: \t\r\n", b"0000000000,,,,,,")
 _LONG_NUMBER = b"," + b"0" * 20
+_MAY_BE_ROUNDED = frozenset({float, list, dict})
 
 
 def decode(raw: bytes) -> Payload:
-    """Read a stored job, or raise `CorruptJob`."""
+    """Read a stored job, every value exactly, or raise `CorruptJob`."""
+    return _exact(_read(raw), raw)
+
+
+def decode_to_run(raw: bytes) -> Payload:
+    """As `decode`, but only the arguments are sure to be exact, which takes a third of the time if they are simple."""
+    payload = _read(raw)
+    for value in payload["args"]:
+        if type(value) in _MAY_BE_ROUNDED:
+            return _exact(payload, raw)
+    if "kwargs" in payload and not _MAY_BE_ROUNDED.isdisjoint(map(type, payload["kwargs"].values())):
+        return _exact(payload, raw)
+    return payload
+
+
+def _exact(payload: Payload, raw: bytes) -> Payload:
+    if _LONG_NUMBER not in raw.translate(_SHAPES):
+        return payload
+    try:
+        return {**payload, **json.loads(raw)}
+    except RecursionError:
+        raise CorruptJob("The entry is nested too deeply to read.") from None
+
+
+def _read(raw: bytes) -> Payload:
     try:
         payload = orjson.loads(raw)
-        if raw.translate(_SHAPES).find(_LONG_NUMBER) >= 0:
-            payload = json.loads(raw)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise CorruptJob(f"The entry is not JSON: {error}") from None
     if type(payload) is not dict or type(payload.get("class")) is not str:
         raise CorruptJob('The entry is not a JSON object with a job\'s name under "class".')

@@ -5,13 +5,22 @@ import re
 from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LOGIN = re.compile(r"(?<=://)[^\s:/'\"]{0,200}:\S{0,500}(?=@)|(?<=[?&]password=)[^\s&'\"]+")
 
 
 def printable(text: str) -> str:
-    """Spell out line breaks and control characters, so that text can't forge a line or drive a terminal."""
+    """Spell out line breaks and control characters, so that text can't forge a line or drive a terminal.
+
+    This also hides the password in any URL, since a traceback may quote the line that holds Redis's.
+    """
+    text = without_passwords(text)
     if text.isprintable():
         return text
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_passwords(text: str) -> str:
+    return _LOGIN.sub("***", text) if "://" in text else text
 
 
 def shorten(text: str, limit: int) -> str:

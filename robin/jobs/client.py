@@ -82,10 +82,13 @@ class Client:
         return route
 
     def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
-        handle: Handle[Any] = Handle(os.urandom(12).hex(), False)
-        self.send(
-            [route.queue, route.when(), 1, encode(route.payload(handle.jid, args, kwargs), self.config)], [handle]
-        )
+        jid = os.urandom(12).hex()
+        body = encode(route.payload(jid, args, kwargs), self.config)
+        if route.wait is None and route.at is None and self._held.get() is None:
+            self._store().run("push_one", (route.queue, body))
+            return Handle(jid, True)
+        handle: Handle[Any] = Handle(jid, False)
+        self.send([route.queue, route.when(), 1, body], [handle])
         return handle
 
     def send(self, groups: Groups, handles: Sequence[Handle[Any]] = ()) -> None:

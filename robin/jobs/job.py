@@ -131,7 +131,7 @@ class Pushable(Generic[P, R]):
         return self._home._client_for(self._definition.name)
 
     def _push(self, overrides: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Handle[R]:
-        client = self._client()
+        client = self._home._client_for(self._definition.name)
         return client.push(client.route(self._definition, overrides), args, kwargs)
 
     def _function(self) -> Callable[..., Any]:

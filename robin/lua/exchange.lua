@@ -2,7 +2,7 @@
 -- Arguments: identity, slot prefix, first slot number, most jobs, most bytes, number of steps,
 --   then each step's lane and most jobs, then the fields to acknowledge
 -- Result: {0} if the process is not registered. Otherwise {1, haul...}, where a haul is
---   {its lane's first step, jobs left in the lane (-1 if its key is not a list), jobs}, in slot order.
+--   {its lane's first step, jobs left in the lane (-1 if its key is not a list), lists of jobs}, in slot order.
 local identity, prefix = ARGV[1], ARGV[2]
 local number, wanted, bytes_left, steps = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 --@include server
@@ -11,7 +11,7 @@ local number, wanted, bytes_left, steps = tonumber(ARGV[3]), tonumber(ARGV[4]), 
 --@include on_leave
 --@include types
 local inflight = key.inflight .. identity
-local CHUNK = 50 -- a job's size shows only once it is taken, so this bounds how far past the byte limit we look
+local CHUNK = 100 -- a job's size shows only once it is taken, so this bounds how far past the byte limit we look
 
 expect(inflight, 'hash')
 local registered = steps == 0 or redis.call('HEXISTS', key.holders, identity) == 1
@@ -30,24 +30,40 @@ for step = 1, registered and steps or 0 do
   share.count, wanted = share.count + more, wanted - more
 end
 
-count(key.processed, on_leave.flight(inflight, ARGV, 7 + 2 * steps))
+-- Lua formats a number slowly enough to be a fifth of a job's cost here. So slot numbers, which start at 100, are
+-- put together from their hundreds and their last two digits.
+local DIGITS = {[0] = '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
+local hundreds, rest = math.floor(number / 100), number % 100
+local head, entries = prefix .. hundreds, {}
 
 local result = {registered and 1 or 0}
 for _, share in ipairs(shares) do
-  local list, suffix, jobs, taken = list_of(share.lane), ':' .. share.lane, {}, 0
+  local list, tails, chunks, taken = list_of(share.lane), {}, {}, 0
   while taken < share.count and bytes_left > 0 do
-    local chunk, entries, kept = on_leave.lane(list, math.min(CHUNK, share.count - taken)), {}, 0
-    while kept < #chunk and bytes_left > 0 do
-      kept = kept + 1
-      local job = chunk[kept]
-      entries[2 * kept - 1], entries[2 * kept] = prefix .. number .. suffix, job
-      jobs[taken + kept] = job
-      number, bytes_left = number + 1, bytes_left - #job
+    local chunk, kept = on_leave.lane(list, math.min(CHUNK, share.count - taken)), 0
+    for i = 1, #chunk do
+      local job, tail = chunk[i], tails[rest]
+      if not tail then
+        tail = DIGITS[(rest - rest % 10) / 10] .. DIGITS[rest % 10] .. ':' .. share.lane
+        tails[rest] = tail
+      end
+      entries[2 * i - 1], entries[2 * i] = head .. tail, job
+      kept, rest, bytes_left = i, rest + 1, bytes_left - #job
+      if rest == 100 then
+        hundreds, rest = hundreds + 1, 0
+        head = prefix .. hundreds
+      end
+      if bytes_left <= 0 then break end
     end
-    on_enter.flight(inflight, entries)
-    if kept < #chunk then on_enter.front(share.lane, {unpack(chunk, kept + 1)}) end
-    taken = taken + kept
+    on_enter.flight(inflight, entries, 2 * kept)
+    if kept < #chunk then
+      on_enter.front(share.lane, {unpack(chunk, kept + 1)})
+      chunk = {unpack(chunk, 1, kept)}
+    end
+    chunks[#chunks + 1], taken = chunk, taken + kept
   end
-  result[#result + 1] = {share.step, share.length - taken, jobs}
+  result[#result + 1] = {share.step, share.length - taken, chunks}
 end
+
+count(key.processed, on_leave.flight(inflight, ARGV, 7 + 2 * steps))
 return result

@@ -5,26 +5,31 @@
 --@include on_enter
 --@include types
 
-local groups, at = {}, 1
-while at <= #ARGV do
-  local queue, when, count = ARGV[at], ARGV[at + 1], tonumber(ARGV[at + 2])
-  local due = when ~= '' and tonumber(string.sub(when, 2)) + (string.sub(when, 1, 1) == '+' and now() or 0)
-  if due and due > now() then
-    expect(key.schedule, 'zset')
-  else
-    due = nil
-    expect(key.queue .. queue, 'list')
+-- Call `visit` with each group's queue, due time (false for now), and first and last argument.
+local function each_group(visit)
+  local at = 1
+  while at <= #ARGV do
+    local when, last = ARGV[at + 1], at + 2 + ARGV[at + 2]
+    local due = when ~= '' and string.sub(when, 2) + (string.sub(when, 1, 1) == '+' and now() or 0)
+    visit(ARGV[at], due and due > now() and due, at + 3, last)
+    at = last + 1
   end
-  groups[#groups + 1] = {queue = queue, due = due, first = at + 3, count = count}
-  at = at + 3 + count
 end
-expect(key.queues, 'set')
+
+local function check(queue, due)
+  if due then return expect(key.schedule, 'zset') end
+  expect(key.queues, 'set')
+  expect(key.queue .. queue, 'list')
+end
 
 local ms = now_ms()
-for _, group in ipairs(groups) do
-  local ending = ',"created_at":' .. ms .. (group.due and '}' or ',"enqueued_at":' .. ms .. '}')
+local function store(queue, due, first, last)
+  local ending = due and ',"created_at":' .. ms .. '}' or ',"created_at":' .. ms .. ',"enqueued_at":' .. ms .. '}'
   local jobs = {}
-  for i = 1, group.count do jobs[i] = ARGV[group.first + i - 1] .. ending end
-  if group.due then on_enter.later(key.schedule, group.due, jobs) else on_enter.queue(group.queue, jobs) end
+  for at = first, last do jobs[at - first + 1] = ARGV[at] .. ending end
+  if due then on_enter.later(key.schedule, due, jobs) else on_enter.queue(queue, jobs) end
 end
+
+each_group(check)
+each_group(store)
 return 1

@@ -27,7 +27,7 @@ for at = 4, #ARGV, 5 do
       if to == 'dead' then
         dead[#dead + 1] = job
       elseif to ~= 'away' then
-        on_enter.later(key[to], now() + delay, {job})
+        on_enter.later(to == 'retry' and key.retry or key.schedule, now() + delay, {job})
       end
       processed, failed = processed + (to == 'schedule' and 0 or 1), failed + failure
     end

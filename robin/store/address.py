@@ -1,5 +1,6 @@
 """Where Redis is. A URL may hold a password anywhere if it is mistyped, so no message quotes a bad one."""
 
+import importlib
 import re
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -23,8 +24,16 @@ class Address:
         return self.shown
 
 
+def import_client() -> None:
+    """Importing redis-py takes 240 ms. An app pays that when it is made, rather than in its first push.
+
+    `import robin` does not, so that a master is soon back in its loop after a restart, and `robin health` is quick.
+    """
+    importlib.import_module("redis")
+
+
 def parse(url: str) -> Address:
-    from redis import connection  # 240 ms, which a process that never reaches Redis need not pay
+    from redis import connection
 
     try:
         parts = urlsplit(url)

@@ -6,6 +6,7 @@ a queue's lists: `0:<queue>` for its jobs, and `s:<queue>` for its suspects.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, assert_never
 
 from robin import outcome
@@ -84,7 +85,7 @@ class Flight:
         self._link = link
         self._identity = identity.encode()
         self._prefix = b"%d." % capsule
-        self._next_number = 1
+        self._next_number = 100  # the script needs three digits or more
 
     def exchange(
         self, acks: Sequence[bytes], moves: Sequence[Move], steps: Sequence[tuple[Lane, int]] = (), count: int = 0
@@ -116,7 +117,8 @@ class Flight:
 
     def _hauls(self, rows: list[Any], steps: Sequence[tuple[Lane, int]], number: int) -> list[Haul]:
         hauls = []
-        for step, left, jobs in rows:
+        for step, left, chunks in rows:
+            jobs = list(chain.from_iterable(chunks))
             lane = steps[step - 1][0]
             pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
             hauls.append(Haul(lane, [pattern % each for each in range(number, number + len(jobs))], jobs, left))

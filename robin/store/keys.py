@@ -1,6 +1,6 @@
-"""The name of every key. Scripts get the same names, as the table `key`."""
+"""The name of every key. In a script, `key.schedule` stands for the same name."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,6 @@ class Keys:
             nothing=own + b"nothing",
         )
 
-    def as_lua(self) -> str:
-        """The table `key`. Every byte of a name is written as an escape, so a prefix can't be read as code."""
-        entries = (name + "='" + "".join(f"\\{byte}" for byte in key) + "'" for name, key in asdict(self).items())
-        return f"local key = {{{', '.join(entries)}}}"
+    def as_lua(self, name: str) -> str:
+        """One name as a Lua string. Every byte is written as an escape, so a prefix can't be read as code."""
+        return "'" + "".join(f"\\{byte}" for byte in getattr(self, name)) + "'"

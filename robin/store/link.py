@@ -1,9 +1,11 @@
 """One connection to Redis. Nothing is ever sent twice here: a caller that knows it to be harmless may retry."""
 
+import math
 import os
 import re
 import select
 import socket
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -63,6 +65,12 @@ class Endpoint:
             raise ConfigError("The Redis URL has a host name that can't be looked up.") from None
         taken: socket.socket = connection._sock
         connection._sock = None
+        if type(taken).__module__ == "socket":  # TLS and green threads need Python's timeouts
+            # The kernel's timeouts halve the system calls of a round trip, and so the times that the GIL changes hands.
+            limit = struct.pack("ll", *divmod(math.ceil(self.read_timeout * 1e6), 10**6))
+            taken.settimeout(None)
+            taken.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, limit)
+            taken.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
         return taken
 
     def refusal(self, reply: str) -> StoreError:
@@ -72,6 +80,11 @@ class Endpoint:
             return RedisRefused(f"{where}: {printable(own[1])}")
         if reply.startswith(("NOAUTH", "WRONGPASS")) or "AUTH <password>" in reply:
             return RedisRefused(f"{where} refused the login. Check the user name and password in its URL.")
+        if "WRONGTYPE" in reply:
+            return RedisRefused(
+                f"{where} has a key under Robin's prefix, such as the queue's, that holds another type of value. "
+                "Rename that key, or choose another key_prefix."
+            )
         if "OOM command not allowed" in reply:
             return RedisRefused(f"{where} is out of memory. Let workers drain it, or raise its maxmemory.")
         # Redis quotes an unknown command's arguments, which may be a job's.
@@ -117,7 +130,8 @@ class Link:
                 self._read(connection, replies)
         except (OSError, hiredis.ProtocolError) as error:
             self.close()
-            reason = "it did not answer in time" if isinstance(error, TimeoutError) else printable(str(error))
+            late = isinstance(error, TimeoutError | BlockingIOError)
+            reason = "it did not answer in time" if late else printable(str(error))
             raise ReplyLost(
                 f"Lost the connection to Redis at {self.endpoint.address} ({reason}), "
                 "so the last command may or may not have taken effect."

@@ -14,12 +14,24 @@ from robin.store.link import Command, Link
 Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
 """A script's name and its arguments."""
 
+_KEY = re.compile(r"\bkey\.(\w+)")
+_COMMENT = re.compile(r"^ *-- .*\n", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
 
 
 def _read(folder: str) -> dict[str, str]:
     files = resources.files("robin").joinpath(folder).iterdir()
     return {file.name.removesuffix(".lua"): file.read_text("utf-8") for file in files if file.name.endswith(".lua")}
+
+
+def _without_unused(code: str) -> str:
+    """Drop the functions that nothing calls. Lua would make each anew on every run, which shows in a push's cost."""
+    for found in _FUNCTION.finditer(code):
+        rest = code[: found.start()] + code[found.end() :]
+        if not re.search(rf"\b{re.escape(found[1])}\b", rest):
+            return _without_unused(rest)
+    return code
 
 
 # Read at import: a deploy may replace the files under a process that is still running.
@@ -44,7 +56,8 @@ class Scripts:
             seen.add(found[1])
             return _INCLUDE.sub(expand, self._includes[found[1]])
 
-        return f"{self._keys.as_lua()}\n{_INCLUDE.sub(expand, _SCRIPTS[name])}"
+        code = _without_unused(_COMMENT.sub("", _INCLUDE.sub(expand, _SCRIPTS[name])))
+        return _KEY.sub(lambda found: self._keys.as_lua(found[1]), code)
 
     def run(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
         reply = link.send(hiredis.pack_command((*self._head(name), *arguments)), 1)[0]  # type: ignore[arg-type]

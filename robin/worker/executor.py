@@ -15,7 +15,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.registry import Registry
 from robin.logs import as_text, job_fields, job_logger, log
 from robin.outcome import DONE, PUSH_BACK, Outcome
-from robin.payload import decode
+from robin.payload import decode, decode_to_run
 from robin.text import quoted
 from robin.worker.failures import Failure, Policy
 from robin.worker.seat import Seat
@@ -46,7 +46,7 @@ class Executor:
     def run(self, seat: Seat, field: bytes, raw: bytes, queue: str) -> Outcome:
         # Every job passes through here, and each call or allocation is a few percent of what it costs.
         try:
-            payload = decode(raw)
+            payload = decode_to_run(raw)
         except errors.CorruptJob as corrupt:
             return self._corrupt(raw, queue, corrupt)
         job = RunningJob(payload, queue, self._stopping)

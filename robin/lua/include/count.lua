@@ -1,4 +1,4 @@
---@include now
+--@include time
 
 -- The UTC date, as YYYY-MM-DD. Counting years from March puts the leap day last.
 local function today()

@@ -25,9 +25,9 @@ function on_enter.later(set, due, jobs)
   sliced('ZADD', set, scored)
 end
 
--- A process's in-flight hash. `entries` is field, job, field, job...
-function on_enter.flight(inflight, entries)
-  sliced('HSET', inflight, entries)
+-- A process's in-flight hash. entries[1..last] are field, job, field, job...
+function on_enter.flight(inflight, entries, last)
+  sliced('HSET', inflight, entries, 1, last)
 end
 
 -- The dead set, which then drops what is beyond its limits. A `most` of 0 is no limit.

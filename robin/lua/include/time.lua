@@ -1,10 +1,17 @@
 --@include now
 
+-- In epoch seconds.
+local function now()
+  return clock()[1] + clock()[2] / 1e6
+end
+
+-- In epoch milliseconds, as text.
+local function now_ms()
+  local time = clock()
+  return time[1] .. ('00000' .. time[2]):sub(-6, -4)
+end
+
 -- Lua's own conversion keeps 14 digits, which would round a time.
 local function as_seconds(time)
   return string.format('%.6f', time)
-end
-
-local function now_ms()
-  return string.format('%.0f', math.floor(now() * 1000))
 end
