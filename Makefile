@@ -7,6 +7,7 @@ demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev redis
+	@scripts/provide systemd
 	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.dev
@@ -36,7 +37,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -r $< -e .
+	$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .
 	@touch $@
 
 clean:

@@ -35,6 +35,8 @@ def log(
         failure = None if error is None else (type(error), error, error.__traceback__)
         # Making the record here skips logging's search for the caller, a quarter of a line's cost.
         record = to.makeRecord(to.name, level, "robin", 0, printable(message), (), failure)
+        # An app's own formatter prints these two as they stand.
+        record.exc_text = None if error is None else _indent(format_error(error))
         record.stack_info = _indent(lines) if lines else None
         record.robin = fields
         to.handle(record)
@@ -67,7 +69,8 @@ def _indent(text: str) -> str:
 
 def format_error(error: BaseException) -> str:
     try:
-        return "".join(shorten(part, 10_000) for part in traceback.format_exception(error, limit=-50))
+        parts = traceback.format_exception(error, limit=-50)
+        return without_passwords("".join(shorten(part, 10_000) for part in parts))
     except BaseException:
         return f"{class_name(type(error))}: {message_of(error)}"
 
@@ -84,7 +87,8 @@ class _Formatter(logging.Formatter):
 
     def _details(self, record: logging.LogRecord) -> str:
         error = record.exc_info[1] if record.exc_info else None
-        return (format_error(error) if error is not None else "") + (record.stack_info or "")
+        failure = record.exc_text or (format_error(error) if error is not None else "")
+        return "\n".join(filter(None, (failure, record.stack_info)))
 
 
 class TextFormatter(_Formatter):

@@ -36,14 +36,15 @@ def quoted(text: object) -> str:
 
 
 def class_name(kind: type) -> str:
-    """A class's dotted name, without the module for built-in classes."""
-    return kind.__qualname__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__qualname__}"
+    """A class's dotted name, as code would write it."""
+    prefix = {"builtins": "", "robin.errors": "robin."}.get(kind.__module__, f"{kind.__module__}.")
+    return prefix + kind.__qualname__
 
 
 def message_of(error: BaseException, limit: int = 10_000) -> str:
     """An exception's message, whatever its `__str__` does."""
     try:
-        return shorten(str(error), limit)
+        return without_passwords(shorten(str(error), limit))
     except BaseException as broken:
         return f"(its __str__ raised {type(broken).__name__})"
 

@@ -85,7 +85,7 @@ def run_errand(errand: Errand) -> None:
         try:
             if errand["kind"] == "vouch":
                 presence.vouch(store, link, ticket["identity"], ticket["ttl"])
-            elif back := presence.recover(store, link, ticket["identity"], "died", errand["overdue"])[0]:
+            elif back := presence.recover(store, link, ticket["identity"], errand["kind"], errand["overdue"])[0]:
                 log(logging.WARNING, f"Put back {back} jobs of the process {ticket['identity']}, which is gone.")
             return
         except StoreError:

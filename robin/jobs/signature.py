@@ -17,9 +17,8 @@ class Signature:
             signature = inspect.signature(function)
             self._bind = signature.bind_partial
         # Defaults and annotations are left out of messages: a default may be a secret.
-        self.shown = ", ".join(
-            str(each.replace(default=each.empty, annotation=each.empty)) for each in signature.parameters.values()
-        )
+        bare = [each.replace(default=each.empty, annotation=each.empty) for each in signature.parameters.values()]
+        self.shown = str(inspect.Signature(bare))[1:-1]
         self._fitting: set[object] = set()
 
     def misfit(self, count: int, names: Collection[str]) -> str | None:

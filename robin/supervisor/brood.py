@@ -3,6 +3,7 @@
 import logging
 import os
 import selectors
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -40,6 +41,7 @@ class Brood:
     def send(self, child_id: int, number: int) -> None:
         if child := self.children.get(child_id):
             os.kill(child.pid, number)  # it is not reaped yet, so the PID is still its own
+            child.dismissed |= number == signal.SIGTERM
 
     def vouch(self, child_id: int) -> None:
         if (child := self.children.get(child_id)) and (ticket := child.said.get("ticket")):
@@ -62,7 +64,8 @@ class Brood:
             if stacks := child.board.stacks():
                 log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
             if ticket := child.said.get("ticket"):
-                self._errands.add("recover", ticket, child.board.overdue(time.monotonic()))
+                kind = "stopped" if child.dismissed else "died"
+                self._errands.add(kind, ticket, child.board.overdue(time.monotonic()))
             child.close()
             self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
 

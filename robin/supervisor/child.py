@@ -98,6 +98,7 @@ class ChildProcess:
     board: Board
     said: dict[str, Any] = field(default_factory=dict)  # the latest value of each kind of message
     unread: bytes = b""
+    dismissed: bool = False  # it was sent TERM, whether or not it could hear that
 
     def __post_init__(self) -> None:
         private(self.channel).setblocking(False)
@@ -114,7 +115,8 @@ class ChildProcess:
     @classmethod
     def adopt(cls, state: Mapping[str, Any]) -> "ChildProcess":
         channel, board = socket.socket(fileno=state["channel"]), Board(state["board"])
-        return cls(state["pid"], state["slot"], channel, board, state["said"], state["unread"].encode("latin-1"))
+        unread = state["unread"].encode("latin-1")
+        return cls(state["pid"], state["slot"], channel, board, state["said"], unread, state["dismissed"])
 
     def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
         return {
@@ -124,6 +126,7 @@ class ChildProcess:
             "board": keep(self.board.file.fileno()),
             "said": self.said,
             "unread": self.unread.decode("latin-1"),
+            "dismissed": self.dismissed,
         }
 
     def listen(self) -> bool:

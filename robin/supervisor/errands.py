@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from robin.supervisor.forking import Forker
 
 Errand: TypeAlias = Mapping[str, Any]
-"""`kind` ("recover" or "vouch"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
+"""`kind` ("vouch", "died" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
 
 
 class Errands:

@@ -28,8 +28,9 @@ class Order(Generic[K]):
     def plan(self, lanes: Iterable[K], count: int) -> list[tuple[K, int]]:
         """Steps, each a lane and the most to take from it, to follow in order until there are `count` jobs."""
         steps: list[tuple[K, int]] = []
-        room = MOST_LANES
-        for _, group in groupby(sorted(lanes, key=self._rank), self._rank):
+        room, ranked = MOST_LANES, sorted(lanes, key=self._rank)
+        self._backlogged.intersection_update(ranked)
+        for _, group in groupby(ranked, self._rank):
             equals = self._by_deficit(list(group))[:room]
             if len(equals) > 1:
                 total = sum(map(self._weight, equals))
@@ -43,8 +44,6 @@ class Order(Generic[K]):
         self._clocks[lane] = self._clocks.get(lane, 0.0) + taken / self._weight(lane)
         if emptied:
             self._backlogged.discard(lane)
-        else:
-            self._backlogged.add(lane)
 
     def forget(self, lane: K) -> None:
         self._clocks.pop(lane, None)
@@ -69,4 +68,5 @@ class Order(Generic[K]):
         floor = min(running) if running else max(clocks.get(lane, 0.0) for lane in lanes)
         for lane in lanes:
             clocks[lane] = max(clocks.get(lane, 0.0), floor)
+        self._backlogged.update(lanes)  # until a fetch finds one empty, it keeps its place
         return sorted(lanes, key=lambda lane: (clocks[lane], -self._weight(lane)))

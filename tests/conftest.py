@@ -1,0 +1,96 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+import robin  # noqa: E402
+from robin.worker.server import Server  # noqa: E402
+from tests.support.project import Project  # noqa: E402
+from tests.support.redis_server import RedisServer  # noqa: E402
+from tests.support.relay import Relay  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch, tmp_path):
+    """No test sees the developer's settings, and one that names no Redis finds none."""
+    for name in os.environ:
+        if name.startswith(("ROBIN_", "REDIS_", "QUEUE", "NOTIFY_SOCKET", "WATCHDOG_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("REDIS_URL", f"unix://{tmp_path}/no-redis")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def _shared_redis():
+    server = RedisServer()
+    yield server
+    server.dispose()
+
+
+@pytest.fixture
+def redis_server(_shared_redis):
+    _shared_redis.client.flushall()
+    return _shared_redis
+
+
+@pytest.fixture
+def own_redis():
+    """Starts servers that a test may configure, stop or break."""
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(RedisServer(*arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.dispose()
+
+
+@pytest.fixture
+def db(redis_server):
+    return redis_server.client
+
+
+@pytest.fixture
+def app(redis_server):
+    return robin.Robin(redis_server.url)
+
+
+@pytest.fixture
+def relay(redis_server):
+    made = Relay(redis_server.port)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def project(tmp_path, redis_server):
+    made = Project(tmp_path, redis_server.url)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def serve(caplog):
+    """Runs a server on threads of the test's own process, for tests that need no fork or signal."""
+    servers = []
+
+    def start(app, **settings):
+        for name, value in {"shutdown_timeout": 1, **settings}.items():
+            setattr(app.config, name, value)
+        servers.append(server := Server(app))
+        server.register()
+        server.start()
+        return server
+
+    yield start
+    for server in servers:
+        if not server.shared.stopping.is_set():
+            server.stop()
+    assert not [record for record in caplog.get_records("call") if "Error in robin" in record.getMessage()]

@@ -1,0 +1,74 @@
+"""Read by mypy, and never run."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, assert_type
+
+import robin
+
+app = robin.Robin(concurrency=5)
+jobs = robin.Jobs(queue="billing")
+
+
+@app.job(queue="mail", retry=5, backoff=robin.backoff.linear(5), retry_on=[OSError])
+def receipt(order_id: int, *, copy: bool = False) -> str:
+    return robin.current_job().jid
+
+
+@jobs.job
+async def fetch(url: str) -> bytes:
+    return b""
+
+
+@app.remote("billing.charge", queue="low")
+def charge(order_id: int) -> None: ...
+
+
+class Reports:
+    @app.job
+    @staticmethod
+    def daily(day: int) -> None: ...
+
+    @app.job
+    @classmethod
+    def weekly(cls, week: int) -> None: ...
+
+
+@receipt.retry_in
+def later(count: int, error: BaseException, payload: dict[str, Any]) -> timedelta | None: ...
+
+
+@app.on("fork")
+def reconnect() -> None: ...
+
+
+@app.on_error
+def report(error: BaseException, context: dict[str, Any]) -> None: ...
+
+
+async def right() -> None:
+    assert_type(receipt(1), str)
+    assert_type(receipt.perform_async(1, copy=True), robin.Handle[str])
+    assert_type(receipt.set(queue="urgent", wait=30).perform_in(300, 1), robin.Handle[str])
+    assert_type(receipt.perform_at(datetime.now(UTC), 1).jid, str)
+    assert_type(receipt.prepare(1), robin.Call[str])
+    assert_type(receipt.perform_bulk(([n] for n in range(3)), spread_interval=60).pushed, int)
+    assert_type(receipt.perform_inline(1), str)
+    assert_type(await fetch("a"), bytes)
+    assert_type(fetch.perform_async("a"), robin.Handle[bytes])
+    with app.together():
+        charge.perform_async(1)
+        Reports.daily.perform_async(1)
+        Reports.weekly.perform_async(1)
+        app.push("billing.charge", args=[1], kwargs={}, queue="low")
+
+
+def wrong() -> None:
+    receipt.perform_async("1")  # type: ignore[arg-type]
+    receipt.perform_async()  # type: ignore[call-arg]
+    receipt.perform_in(300, 1, cc=True)  # type: ignore[call-arg]
+    receipt.set(queue="urgent").prepare(None)  # type: ignore[arg-type]
+    receipt.set(name="other")  # type: ignore[call-arg]
+    fetch.perform_async(1)  # type: ignore[arg-type]
+    charge.perform_async("1")  # type: ignore[arg-type]
+    Reports.daily.perform_async("1")  # type: ignore[arg-type]
+    Reports.weekly.perform_async("1")  # type: ignore[arg-type]

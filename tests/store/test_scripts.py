@@ -1,0 +1,154 @@
+"""The scripts' arithmetic and moves, with Redis's clock in the test's hands."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import robin
+from robin.store import lease, presence
+from robin.store.flight import Flight, Move, lanes_of
+from robin.store.scripts import Scripts
+
+CLOCK = "local function clock()\n  return redis.call('HMGET', 'clock', 'seconds', 'microseconds')\nend\n"
+WEEK = 7 * 86_400
+
+
+class Rig:
+    def __init__(self, app, db):
+        self.app, self.db, self.store = app, db, app._store()
+        self.store.scripts = Scripts(self.store.keys, {"now": CLOCK})
+        self.link = self.store.link()
+        self.reset()
+
+    def reset(self, seconds=1_800_000_000, microseconds=0):
+        self.db.flushall()
+        self.set_clock(seconds, microseconds)
+
+    def set_clock(self, seconds, microseconds=0):
+        self.db.hset("clock", mapping={"seconds": seconds, "microseconds": microseconds})
+
+    def process(self, identity="host:1:a"):
+        presence.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={})
+        return Flight(self.store, self.link, identity, 1)
+
+    def fetch(self, flight, count, suspects=False):
+        hauls = flight.exchange([], [], [(lanes_of(self.store, b"default")[suspects], count)], count)
+        return hauls and hauls[0]
+
+    def recover(self, why="died"):
+        return presence.recover(self.store, self.link, "host:1:a", why)
+
+    def promote(self):
+        return lease.promote(self.store, self.link)[1]
+
+
+@pytest.fixture
+def rig(app, db):
+    return Rig(app, db)
+
+
+@given(seconds=st.integers(10**9, 5 * 10**9), microseconds=st.integers(0, 999_999))
+@example(seconds=1_835_481_599, microseconds=999_999)  # the last moment of 29 February 2028
+@example(seconds=4_107_542_400, microseconds=5)  # 1 March 2100, which follows the 28th
+def test_stamps_and_daily_counters_follow_rediss_clock(rig, db, seconds, microseconds):
+    rig.reset(seconds, microseconds)
+    rig.app.push("job")
+    haul = rig.fetch(flight := rig.process(), 1)
+    flight.exchange(haul.fields, [])
+    assert json.loads(haul.jobs[0])["enqueued_at"] == seconds * 1000 + microseconds // 1000
+    day = f"robin:stat:processed:{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
+    assert (db.get(day), db.ttl(day) > 0) == (b"1", True)
+
+
+def test_a_job_scheduled_a_week_ahead_moves_once_and_not_a_moment_early(rig, db):
+    rig.app.push("job", wait=WEEK)
+    assert rig.promote() == WEEK
+    rig.set_clock(1_800_000_000 + WEEK - 1, 999_990)
+    assert (rig.promote() > 0, db.queued()) == (True, [])
+    rig.set_clock(1_800_000_000 + WEEK)
+    assert (rig.promote(), rig.promote(), len(db.queued())) == (None, None, 1)
+
+
+KEYS = st.sampled_from(["enqueued_at", "recovered_at", "}", '"enqueued_at":1'])
+VALUES = st.recursive(st.integers() | KEYS, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=5)
+
+
+@given(args=st.lists(VALUES, max_size=3), stamped=st.booleans(), order=st.randoms(), spaced=st.booleans())
+def test_splicing_a_stamp_into_any_job_changes_nothing_else(rig, db, args, stamped, order, spaced):
+    rig.reset()
+    items = [("class", "job"), ("args", args), ("jid", "j"), *([("enqueued_at", 1.5)] if stamped else [])]
+    order.shuffle(items)
+    db.zadd("robin:schedule", {json.dumps(dict(items), separators=None if spaced else (",", ":")): 0})
+    rig.promote()
+    for _ in range(2):
+        rig.fetch(rig.process(), 1)
+        rig.recover()
+    job = json.loads(db.lindex("robin:suspects:default", 0))
+    assert job.pop("enqueued_at") in ((1.5, 1_800_000_000_000) if stamped else (1_800_000_000_000,))
+    assert job == {"class": "job", "args": args, "jid": "j", "recovered_at": 1_800_000_000_000}
+
+
+def test_repeating_a_move_changes_nothing(rig, db):
+    for number in range(4):
+        rig.app.push("job", [number])
+    fields = rig.fetch(flight := rig.process(), 4).fields
+    moves = [Move(fields[1], "retry", True, 5, b"1"), Move(fields[2], "dead", True, job=b"2"), Move(fields[3], "back")]
+    for _ in range(2):
+        flight.exchange(fields[:1], moves)
+        assert (db.members("retry"), db.members("dead"), len(db.queued())) == ([1], [2], 1)
+        assert (db.total("processed"), db.total("failed"), db.in_flight()) == (3, 2, [])
+
+
+def test_ten_thousand_jobs_in_flight_are_recovered_in_order_and_their_process_fetches_no_more(rig, db):
+    rig.app.job(name="job")(lambda n: None).perform_bulk([n] for n in range(10_010))
+    flight = rig.process()
+    for _ in range(2):
+        rig.fetch(flight, 5000)
+    assert rig.recover("expired") == (0, 0)  # its heartbeat is still there
+    assert rig.recover() == (10_000, 0)
+    assert [job["args"][0] for job in db.queued()] == list(range(10_010))
+    assert rig.fetch(flight, 1) is None
+
+
+def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(rig, db):
+    rig.app.push("job")
+    results = []
+    for suspects in (False, False, True, True):
+        assert rig.app.stats().queues == {"default": 1}
+        assert rig.fetch(rig.process(), 1, suspects).jobs
+        results.append(rig.recover())
+    assert results == [(1, 0), (1, 0), (1, 0), (0, 1)]
+    assert (len(db.members("dead")), db.exists("robin:recoveries")) == (1, 0)
+
+
+def test_vouching_does_not_bring_back_a_heartbeat_that_has_expired(rig, db):
+    rig.process()
+    presence.vouch(rig.store, rig.link, "host:1:a", 600)
+    assert db.ttl("robin:host:1:a") > 500
+    db.delete("robin:host:1:a")
+    presence.vouch(rig.store, rig.link, "host:1:a", 600)
+    assert presence.survey(rig.store, rig.link) == (["host:1:a"], [])
+
+
+def test_a_move_that_cannot_finish_moves_nothing(rig, db):
+    rig.app.push("job")
+    [field] = rig.fetch(flight := rig.process(), 1).fields
+    db.set("robin:retry", "text")
+    with pytest.raises(robin.RedisRefused, match='"robin:retry" holds a string'):
+        flight.exchange([], [Move(field, "retry", True, 5, b"{}")])
+    assert len(db.in_flight()) == 1
+
+
+def test_a_lease_passes_on_only_when_its_deadline_has(rig):
+    def campaign(identity):
+        result = lease.campaign(rig.store, rig.link, identity, 15)
+        return result.held, result.term
+
+    assert [campaign("a"), campaign("b"), campaign("a")] == [(True, 1), (False, 1), (True, 1)]
+    lease.resign(rig.store, rig.link, "b")
+    assert campaign("b") == (False, 1)
+    rig.set_clock(1_800_000_015)
+    assert [campaign("b"), campaign("a")] == [(True, 2), (False, 2)]

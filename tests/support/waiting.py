@@ -1,0 +1,39 @@
+"""Waiting for a condition, and finding free ports."""
+
+import os
+import random
+import socket
+import time
+
+PATIENCE = 30.0
+
+
+def until(condition, within=PATIENCE):
+    """Poll until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + within
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"Still false after {within} s: {condition.__code__}"
+        time.sleep(0.01)
+    return found
+
+
+def stays(condition, seconds):
+    """Check that `condition` holds for a while, which is the only way to show that something does not happen."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert condition()
+        time.sleep(0.01)
+
+
+def free_port(span=1):
+    """The first of `span` free ports, below those that the kernel hands out and apart from other test workers'."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20
+    while True:
+        first = 12_000 + 1000 * worker + random.SystemRandom().randrange(1000 - span)
+        try:
+            for port in range(first, first + span):
+                with socket.socket() as probe:
+                    probe.bind(("127.0.0.1", port))
+        except OSError:
+            continue
+        return first

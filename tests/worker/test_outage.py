@@ -1,0 +1,104 @@
+import logging
+import threading
+
+import psutil
+import pytest
+
+import robin
+from tests.support.waiting import stays, until
+
+QUICK = {"heartbeat_interval": 0.1, "heartbeat_ttl": 1}
+
+
+@pytest.fixture
+def away(own_redis):
+    return own_redis()
+
+
+def working(url, **settings):
+    app, ran, events = robin.Robin(url, **settings), [], []
+    app.on_event(lambda name, data: events.append(name))
+    return app, app.job(name="record", logging=False)(lambda value: ran.append(value)), ran, events
+
+
+def test_workers_resume_after_a_restart_with_a_few_lines_and_no_busy_loop(away, serve, caplog):
+    caplog.set_level(logging.INFO, "robin")
+    app, record, ran, events = working(away.url)
+    serve(app)
+    record.perform_in(0.5, "saved")
+    away.stop(save=True)
+    until(lambda: "redis.down" in events)
+    before = sum(psutil.Process().cpu_times()[:2])
+    stays(lambda: "redis.up" not in events, 1.5)
+    assert sum(psutil.Process().cpu_times()[:2]) - before < 0.5
+    away.start()
+    record.perform_async("new")
+    until(lambda: sorted(ran) == ["new", "saved"] and "redis.up" in events)
+    assert len(caplog.records) <= 6
+
+
+def test_workers_resume_after_a_flush(away, serve):
+    app, record, ran, events = working(away.url)
+    serve(app, heartbeat_interval=20, fetch_timeout=600, leader_ttl=600, poll_interval=600)
+    record.perform_async("before")
+    until(lambda: away.client.total("processed"))
+    away.client.flushall()
+    away.client.script_flush()
+    record.perform_async("after")
+    record.perform_in(0.05, "later")
+    until(lambda: len(ran) == 3, within=10)
+    assert "heartbeat.lapsed" in events
+
+
+def test_workers_resume_after_redis_goes_silent(app, relay, serve):
+    worker, _, ran, events = working(relay.url, read_timeout=0.3)
+    serve(worker, fetch_timeout=0.1)
+    relay.silent = True
+    until(lambda: "redis.down" in events)
+    app.push("record", ["meanwhile"])
+    relay.silent = False
+    assert until(lambda: ran) == ["meanwhile"]
+
+
+def test_a_job_that_ends_during_an_outage_is_acknowledged_afterwards(away, serve):
+    app, _, _, events = working(away.url)
+    gate, runs = threading.Event(), []
+    app.job(name="waits")(lambda: (runs.append(1), gate.wait())).perform_async()
+    serve(app)
+    until(lambda: runs)
+    away.stop(save=True)
+    gate.set()
+    until(lambda: "redis.down" in events)
+    away.start()
+    until(lambda: away.client.total("processed") == 1)
+    assert (runs, away.client.in_flight()) == ([1], [])
+
+
+def test_after_a_long_outage_no_live_process_is_taken_for_dead(away, serve):
+    gate, runs, servers = threading.Event(), [], []
+    for candidate in (True, False):
+        app, _, _, events = working(away.url)
+        waits = app.job(name="waits")(lambda: (runs.append(1), gate.wait()))
+        servers.append(serve(app, concurrency=1, leader_candidate=candidate, **QUICK))
+    waits.perform_bulk([[], []])
+    until(lambda: len(runs) == 2)
+    away.stop(save=True)
+    stays(lambda: len(runs) == 2, 2.5)
+    away.start()
+    until(lambda: "heartbeat.lapsed" in events and servers[0].status()["leader"])
+    stays(lambda: len(away.client.in_flight()) == 2, 2.5)
+    gate.set()
+    until(lambda: away.client.total("processed") == 2)
+    assert len(runs) == 2
+
+
+def test_a_full_redis_refuses_pushes_and_is_still_drained(away, serve):
+    app, record, ran, _ = working(away.url)
+    record.perform_bulk([["x" * 1000]] * 3000)
+    record.perform_in(0.01, "scheduled")
+    app.job(name="fails")(lambda: 1 / 0).perform_async()
+    away.client.config_set("maxmemory", 1)
+    with pytest.raises(robin.RedisRefused, match="out of memory"):
+        record.perform_async(1)
+    serve(app)
+    until(lambda: len(ran) == 3001 and away.client.members("retry"))
