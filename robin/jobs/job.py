@@ -7,7 +7,7 @@ import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from types import MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
 from robin import payload, values
 from robin.context import RunningJob, running
@@ -19,7 +19,7 @@ from robin.jobs.bulk import Bulk
 from robin.jobs.call import Call
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
-from robin.jobs.handle import BulkResult, Handle
+from robin.jobs.handle import BulkResult, Handle, R_co
 from robin.jobs.options import PushOptions
 from robin.payload import Payload
 from robin.text import quoted
@@ -28,7 +28,6 @@ from robin.values import Duration, Moment
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
-T = TypeVar("T")
 RetryIn = TypeVar("RetryIn", bound=Callable[[int, Any, Payload], Duration | str | None])
 Exhausted = TypeVar("Exhausted", bound=Callable[[Payload, Any], str | None])
 
@@ -37,6 +36,12 @@ class Home(Protocol):
     """The app or `Jobs` that a job was defined on."""
 
     def _client_for(self, job: str) -> Client: ...
+
+
+class _OfClass(Protocol[Q, R_co]):
+    """How a type checker tells a class method's job from a static method's."""
+
+    def __call__(self, cls: Any, *args: Q.args, **kwargs: Q.kwargs) -> R_co: ...
 
 
 class Pushable(Generic[P, R]):
@@ -174,7 +179,7 @@ class Job(Pushable[P, R]):
             running.reset(token)
 
     @overload
-    def __get__(self: "Job[Concatenate[type[T], Q], R]", instance: object, owner: type[T]) -> "Job[Q, R]": ...
+    def __get__(self: _OfClass[Q, R], instance: object, owner: type) -> "Job[Q, R]": ...
     @overload
     def __get__(self, instance: object, owner: type | None = None) -> Self: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -199,7 +204,7 @@ class AsyncJob(Pushable[P, R]):
             running.reset(token)
 
     @overload
-    def __get__(self: "AsyncJob[Concatenate[type[T], Q], R]", instance: object, owner: type[T]) -> "AsyncJob[Q, R]": ...
+    def __get__(self: _OfClass[Q, Coroutine[Any, Any, R]], instance: object, owner: type) -> "AsyncJob[Q, R]": ...
     @overload
     def __get__(self, instance: object, owner: type | None = None) -> Self: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:

@@ -32,6 +32,11 @@ class Reports:
     @classmethod
     def weekly(cls, week: int) -> None: ...
 
+    @app.job
+    @classmethod
+    async def yearly(cls, year: int) -> str:
+        return ""
+
 
 @receipt.retry_in
 def later(count: int, error: BaseException, payload: dict[str, Any]) -> timedelta | None: ...
@@ -59,6 +64,7 @@ async def right() -> None:
         charge.perform_async(1)
         Reports.daily.perform_async(1)
         Reports.weekly.perform_async(1)
+        assert_type(Reports.yearly.perform_async(1), robin.Handle[str])
         app.push("billing.charge", args=[1], kwargs={}, queue="low")
 
 
