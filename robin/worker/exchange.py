@@ -75,6 +75,11 @@ class Exchange(Service):
     def fetch(self, waiting: Callable[[], int]) -> Fetched | None:
         """Fill `ready` and return a job for the caller, or wait a while for one and return None."""
         self._lanes.refresh()
+        if not (self._lanes.stocked or (self._lanes.suspect() and self._gate.free)):
+            self._reset_window()
+            self._lanes.wait()
+            if self._shared.quiet.is_set():
+                return None
         workers = waiting()
         count = self._count(workers)
         steps = self._lanes.plan(count)
@@ -84,8 +89,6 @@ class Exchange(Service):
         elif steps:
             jobs = self._fetch(steps, count)
         else:
-            self._reset_window()
-            self._lanes.wait()
             return None
         self._spare = len(jobs) - workers
         if not jobs:

@@ -41,6 +41,10 @@ class Lanes:
             lambda lane: -1 if lane.suspect else ranks.get(lane.queue, 0), lambda lane: weights.get(lane.queue, 1)
         )
 
+    @property
+    def stocked(self) -> bool:
+        return bool(self._stocked)
+
     def refresh(self) -> None:
         """Take in the hints that have come."""
         self._absorb(self._watch.changes(0) if time.monotonic() < self._next_review else None)
@@ -62,7 +66,7 @@ class Lanes:
     def plan(self, count: int) -> list[tuple[Lane, int]]:
         if not self._stocked:
             return []
-        return self.order.plan([lane for lane in self._stocked | self._drained if not lane.suspect], count)
+        return self.order.plan(self._stocked.union([lane for lane in self._drained if not lane.suspect]), count)
 
     def record(self, hauls: Iterable[Haul]) -> None:
         for haul in hauls:

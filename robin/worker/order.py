@@ -1,7 +1,7 @@
 """Which lanes a fetch takes from, and how many jobs from each."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import groupby
 from typing import Any, Generic, TypeVar
 
@@ -25,12 +25,15 @@ class Order(Generic[K]):
         self._clocks: dict[K, float] = {}
         self._backlogged: set[K] = set()
 
-    def plan(self, lanes: Iterable[K], count: int) -> list[tuple[K, int]]:
+    def plan(self, lanes: Collection[K], count: int) -> list[tuple[K, int]]:
         """Steps, each a lane and the most to take from it, to follow in order until there are `count` jobs."""
+        self._backlogged.intersection_update(lanes)
+        if len(lanes) == 1:  # as when a job comes to an idle server, whose caches are cold: 30 µs
+            self._backlogged.update(lanes)
+            return [(lane, count) for lane in lanes]
         steps: list[tuple[K, int]] = []
-        room, ranked = MOST_LANES, sorted(lanes, key=self._rank)
-        self._backlogged.intersection_update(ranked)
-        for _, group in groupby(ranked, self._rank):
+        room = MOST_LANES
+        for _, group in groupby(sorted(lanes, key=self._rank), self._rank):
             equals = self._by_deficit(list(group))[:room]
             if len(equals) > 1:
                 total = sum(map(self._weight, equals))
@@ -51,6 +54,8 @@ class Order(Generic[K]):
 
     def arrange(self, hauls: Sequence[tuple[K, list[T]]]) -> list[T]:
         """One fetch's jobs in the order to run them: by rank, with those of one rank mixed evenly."""
+        if len(hauls) == 1:
+            return hauls[0][1]
         jobs: list[T] = []
         for _, group in groupby(hauls, lambda haul: self._rank(haul[0])):
             lists = [items for _, items in group]

@@ -9,6 +9,10 @@ class SuspectGate:
         self._taken = threading.Lock()
         self.on_free: list[Callable[[], None]] = []
 
+    @property
+    def free(self) -> bool:
+        return not self._taken.locked()
+
     def enter(self) -> bool:
         return self._taken.acquire(blocking=False)
 

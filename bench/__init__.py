@@ -1,0 +1,1 @@
+"""Robin beside its peers, in one run. See docs/benchmarks.md."""

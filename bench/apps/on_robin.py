@@ -1,0 +1,30 @@
+import os
+import signal
+
+import robin
+from bench import work
+
+ONE = "robin -r bench.apps.on_robin -c 10"
+FOUR = "robin swarm -r bench.apps.on_robin -n 4"
+RESTART = signal.SIGUSR2
+
+app = robin.Robin(work.URL, job_defaults={"logging": "BENCH_LOGGING" in os.environ})
+noop = app.job(work.noop)
+task = app.job(work.task)
+
+
+def push_noops(count: int) -> None:
+    for number in range(count):
+        noop.perform_async(number)
+
+
+def push_bulk(count: int) -> None:
+    noop.perform_bulk([number] for number in range(count))
+
+
+def push_task(label: str, seconds: float) -> None:
+    task.perform_async(label, seconds)
+
+
+def schedule_task(wait: float, label: str) -> None:
+    task.perform_in(wait, label, 0)

@@ -1,0 +1,33 @@
+"""What the jobs do, on every system. They report through files, so that no system's Redis traffic changes."""
+
+import gc
+import itertools
+import os
+import time
+
+URL = os.environ["BENCH_URL"]
+_REPORTS = os.environ.get("BENCH_REPORTS", "")
+_LAST = int(os.environ.get("BENCH_NOOPS", 0))
+_numbers = itertools.count(1)
+
+# About 200 MB of objects that the garbage collector tracks, as a large app's import leaves behind.
+BALLAST = [{"id": n, "name": f"item {n}", "tags": [n]} for n in range(int(os.environ.get("BENCH_BALLAST", 0)))]
+
+
+def _report(event: str, label: object) -> None:
+    descriptor = os.open(_REPORTS, os.O_WRONLY | os.O_APPEND)
+    os.write(descriptor, f"{event} {label} {os.getpid()} {time.time()}\n".encode())
+    os.close(descriptor)
+
+
+def noop(number: int) -> None:
+    if (count := next(_numbers)) == 1 or count == _LAST:
+        _report("start", count)
+
+
+def task(label: str, seconds: float) -> None:
+    _report("start", label)
+    if label.startswith("collect"):
+        gc.collect()
+    time.sleep(seconds)
+    _report("end", label)

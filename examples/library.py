@@ -1,0 +1,53 @@
+"""Checksums and indexes Python's standard library, with one job for each file.
+
+robin swarm -r examples/library.py -n 1.5      # works
+python examples/library.py                     # pushes
+"""
+
+import ast
+import hashlib
+import sysconfig
+import tokenize
+import warnings
+from pathlib import Path
+from typing import Any
+
+import redis
+
+import robin
+
+LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+app = robin.Robin()
+index = redis.Redis.from_url(app.config.url, decode_responses=True)
+warnings.simplefilter("ignore")  # about the files that are parsed
+
+
+@app.job(queue="files", retry=3, retry_on=OSError, backoff=robin.backoff.linear(0.3), timeout=60)
+def index_file(name: str) -> None:
+    """Running it twice does no harm, as with any job: it writes the same fields again."""
+    path = LIBRARY / name
+    checksum = hashlib.sha256(path.read_bytes()).hexdigest()
+    if checksum < "08" and robin.current_job().retry_count == 0:
+        raise ConnectionError("The index is busy. (One file in 32 pretends so, to show a retry.)")
+    with tokenize.open(path) as file:
+        tree = ast.parse(file.read(), name)  # a file that does not parse goes to the dead set, with no retry
+    definitions = sum(isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) for node in tree.body)
+    index.zadd("library:definitions", {name: definitions})
+    index.hset("library:checksums", name, checksum)
+
+
+@app.on_death
+def note_failure(payload: dict[str, Any], error: BaseException) -> None:
+    index.hset("library:failures", payload["args"][0], type(error).__name__)
+
+
+def push_all() -> int:
+    paths = (path.relative_to(LIBRARY) for path in LIBRARY.rglob("*.py"))
+    names = [str(path) for path in paths if not {"site-packages", "test"} & set(path.parts)]
+    names.append("LICENSE.txt")  # not Python
+    return index_file.perform_bulk([name] for name in names).pushed
+
+
+if __name__ == "__main__":
+    print(f"Pushed {push_all():,} jobs.")

@@ -1,0 +1,42 @@
+"""The manual names everything that there is, and its first example runs."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from robin import events
+from robin.cli.main import main
+from robin.config import SETTINGS
+from robin.jobs.options import OF_JOB
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("settings.md", SETTINGS),
+        ("jobs.md", OF_JOB),
+        ("hooks.md", [value for name, value in vars(events).items() if name.isupper()]),
+        ("servers.md", [f"robin {name}" for name in main.commands]),
+    ],
+)
+def test_a_pages_tables_have_every_name(page, names):
+    rows = "".join(line for line in (ROOT / "docs" / page).read_text().splitlines() if line.startswith("| `"))
+    assert [name for name in names if f"`{name}`" not in rows] == []
+
+
+def test_every_link_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = (page.parent / path if path else page).read_text()
+            headings = [each.lower().replace(" ", "-") for each in re.findall("^#+ (.*)", target, re.MULTILINE)]
+            assert anchor in ("", *headings), f"{page.name} links to {path}#{anchor}"
+
+
+def test_the_readmes_example_runs(project):
+    readme = (ROOT / "README.md").read_text()
+    project.file("jobs.py", re.search("```python\n(.*?)```", readme, re.DOTALL)[1])
+    assert project.python("-c", re.search("python -c '(.*)'", readme)[1]).status == 0
+    project.swarm(1).await_log("sent 1")
