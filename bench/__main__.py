@@ -5,10 +5,16 @@ from importlib import metadata
 
 import click
 
-from bench import deploys, latency, throughput
+from bench import capsules, deploys, latency, throughput
 from bench.rig import PEERS, Rig
 
-_PARTS = {"throughput": throughput.run, "latency": latency.run, "deploys": deploys.run, "leaks": deploys.leaks}
+_PARTS = {
+    "throughput": throughput.run,
+    "latency": latency.run,
+    "capsules": capsules.run,
+    "deploys": deploys.run,
+    "leaks": deploys.leaks,
+}
 
 
 @click.command()

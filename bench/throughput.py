@@ -25,11 +25,11 @@ def run(rig: Rig, rounds: int) -> None:
     for _ in range(rounds):
         for system in rig.systems:
             count = _JOBS.get(system, _USUAL_JOBS)
-            rate, cpu = _drain(rig, system, count)
+            rate, cpu = fill_and_drain(rig, system, count)
             samples[DRAIN][system].append(rate)
             samples[CPU][system].append(cpu)
-            samples[DISTANT][system].append(_drain(rig, system, count // 2, BENCH_URL=rig.distant_url)[0])
-        samples[LOGGING][ROBIN].append(_drain(rig, ROBIN, 30_000, BENCH_LOGGING=1)[0])
+            samples[DISTANT][system].append(fill_and_drain(rig, system, count // 2, BENCH_URL=rig.distant_url)[0])
+        samples[LOGGING][ROBIN].append(fill_and_drain(rig, ROBIN, 30_000, BENCH_LOGGING=1)[0])
         # Short turns, so that the machine's drift falls on every system alike.
         for _ in range(_PUSH_TURNS):
             for system in rig.systems:
@@ -41,12 +41,16 @@ def run(rig: Rig, rounds: int) -> None:
     table.show("Throughput", rows, [*rig.systems, "Against the best peer", "Target"])
 
 
-def _drain(rig: Rig, system: str, count: int, **env: object) -> tuple[float, float]:
-    """The rate from the first job's start to the last one's, and Redis's microseconds for each."""
+def fill_and_drain(rig: Rig, system: str, count: int, **env: object) -> tuple[float, float]:
     app = rig.app(system)
     getattr(app, "push_bulk", app.push_noops)(count)
+    return drain(rig, system, count, **env)
+
+
+def drain(rig: Rig, system: str, count: int, **env: object) -> tuple[float, float]:
+    """The rate from the first job's start to the last one's, and Redis's microseconds for each."""
     cpu = rig.redis_cpu()
-    with rig.worker(app.ONE, BENCH_NOOPS=count, **env) as worker:
+    with rig.worker(rig.app(system).ONE, BENCH_NOOPS=count, **env) as worker:
         worker.expect(lambda: len(worker.reports("start")) == 2)
         first, last = worker.reports("start")
         return (count - 1) / (last.at - first.at), (rig.redis_cpu() - cpu) / count * 1e6

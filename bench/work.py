@@ -9,6 +9,7 @@ URL = os.environ["BENCH_URL"]
 _REPORTS = os.environ.get("BENCH_REPORTS", "")
 _LAST = int(os.environ.get("BENCH_NOOPS", 0))
 _numbers = itertools.count(1)
+_labels: list[str] = []
 
 # About 200 MB of objects that the garbage collector tracks, as a large app's import leaves behind.
 BALLAST = [{"id": n, "name": f"item {n}", "tags": [n]} for n in range(int(os.environ.get("BENCH_BALLAST", 0)))]
@@ -23,6 +24,15 @@ def _report(event: str, label: object) -> None:
 def noop(number: int) -> None:
     if (count := next(_numbers)) == 1 or count == _LAST:
         _report("start", count)
+
+
+def sample(label: str, seconds: float) -> None:
+    """Report the labels of the first jobs to start, all at once, so that reporting does not slow them."""
+    _labels.append(label)
+    if next(_numbers) == _LAST:
+        _report("start", ",".join(_labels[:_LAST]))
+    if seconds:
+        time.sleep(seconds)
 
 
 def task(label: str, seconds: float) -> None:

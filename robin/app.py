@@ -1,25 +1,31 @@
 """`Robin`: ties settings, jobs, handlers and Redis together."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import fields
-from typing import Any, Literal, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
-from robin import sources, values
+from robin import capsules, sources, values
 from robin.config import Config, check_setting
-from robin.data import stats
-from robin.errors import ArgumentError
+from robin.data.api import ReadsData
+from robin.data.source import Source
+from robin.data.tracking import Tracking
+from robin.errors import ArgumentError, ConfigError
+from robin.features.resources import Resources
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
-from robin.jobs.client import Client
+from robin.jobs.client import Client, Together
 from robin.jobs.decorators import DefinesJobs
-from robin.jobs.handle import Handle
+from robin.jobs.handle import Handle, Origin
 from robin.jobs.job import Pushable
 from robin.jobs.options import PushOptions
 from robin.jobs.registry import Jobs, Registry
 from robin.payload import Payload
 from robin.store import address
 from robin.store.store import Store, StoreSettings
+from robin.threads import off_loop
+
+if TYPE_CHECKING:
+    from robin.worker.embedded import Embedded
 
 Lifecycle = TypeVar("Lifecycle", bound=Callable[[], object])
 OnError = TypeVar("OnError", bound=Callable[[BaseException, dict[str, Any]], object])
@@ -31,7 +37,7 @@ Configure = TypeVar("Configure", bound=Callable[[Config], object])
 _OF_STORE = frozenset(each.name for each in fields(StoreSettings))
 
 
-class Robin(DefinesJobs):
+class Robin(DefinesJobs, ReadsData):
     """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
 
     def __init__(self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Any) -> None:
@@ -45,8 +51,17 @@ class Robin(DefinesJobs):
         self._defaults = {}
         self._hooks = Hooks()
         self._opened: Store | None = None
-        self._client = Client(self.config, self._store)
+        self._capsules: dict[str, dict[str, Any]] = {}
+        self._dead_sets = {}
+        self._server_setup: list[Callable[[Config], object]] = []
+        self._tracking = Tracking(lambda: self._source)
+        self._client = Client(self.config, self._store, self._tracking)
         self._registry = Registry(self._client)
+        self._source = Source(self._store, self._registry, self._hooks)
+        self.client_middleware = self._client.client_middleware
+        self.server_middleware = self._client.server_middleware
+        self.resource = Resources(self._hooks)
+        self.aio = AsyncApp(self)
         self.config.watch(self._setting_changed)
         self.include(*([include] if isinstance(include, str | Jobs) else include))
 
@@ -75,13 +90,38 @@ class Robin(DefinesJobs):
         route = self._client.route(self._registry.to_push(name) or name, options.check(overrides, options.OF_PUSH))
         return self._client.push(route, list(args), dict(kwargs or {}))
 
-    def together(self) -> AbstractContextManager[None]:
+    def together(self) -> Together:
         """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
-        return self._client.together()
+        return Together(self._client)
 
-    def stats(self) -> stats.Stats:
-        """The totals, and each queue's size and latency."""
-        return stats.read(self._store())
+    def handle(self, jid: str) -> Handle[Any]:
+        """A handle for a job that was pushed elsewhere."""
+        return Handle(values.label("A jid", jid), True, Origin(self._tracking))
+
+    def cancel(self, *jids: str) -> None:
+        """Have these jobs skipped if they have not started. Those that have see `cancelled`."""
+        self._tracking.cancel(values.labels("the jids", jids))
+
+    def capsule(self, name: str, **settings: Any) -> None:
+        """Give servers a set of workers with queues of its own. The config file's `capsules` overrides this."""
+        checked = capsules.check_capsule(name, settings)
+        if name != capsules.DEFAULT:
+            self._capsules.setdefault(name, {}).update(checked)
+            return
+        for setting, value in checked.items():
+            setattr(self.config, setting, value)
+
+    def embed(self, **settings: Any) -> "Embedded":
+        """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""
+        from robin.worker.embedded import Embedded
+
+        for name in settings.keys() & {*_OF_STORE, "job_defaults"}:
+            raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
+        config = self.config.copy()
+        for configure in self._server_setup:
+            configure(config)
+        config.pin(settings)
+        return Embedded(self, config)
 
     def on(
         self, event: Literal["fork", "startup", "quiet", "shutdown", "heartbeat", "leader"]
@@ -107,10 +147,12 @@ class Robin(DefinesJobs):
         return self._hooks.add("event", handler)
 
     def configure_server(self, configure: Configure) -> Configure:
-        """Call `(config)` now, if this process is a server."""
+        """Call `(config)` now if this process is a server, and otherwise for each server that it embeds."""
         check_handler("configure_server", configure, ("config",))
         if self._in_server:
             configure(self.config)
+        else:
+            self._server_setup.append(configure)
         return configure
 
     def configure_client(self, configure: Configure) -> Configure:
@@ -139,3 +181,23 @@ class Robin(DefinesJobs):
 
     def _client_for(self, job: str) -> Client:
         return self._client
+
+
+class AsyncApp:
+    """`app.aio`: the app's own pushes, to await."""
+
+    def __init__(self, app: Robin) -> None:
+        self._app = app
+
+    async def push(
+        self,
+        name: str,
+        /,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **overrides: Unpack[PushOptions],
+    ) -> Handle[Any]:
+        return await off_loop(lambda: self._app.push(name, args, kwargs, **overrides))
+
+    async def cancel(self, *jids: str) -> None:
+        await off_loop(lambda: self._app.cancel(*jids))

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, fields
 from types import MappingProxyType
 from typing import Any, Literal, TypeVar
 
+from robin import capsules as capsule_settings
 from robin import values
 from robin.errors import ConfigError
-from robin.queues import queue_list
+from robin.queues import HIGHEST, LOWEST
 from robin.text import unknown
 from robin.values import Check, interval, optional, whole
 
 T = TypeVar("T")
+_OF_CAPSULE = capsule_settings.CHECKS
 
 
 def _setting(default: T, check: Check, *, secret: bool = False) -> T:
@@ -72,11 +74,23 @@ class Config:
     dead_max_jobs: int | None = _setting(10_000, optional(whole(1)))
     dead_keep_for: float = _setting(180 * 86_400.0, interval)
     unknown_job_grace: float = _setting(3600.0, values.duration)
+    cancel_keep_for: float = _setting(30 * 86_400.0, interval)
     max_recoveries: int = _setting(3, whole(0, 1000))
 
+    # The default capsule, and all but `queues` for the others too
+    concurrency: int | str = _setting(10, _OF_CAPSULE["concurrency"])
+    async_concurrency: int = _setting(100, _OF_CAPSULE["async_concurrency"])
+    queues: Any = _setting((), _OF_CAPSULE["queues"])
+    exclude_queues: Any = _setting((), _OF_CAPSULE["exclude_queues"])
+    min_priority: int = _setting(LOWEST, _OF_CAPSULE["min_priority"])
+    max_priority: int = _setting(HIGHEST, _OF_CAPSULE["max_priority"])
+    starvation_guard: float | None = _setting(None, _OF_CAPSULE["starvation_guard"])
+
     # A server process
-    concurrency: int = _setting(10, whole(1, 1000))
-    queues: Any = _setting((), queue_list)
+    capsules: Mapping[str, Mapping[str, Any]] = _setting(MappingProxyType({}), capsule_settings.check_capsules)
+    only_capsules: Any = _setting((), capsule_settings.check_names)
+    shrink_after: float = _setting(10.0, interval)
+    sweep_interval: float = _setting(3600.0, interval)
     fetch_batch: int = _setting(1000, whole(1, 5000))
     fetch_timeout: float = _setting(2.0, interval)
     shutdown_timeout: float = _setting(25.0, interval)
@@ -114,6 +128,12 @@ class Config:
         """Apply settings from outside the code, which later assignments in code don't override."""
         self.__dict__.update({name: check_setting(name, value) for name, value in settings.items()})
         self.__dict__["_pinned"] = frozenset(settings)
+
+    def copy(self) -> "Config":
+        """The same values and pins, with no watcher."""
+        other = Config()
+        other.__dict__.update(self.__dict__, _changed=None)
+        return other
 
     def watch(self, changed: Callable[[str], None]) -> None:
         """Call `changed` with the name of each setting that is assigned from now on."""

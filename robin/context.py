@@ -1,21 +1,55 @@
 """The job that this thread or task is running."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
 
+from robin import values
 from robin.errors import NotInJob
 from robin.payload import Payload, failures_of
+from robin.text import shorten
+
+_finite = values.number(-1e15, 1e15)
+
+
+@dataclass(slots=True)
+class Capsule:
+    """The capsule that runs a job. `queues` is empty if it works them all."""
+
+    name: str
+    queues: list[str]
+    concurrency: int | str
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where jobs run. As it stands by default, it is no server."""
+
+    capsule: Capsule | None = None
+    stopping: Callable[[], bool] = lambda: False
+    cancelled: Container[str] = ()
+    on_progress: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    percent: float | None
+    message: str | None
 
 
 class RunningJob:
     """What a job can learn about its own run."""
 
-    __slots__ = ("_stopping", "payload", "queue")
+    # Most jobs never set these, so they are left to the class.
+    _progress: Progress | None = None
+    _saw_cancel = False
+    _returned: Any = None
 
-    def __init__(self, payload: Payload, queue: str, stopping: Callable[[], bool]) -> None:
+    def __init__(self, payload: Payload, queue: str, place: Place) -> None:
         self.payload = payload
         self.queue = queue
-        self._stopping = stopping
+        self._place = place
 
     @property
     def jid(self) -> str:
@@ -33,7 +67,26 @@ class RunningJob:
     @property
     def stopping(self) -> bool:
         """Whether the process is quiet or shutting down, so that a long job can end early."""
-        return self._stopping()
+        return self._place.stopping()
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the job has been cancelled. Asking costs no round trip."""
+        self._saw_cancel = self._saw_cancel or self.jid in self._place.cancelled
+        return self._saw_cancel
+
+    @property
+    def capsule(self) -> Capsule | None:
+        """None in `perform_inline`."""
+        return self._place.capsule
+
+    def progress(self, percent: float | None, message: str | None = None) -> None:
+        """Say how far along the job is. This never waits for Redis, so it can be called for every item."""
+        self._progress = Progress(
+            None if percent is None else min(max(_finite("The percentage", percent), 0.0), 100.0),
+            None if message is None else shorten(str(message), 500),
+        )
+        self._place.on_progress()
 
     def __repr__(self) -> str:
         return f"<RunningJob {self.name!r} jid={self.jid!r}>"

@@ -55,6 +55,27 @@ class PoisonJob(RobinError):
     """A job's process died under it more than `max_recoveries` times."""
 
 
+class ResultError(RobinError):
+    """A job has no result to give."""
+
+
+class ResultTimeout(ResultError, TimeoutError):
+    """The job had not ended when the wait for its result did."""
+
+
+class JobCancelled(ResultError):
+    """The job was cancelled."""
+
+
+class JobFailed(ResultError):
+    """The job died or was dropped. `error_class` and `error_message` are its last failure's, if it had one."""
+
+    def __init__(self, message: str, error_class: str | None = None, error_message: str | None = None) -> None:
+        super().__init__(message)
+        self.error_class = error_class
+        self.error_message = error_message
+
+
 class Discard(RobinError):
     """Raise in a job to drop it: no retry, no dead set, no error report."""
 

@@ -1,5 +1,7 @@
 """The names of the events that `app.on_event` handlers receive. Each comes with a dict of details."""
 
+JOB_CANCELLED = "job.cancelled"
+"""A cancelled job was skipped, or ended early: `job`."""
 JOB_CORRUPT = "job.corrupt"
 """An entry that is not a job went to the dead set: `queue`, `reason`."""
 
@@ -44,3 +46,5 @@ REDIS_SLOW = "redis.slow"
 
 REDIS_UP = "redis.up"
 """Redis answers again: `seconds` away."""
+WORKERS_RESIZED = "workers.resized"
+"""A remote command changed a capsule's concurrency: `capsule`, `concurrency`."""

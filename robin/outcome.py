@@ -3,12 +3,22 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from robin.endings import Ending
 from robin.payload import Payload
 
 
 @dataclass(frozen=True, slots=True)
 class Done:
     """The job returned."""
+
+    ending: Ending | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cancelled:
+    """The job was skipped, or ended early, because it was cancelled."""
+
+    ending: Ending
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +46,7 @@ class Discard:
     payload: Payload
     error: BaseException
     failed: bool = True
+    ending: Ending | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +62,7 @@ class PushBack:
     """The job goes back, unchanged, to the front of the list that it came from."""
 
 
-Outcome: TypeAlias = Done | Retry | Die | Discard | Reschedule | PushBack
+Outcome: TypeAlias = Done | Cancelled | Retry | Die | Discard | Reschedule | PushBack
 
 DONE = Done()
 """A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""

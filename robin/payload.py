@@ -3,6 +3,7 @@
 import base64
 import json
 import zlib
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import orjson
@@ -80,3 +81,10 @@ def failures_of(payload: Payload) -> int:
 
 def pack_backtrace(lines: list[str]) -> str:
     return base64.b64encode(zlib.compress(orjson.dumps(lines))).decode()
+
+
+def unpack_backtrace(packed: object) -> list[str] | None:
+    """None if it is missing, damaged, or over 4 MiB."""
+    with suppress(TypeError, ValueError, zlib.error):
+        return [str(line) for line in orjson.loads(zlib.decompressobj().decompress(base64.b64decode(packed), 2**22))]  # type: ignore[arg-type]
+    return None

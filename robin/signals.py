@@ -4,8 +4,8 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeAlias
 
@@ -22,9 +22,9 @@ class Abort(BaseException):
 class Signals:
     """Takes over `numbers` for this process. A process that it forks gets the default handlers back."""
 
-    def __init__(self, numbers: Iterable[int], *, of_app: Handlers | None = None, booting: bool = False) -> None:
+    def __init__(self, numbers: Iterable[int], *, of_app: Handlers | None = None) -> None:
         self.of_app = dict(of_app or {})
-        self.booting = booting
+        self._booting = self._told_to_stop = False
         self._numbers = tuple(numbers)
         self._reader, self._writer = socket.socketpair()
         self._reader.setblocking(False)
@@ -40,6 +40,17 @@ class Signals:
             earlier = signal.signal(number, self._handle)
             if callable(earlier) and earlier not in (self._handle, signal.default_int_handler):
                 self.of_app[number] = earlier
+
+    @contextmanager
+    def booting(self) -> Iterator[None]:
+        """In this block TERM and INT raise `Abort`. So does one that came before it."""
+        self._booting = True
+        try:
+            if self._told_to_stop:
+                raise Abort
+            yield
+        finally:
+            self._booting = False
 
     def fileno(self) -> int:
         return self._reader.fileno()
@@ -57,9 +68,10 @@ class Signals:
             self._writer.send(b"\0")
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if self.booting and number in STOP:
-            self.booting = False
-            raise Abort
+        if number in STOP and not self._told_to_stop:
+            self._told_to_stop = True
+            if self._booting:
+                raise Abort
 
     def _restore_defaults(self) -> None:
         signal.set_wakeup_fd(-1)

@@ -16,7 +16,7 @@ from robin.text import nearest, quoted
 
 _DEFAULT_FILES = ("config/robin.yml", "config/robin.yaml", "pyproject.toml")
 _MAX_FILE_BYTES = 2**20
-_TABLES = frozenset({"job_defaults"})
+_TABLES = frozenset({"job_defaults", "capsules"})
 _VARIABLES = {f"ROBIN_{name.upper()}": name for name in (SETTINGS - {"url"}) | {"app"}}
 
 
@@ -121,7 +121,13 @@ def _is_section(key: str, value: object) -> bool:
 
 
 def _settings(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _check(name, _tidy(value) if name in _TABLES else value, name) for name, value in table.items()}
+    return {name: _check(name, _tidy_setting(name, value), name) for name, value in table.items()}
+
+
+def _tidy_setting(name: str, value: object) -> object:
+    if name == "capsules" and isinstance(value, dict):
+        return {capsule: _tidy(settings) for capsule, settings in value.items()}  # a capsule's name stays as it is
+    return _tidy(value) if name in _TABLES else value
 
 
 def _check(name: str, value: object, shown_as: str) -> Any:

@@ -6,6 +6,7 @@ its normal form or raises `ConfigError`.
 
 import logging
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -114,6 +115,12 @@ def label(name: str, value: object) -> str:
     if value == "":
         refuse(name, "some text", value)
     return text(name, value)
+
+
+def word(name: str, value: object) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"[\w.-]{1,100}", value)):
+        refuse(name, "up to 100 letters, digits, dots, dashes and underscores", value)
+    return str.__str__(value)
 
 
 def labels(name: str, value: object) -> list[str]:

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 
@@ -11,6 +12,24 @@ RESTART = signal.SIGUSR2
 app = robin.Robin(work.URL, job_defaults={"logging": "BENCH_LOGGING" in os.environ})
 noop = app.job(work.noop)
 task = app.job(work.task)
+
+
+@app.job
+async def async_noop(number: int) -> None:
+    work.noop(number)
+
+
+@app.job
+async def async_nap(number: int) -> None:
+    if number == 0:
+        work.noop(number)
+    await asyncio.sleep(0.1)
+    work.noop(number)
+
+
+@app.job
+def weighed(queue: str, seconds: float) -> None:
+    work.sample(queue, seconds)
 
 
 def push_noops(count: int) -> None:

@@ -52,7 +52,10 @@ health_port = setting("health_port", "--health-port", metavar="PORT", help="The 
 
 of_server = _all_of(
     of_client,
-    setting("concurrency", "-c", "--concurrency", metavar="N", help="Worker threads in a process. [default: 10]"),
+    setting(
+        "concurrency", "-c", "--concurrency", metavar="N|N-M", help="Worker threads, or a range of them. [default: 10]"
+    ),
+    setting("async_concurrency", "--async-concurrency", metavar="N", help="Async jobs at once. [default: 100]"),
     setting(
         "queues",
         "-q",
@@ -60,8 +63,14 @@ of_server = _all_of(
         "--queues",
         metavar="NAME[,WEIGHT]",
         multiple=True,
-        help="Queues to work: in strict order, or by weight if any has one. [default: all]",
+        help="Queues or patterns to work: in strict order, or by weight if any has one. [default: all]",
     ),
+    setting(
+        "exclude_queues", "--exclude-queue", metavar="NAME", multiple=True, help="A queue or pattern to leave out."
+    ),
+    setting("min_priority", "--min-priority", metavar="N", help="Take no job below this priority."),
+    setting("max_priority", "--max-priority", metavar="N", help="Take no job above this priority."),
+    setting("only_capsules", "--capsule", metavar="NAME", multiple=True, help="Run only this capsule. [default: all]"),
     setting(
         "shutdown_timeout",
         "-t",

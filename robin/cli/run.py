@@ -22,18 +22,18 @@ _OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
 def run(**given: Any) -> None:
     """Run one server process."""
     host = Solo()
+    signals = Signals(OF_A_SERVER)
     try:
-        signals = Signals(OF_A_SERVER, booting=True)
-        outside = read_settings(given, server=True)
-        log_setup.before_import(outside.settings.get("log_format"))
-        host.listen(outside.settings.get("health_host", ""), outside.settings.get("health_port"))
-        app = serving.load_for_server(outside)
-        signals.reclaim()
-        host.listen(app.config.health_host, app.config.health_port)
-        host.stall_timeout = app.config.stall_timeout
-        server = Server(app)
-        serving.boot(server, signals, warn=True, attempt=lambda step: step())
-        signals.booting = False
+        with signals.booting():
+            outside = read_settings(given, server=True)
+            log_setup.before_import(outside.settings.get("log_format"))
+            host.listen(outside.settings.get("health_host", ""), outside.settings.get("health_port"))
+            app = serving.load_for_server(outside)
+            signals.reclaim()
+            host.listen(app.config.health_host, app.config.health_port)
+            host.stall_timeout = app.config.stall_timeout
+            server = Server(app)
+            serving.boot(server, signals, warn=True, attempt=lambda step: step())
     except Abort:
         leave(0)
     server.register()

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from typing import Any
 
 from robin.app import Robin
+from robin.capsules import CapsuleSettings
 from robin.cli import log_setup
 from robin.cli.loading import apps_code, load_app
 from robin.logs import log
+from robin.queues import HIGHEST, LOWEST
 from robin.signals import Signals
 from robin.sources import Outside
 from robin.version import VERSION
@@ -18,7 +20,9 @@ from robin.worker.server import Server
 
 def load_for_server(outside: Outside) -> Robin:
     app = load_app(outside)
-    checks.check_config(app.config)
+    checks.capsules_of(app, app.config)
+    with apps_code():
+        checks.check_jobs(app)
     app._store().pool.close()  # this also checks the URL
     log_setup.after_import(app.config)
     return app
@@ -26,14 +30,23 @@ def load_for_server(outside: Outside) -> Robin:
 
 def greet(app: Robin, outside: Outside) -> None:
     config = app.config
-    queues = " ".join(",".join(str(part) for part in queue if part) for queue in config.queues) or "all"
+    capsules = "; ".join(map(_describe, checks.capsules_of(app, config)))
     log(
         logging.INFO,
-        f"Robin {VERSION} on Python {platform.python_version()}: {len(app.jobs)} jobs, {config.concurrency} threads, "
-        f"queues {queues}, environment {config.environment}, Redis at {app._store().endpoint.address}.",
+        f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
+        f"{config.environment}, on Redis at {app._store().endpoint.address}. {capsules}.",
     )
     for warning in outside.warnings:
         log(logging.WARNING, warning)
+
+
+def _describe(capsule: CapsuleSettings) -> str:
+    chosen = capsule.selection
+    queues = " ".join(",".join(str(part) for part in queue if part) for queue in chosen.queues) or "all"
+    queues += f" but {' '.join(chosen.excluded)}" if chosen.excluded else ""
+    if (chosen.lowest, chosen.highest) != (LOWEST, HIGHEST):
+        queues += f", priorities {chosen.lowest} to {chosen.highest}"
+    return f"Capsule {capsule.name}: {capsule.concurrency} threads, queues {queues}"
 
 
 def boot(server: Server, signals: Signals, *, warn: bool, attempt: Callable[[Callable[[], Any]], Any]) -> None:

@@ -28,22 +28,22 @@ _RETRY_GAP = 0.25
 
 def main(app: Robin, parent: Parent) -> int:
     brief = parent.brief
+    signals = Signals(OF_A_SERVER, of_app=brief.app_handlers)
     try:
-        signals = Signals(OF_A_SERVER, of_app=brief.app_handlers, booting=True)
-        with apps_code():
-            app._hooks.boot("fork")
-        signals.reclaim()
-        server = Server(app, parent.deadlines, {"swarm": parent.pid, "child": brief.slot})
-        attempt = partial(_attempt, server, parent)
-        serving.boot(server, signals, warn=brief.slot == 1 and not (brief.patient or brief.trial), attempt=attempt)
-        _check_memory(app.config.memory_limit_mb)
-        if brief.trial:
-            parent.ready()
-            return 0
-        store = asdict(server.shared.store.settings)
-        parent.leave_ticket({"identity": server.shared.identity, "ttl": app.config.heartbeat_ttl, "store": store})
-        attempt(server.register)
-        signals.booting = False
+        with signals.booting():
+            with apps_code():
+                app._hooks.boot("fork")
+            signals.reclaim()
+            server = Server(app, None, parent.deadlines, {"swarm": parent.pid, "child": brief.slot})
+            attempt = partial(_attempt, server, parent)
+            serving.boot(server, signals, warn=brief.slot == 1 and not (brief.patient or brief.trial), attempt=attempt)
+            _check_memory(app.config.memory_limit_mb)
+            if brief.trial:
+                parent.ready()
+                return 0
+            store = asdict(server.shared.store.settings)
+            parent.leave_ticket({"identity": server.shared.identity, "ttl": app.config.heartbeat_ttl, "store": store})
+            attempt(server.register)
     except Abort:
         return 0
     except (BootError, RobinError) as error:

@@ -1,16 +1,15 @@
 """A store's totals."""
 
 from dataclasses import dataclass
-from typing import Any
 
-import orjson
-
+from robin.data.processes import processes
+from robin.data.queues import QueueState
 from robin.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
 class Stats:
-    """One moment's counts. `processed` counts every run that ended, failures included."""
+    """One moment's counts. `processed` counts every run that ended, failures included, and `dead` every dead set."""
 
     processed: int
     failed: int
@@ -22,29 +21,30 @@ class Stats:
     busy: int
     queues: dict[str, int]
     latency: dict[str, float]
+    paused: list[str]
     unworked: list[str]
     """The queues that hold jobs which no live process will take."""
 
 
 def read(store: Store) -> Stats:
-    now, processed, failed, scheduled, retries, dead, queues, processes = store.run("stats")
-    rows = sorted((name.decode(errors="backslashreplace"), size, oldest) for name, size, oldest in queues)
-    sizes = {name: size for name, size, _ in rows}
-    takers = [orjson.loads(info) for info, _, quiet in processes if not quiet]
+    now, processed, failed, scheduled, retries, dead, described = store.run("stats")
+    queues = [QueueState.of(store.keys, now, each) for each in sorted(described, key=lambda each: each[0])]
+    live = processes(store)
     return Stats(
         processed=processed,
         failed=failed,
-        enqueued=sum(sizes.values()),
+        enqueued=sum(queue.size for queue in queues),
         scheduled=scheduled,
         retries=retries,
         dead=dead,
-        processes=len(processes),
-        busy=sum(busy for _, busy, _ in processes),
-        queues=sizes,
-        latency={name: round(max(0.0, float(now) - float(oldest or now)), 3) for name, _, oldest in rows},
-        unworked=[name for name, size in sizes.items() if size and not any(_works(info, name) for info in takers)],
+        processes=len(live),
+        busy=sum(process.busy for process in live),
+        queues={queue.name: queue.size for queue in queues},
+        latency={queue.name: queue.latency for queue in queues},
+        paused=[queue.name for queue in queues if queue.paused],
+        unworked=[
+            queue.name
+            for queue in queues
+            if not all(any(process.takes(lane.queue, lane.priority) for process in live) for lane in queue.lanes)
+        ],
     )
-
-
-def _works(info: dict[str, Any], queue: str) -> bool:
-    return not info.get("queues") or queue in info["queues"]

@@ -58,11 +58,28 @@ def encode(payload: Payload, config: Config) -> bytes:
     except (_Unfit, orjson.JSONEncodeError):
         body = _encode_unfit(payload, config)
     if len(body) + _STAMP_BYTES > config.max_job_bytes:
-        raise ArgumentError(
-            f"Job {quoted(payload['class'])} is {len(body) + _STAMP_BYTES:,} bytes, and max_job_bytes is "
-            f"{config.max_job_bytes:,}. Store the data elsewhere, and pass its id."
-        )
+        raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _STAMP_BYTES, config)
     return body[:-1]
+
+
+def encode_result(name: str, result: object, config: Config) -> bytes:
+    """The record of a job that returned `result`, under the same rules as arguments."""
+    record = {"class": name, "status": "done", "result": result}
+    try:
+        _walk_arguments(record, _SIMPLE)
+        body = orjson.dumps(record)
+    except (_Unfit, orjson.JSONEncodeError):
+        body = _encode_unfit(record, config)
+    if len(body) > config.max_job_bytes:
+        raise _too_large(f"The result of job {quoted(name)}", len(body), config)
+    return body
+
+
+def _too_large(what: str, size: int, config: Config) -> ArgumentError:
+    return ArgumentError(
+        f"{what} is {size:,} bytes, and max_job_bytes is {config.max_job_bytes:,}. "
+        "Store the data elsewhere, and pass its id."
+    )
 
 
 def _encode_unfit(payload: Payload, config: Config) -> bytes:
@@ -101,7 +118,9 @@ def _find_unfit(payload: Payload) -> _Unfit | None:
 
 def _walk_arguments(payload: Payload, trusted: frozenset[type]) -> None:
     """Raise `_Unfit` for the first bad value. Values of the `trusted` types are left for orjson to refuse."""
-    _walk([("args", list(payload["args"])), ("kwargs", payload.get("kwargs"))], trusted, -1)
+    _walk([("args", list(payload.get("args", ()))), ("kwargs", payload.get("kwargs"))], trusted, -1)
+    if "result" in payload:
+        _walk([("result", payload["result"])], trusted, 0)
 
 
 def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int) -> None:

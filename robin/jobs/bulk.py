@@ -1,21 +1,32 @@
 """Pushing any number of jobs in constant memory."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from asyncio import CancelledError
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from robin.errors import ArgumentError, ReplyLost
 from robin.jobs.arguments import encode
 from robin.jobs.call import Call
-from robin.jobs.client import Client, Groups, Route
+from robin.jobs.client import Client, Groups
 from robin.jobs.definition import Definition
 from robin.jobs.handle import BulkResult
 from robin.jobs.options import merged
+from robin.jobs.route import Route
+from robin.payload import Payload
 from robin.text import quoted
+from robin.threads import off_loop
 
 CHUNK_JOBS = 1000
 CHUNK_BYTES = 2**20
 _GOLDEN = 0.6180339887498949  # its multiples, modulo 1, are spread evenly however many there are
+
+
+def spread_share(index: int, total: int = 0) -> float:
+    """How far through an interval item `index` belongs, of `total` or of an unknown number."""
+    return index / total if total else index * _GOLDEN % 1
 
 
 class Bulk:
@@ -30,27 +41,43 @@ class Bulk:
         self._route = client.route(definition, overrides)
         self._spread = spread
         self._jids: list[str] | None = [] if keep_jids else None
-        self._pushed = 0
+        self._pushed = self._skipped = self._total = 0
 
     def push(self, items: Iterable[Any]) -> BulkResult:
-        if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        with self._pushing(items, Iterable):
+            self._send(items)
+        return BulkResult(self._pushed, self._skipped, self._jids)
+
+    async def push_async(self, items: Iterable[Any] | AsyncIterable[Any]) -> BulkResult:
+        """The items are drawn on the caller's loop, and encoded and sent off it."""
+        with self._pushing(items, Iterable | AsyncIterable):
+            async for some in _in_lists(items):
+                await off_loop(partial(self._send, some))
+        return BulkResult(self._pushed, self._skipped, self._jids)
+
+    @contextmanager
+    def _pushing(self, items: object, wanted: Any) -> Iterator[None]:
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, wanted):
             raise self._misuse(f"was given a {type(items).__name__}")
+        self._total = len(items) if self._spread and isinstance(items, Sized) else 0
         try:
-            for groups, count in self._chunks(items):
-                self._client.send(groups)
-                self._pushed += count
+            yield
         except BaseException as error:
-            doubt = f", and perhaps up to {CHUNK_JOBS:,} more" if isinstance(error, ReplyLost) else ""
-            error.add_note(f"perform_bulk pushed the first {self._pushed:,} items{doubt}, and stopped.")
+            doubt = f", and perhaps up to {CHUNK_JOBS:,} more" if isinstance(error, ReplyLost | CancelledError) else ""
+            error.add_note(f"perform_bulk pushed the first {self._pushed + self._skipped:,} items{doubt}, and stopped.")
             raise
-        return BulkResult(self._pushed, 0, self._jids)
+
+    def _send(self, items: Iterable[Any]) -> None:
+        for groups, count in self._chunks(items):
+            self._client.send(groups)
+            self._pushed += count
 
     def _chunks(self, items: Iterable[Any]) -> Iterator[tuple[Groups, int]]:
-        total = len(items) if self._spread and isinstance(items, Sized) else 0
+        total, intercepted = self._total, bool(self._client.client_middleware.layers)
         config, spread, jids, usual = self._client.config, self._spread, self._jids, self._route
         groups: Groups = []
         last_route = None
-        count = size = group_start = 0
+        count = size = group_start = used = 0
         random = ""
         try:
             for item in items:
@@ -58,18 +85,24 @@ class Bulk:
                     route, args, kwargs = usual, item, None
                 else:
                     route, args, kwargs = self._unpack(item)
-                if not count:
-                    random = os.urandom(12 * CHUNK_JOBS).hex()
-                jid = random[24 * count : 24 * count + 24]
-                body = encode(route.payload(jid, args, kwargs), config)
+                if used == len(random):
+                    random, used = os.urandom(12 * 200).hex(), 0
+                payload = route.payload(random[used : (used := used + 24)], args, kwargs, config)
+                if not intercepted:
+                    body = encode(payload, config)
+                elif passed := self._intercept(route, payload):
+                    route, body = passed
+                else:
+                    self._skipped += 1
+                    continue
                 if spread or route is not last_route:
                     index = self._pushed + count
-                    groups += (route.queue, route.when(spread * (index / total if total else index * _GOLDEN % 1)), 0)
+                    groups += (route.lane, route.when(spread * spread_share(index, total)), 0)
                     last_route, group_start = route, len(groups)
                 groups.append(body)
                 groups[group_start - 1] = len(groups) - group_start
                 if jids is not None:
-                    jids.append(jid)
+                    jids.append(payload["jid"])
                 count += 1
                 size += len(body)
                 if count == CHUNK_JOBS or size >= CHUNK_BYTES:
@@ -79,6 +112,11 @@ class Bulk:
             yield groups, count
             raise
         yield groups, count
+
+    def _intercept(self, route: Route, payload: Payload) -> tuple[Route, bytes] | None:
+        passed = []
+        self._client.intercept(route, payload, lambda final, body: passed.append((final, body)))
+        return passed[0] if passed else None
 
     def _unpack(self, item: object) -> tuple[Route, Any, Mapping[str, Any] | None]:
         if isinstance(item, list | tuple):
@@ -96,3 +134,22 @@ class Bulk:
             f"Job {quoted(self._definition.name)}: perform_bulk {problem}. It takes an iterable in which each item is "
             "a list of arguments, as in ([n] for n in ids), or comes from this job's prepare()."
         )
+
+
+async def _in_lists(items: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[list[Any]]:
+    some = []
+    try:
+        async for item in items if isinstance(items, AsyncIterable) else _as_async(items):
+            some.append(item)
+            if len(some) == CHUNK_JOBS:
+                yield some
+                some = []
+    except Exception:
+        yield some
+        raise
+    yield some
+
+
+async def _as_async(items: Iterable[Any]) -> AsyncIterator[Any]:
+    for item in items:
+        yield item

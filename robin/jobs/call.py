@@ -7,6 +7,7 @@ from typing import Any, Generic
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, R_co
+from robin.threads import off_loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,5 +24,17 @@ class Call(Generic[R_co]):
     def name(self) -> str:
         return self.definition.name
 
+    @property
+    def aio(self) -> "AsyncCall[R_co]":
+        return AsyncCall(self)
+
     def perform_async(self) -> Handle[R_co]:
         return self.client.push(self.client.route(self.definition, self.options), self.args, self.kwargs)
+
+
+class AsyncCall(Generic[R_co]):
+    def __init__(self, call: Call[R_co]) -> None:
+        self._call = call
+
+    async def perform_async(self) -> Handle[R_co]:
+        return await off_loop(self._call.perform_async)

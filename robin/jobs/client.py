@@ -1,66 +1,34 @@
 """Pushing: from a job's arguments to one round trip."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from robin.config import Config
+from robin.context import RunningJob
 from robin.jobs import options
 from robin.jobs.arguments import encode
 from robin.jobs.definition import Definition
-from robin.jobs.handle import Handle
+from robin.jobs.handle import Handle, Tracker
+from robin.jobs.middleware import Chain, around
+from robin.jobs.route import Route
 from robin.payload import Payload
 from robin.store.store import Store
+from robin.threads import off_loop
 
 Groups: TypeAlias = list[bytes | int]
-"""The push script's arguments: for each group its queue, when, how many jobs, and the jobs."""
-
-
-@dataclass(frozen=True, slots=True)
-class Route:
-    """All of a push but its arguments."""
-
-    definition: Definition | None
-    template: Payload
-    queue: bytes
-    wait: float | None
-    at: float | None
-
-    def when(self, later: float = 0.0) -> bytes:
-        if self.at is not None:
-            return b"@%r" % (self.at + later)
-        return b"+%r" % ((self.wait or 0.0) + later) if self.wait or later else b""
-
-    def payload(self, jid: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Payload:
-        if self.definition is not None:
-            self.definition.check(len(args), kwargs or ())
-        payload = self.template.copy()
-        payload["args"] = args
-        payload["jid"] = jid
-        if kwargs:
-            payload["kwargs"] = kwargs
-        return payload
-
-
-@dataclass(slots=True)
-class _Held:
-    """The pushes of one `together` block."""
-
-    outer: "_Held | None"
-    groups: Groups = field(default_factory=list)
-    handles: list[Handle[Any]] = field(default_factory=list)
-    pid: int = field(default_factory=os.getpid)
-    open: bool = True
+"""The push script's arguments: for each group its lane, when, how many jobs, and the jobs."""
 
 
 class Client:
-    def __init__(self, config: Config, store: Callable[[], Store]) -> None:
+    def __init__(self, config: Config, store: Callable[[], Store], tracker: Tracker) -> None:
         self.config = config
+        self.client_middleware: Chain[Payload] = Chain("client", "payload")
+        self.server_middleware: Chain[RunningJob] = Chain("server", "job")
         self._store = store
-        self._held: ContextVar[_Held | None] = ContextVar("robin.together", default=None)
+        self._tracker = tracker
+        self._held: ContextVar[Together | None] = ContextVar("robin.together", default=None)
         self.reset()
 
     def reset(self) -> None:
@@ -73,29 +41,38 @@ class Client:
 
     def route(self, job: Definition | str, overrides: Mapping[str, Any]) -> Route:
         """The route for a job, or for the bare name of one that is defined elsewhere."""
-        if isinstance(job, str):
-            return self._make_route(job, None, overrides)
-        if overrides:
-            return self._make_route(job.name, job, overrides)
+        if overrides or isinstance(job, str):
+            return Route.of(job, self.options_of(None if isinstance(job, str) else job), overrides, self._tracker)
         if (route := self._routes.get(job)) is None:
-            route = self._routes[job] = self._make_route(job.name, job, overrides)
+            route = self._routes[job] = Route.of(job, self.options_of(job), overrides, self._tracker)
         return route
 
     def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
-        jid = os.urandom(12).hex()
-        body = encode(route.payload(jid, args, kwargs), self.config)
-        if route.wait is None and route.at is None and self._held.get() is None:
-            self._store().run("push_one", (route.queue, body))
-            return Handle(jid, True)
-        handle: Handle[Any] = Handle(jid, False)
-        self.send([route.queue, route.when(), 1, body], [handle])
+        payload = route.payload(os.urandom(12).hex(), args, kwargs, self.config)
+        handle: Handle[Any] = Handle(payload["jid"], False, route.origin)
+        if self.client_middleware.layers:
+            self.intercept(route, payload, lambda final, body: self._deliver(final, body, handle))
+            handle.jid = payload["jid"]
+        else:
+            self._deliver(route, encode(payload, self.config), handle)
         return handle
+
+    def intercept(self, route: Route, payload: Payload, deliver: Callable[[Route, bytes], object]) -> None:
+        """Run the client middleware around `deliver`, which is given the final route and the encoded job."""
+        payload["args"] = list(payload["args"])
+        for name in {"kwargs", "tags", "backoff", "retry_on"} & payload.keys():
+            payload[name] = payload[name] and payload[name].copy()  # the next push shares these
+        around(
+            self.client_middleware.layers,
+            payload,
+            lambda: deliver(route.following(payload), encode(payload, self.config)),
+        )
 
     def send(self, groups: Groups, handles: Sequence[Handle[Any]] = ()) -> None:
         """Push now, or at the end of the `together` block that this is in."""
         held = self._held.get()
         # A task or a fork that began inside a block may outlive it, and then pushes on its own.
-        while held is not None and not (held.open and held.pid == os.getpid()):
+        while held is not None and held.pid != os.getpid():
             held = held.outer
         if held is not None:
             held.groups += groups
@@ -105,25 +82,40 @@ class Client:
             for handle in handles:
                 handle.pushed = True
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        held = _Held(self._held.get())
-        token = self._held.set(held)
-        try:
-            yield
-        finally:
-            held.open = False
-            self._held.reset(token)
-        self.send(held.groups, held.handles)
+    def _deliver(self, route: Route, body: bytes, handle: Handle[Any]) -> None:
+        if route.wait is None and route.at is None and self._held.get() is None:
+            self._store().run("push_one", (route.lane, body))
+            handle.pushed = True
+        else:
+            self.send([route.lane, route.when(), 1, body], [handle])
 
-    def _make_route(self, name: str, definition: Definition | None, overrides: Mapping[str, Any]) -> Route:
-        defined = self.options_of(definition)
-        # The worker can't read a remote job's options from its own definition, so they travel too.
-        carried = {**definition.options, **overrides} if definition and definition.remote else overrides
-        template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
-        if defined["tags"]:
-            template["tags"] = defined["tags"]
-        template.update(options.as_fields(carried))
-        if overrides.get("retry") is True and defined["retry"] is not True:
-            template["retry"] = options.DEFAULT_RETRIES  # `true` would leave it to the definition
-        return Route(definition, template, template["queue"].encode(), overrides.get("wait"), overrides.get("at"))
+
+class Together:
+    """The pushes of one `with app.together()` or `async with app.together()` block."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def __enter__(self) -> None:
+        self.groups: Groups = []
+        self.handles: list[Handle[Any]] = []
+        self.pid: int | None = os.getpid()  # None once the block has ended
+        self.outer = self._client._held.get()
+        self._token = self._client._held.set(self)
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._close()
+        if kind is None:
+            self._client.send(self.groups, self.handles)
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._close()
+        if kind is None:
+            await off_loop(lambda: self._client.send(self.groups, self.handles))
+
+    def _close(self) -> None:
+        self.pid = None
+        self._client._held.reset(self._token)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, Unpack, cast, overload
 
 from robin.errors import ConfigError
-from robin.jobs import naming, options
+from robin.jobs import naming, options, validation
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.job import AsyncJob, Job, P, Pushable, R
@@ -60,6 +60,8 @@ class DefinesJobs(ABC):
             named_by_default="name" not in given,
             remote=remote,
         )
+        if definition.options.get("validate"):
+            validation.require_pydantic(definition.name)
         job: Pushable[..., Any] = (AsyncJob if definition.is_async else Job)(definition, self, target)
         self._add(job)
         return job

@@ -8,6 +8,7 @@ from typing import Any
 
 from robin.errors import ArgumentError
 from robin.jobs.signature import Signature
+from robin.jobs.validation import Validator
 from robin.payload import Payload
 from robin.text import quoted
 
@@ -26,6 +27,10 @@ class Definition:
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.function)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return Validator(self.name, self.function)
 
     @cached_property
     def is_async(self) -> bool:

@@ -1,28 +1,26 @@
 """The typed object that a job's decorator returns."""
 
-import asyncio
 import copy
 import functools
 import inspect
-import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
 from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
-from robin import payload, values
-from robin.context import RunningJob, running
+from robin import values
 from robin.errors import DefinitionError
 from robin.hooks import check_handler
 from robin.jobs import naming, options
-from robin.jobs.arguments import encode
 from robin.jobs.bulk import Bulk
 from robin.jobs.call import Call
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.handle import BulkResult, Handle, R_co
+from robin.jobs.inline import Inline
 from robin.jobs.options import PushOptions
 from robin.payload import Payload
 from robin.text import quoted
+from robin.threads import off_loop
 from robin.values import Duration, Moment
 
 P = ParamSpec("P")
@@ -59,6 +57,11 @@ class Pushable(Generic[P, R]):
     def name(self) -> str:
         return self._definition.name
 
+    @property
+    def aio(self) -> "AsyncPushes[P, R]":
+        """The same pushes, to await."""
+        return AsyncPushes(self)
+
     def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         """Push the job, to run as soon as a worker is free."""
         return self._push(self._overrides, args, kwargs)
@@ -75,8 +78,11 @@ class Pushable(Generic[P, R]):
         self, items: Iterable[Sequence[Any] | Call[R]], *, spread_interval: Duration = 0, keep_jids: bool = False
     ) -> BulkResult:
         """Push a job for each list of arguments or prepared call, a thousand to a round trip."""
-        spread = values.duration("spread_interval", spread_interval)
-        return Bulk(self._client(), self._definition, self._overrides, spread, keep_jids).push(items)
+        return self._bulk(spread_interval, keep_jids).push(items)
+
+    def perform_inline(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run the job now, in this thread, through JSON and the middleware. Nothing is retried."""
+        return cast(R, self._inline().run(args, kwargs))
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]:
         """Check the arguments against the signature, and push nothing yet."""
@@ -144,12 +150,42 @@ class Pushable(Generic[P, R]):
             raise DefinitionError(f"The code of job {quoted(self.name)} is elsewhere, so it can only be pushed.")
         return self._definition.function
 
-    def _as_run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> RunningJob:
-        """The job as a worker would get it."""
-        client = self._client()
-        route = client.route(self._definition, self._overrides)
-        stored = payload.decode(encode(route.payload(os.urandom(12).hex(), args, kwargs), client.config) + b"}")
-        return RunningJob(stored, stored["queue"], lambda: False)
+    def _bulk(self, spread_interval: Duration, keep_jids: bool) -> Bulk:
+        spread = values.duration("spread_interval", spread_interval)
+        return Bulk(self._client(), self._definition, self._overrides, spread, keep_jids)
+
+    def _inline(self) -> Inline:
+        self._function()
+        return Inline(self._client(), self._definition, self._overrides)
+
+
+class AsyncPushes(Generic[P, R]):
+    """A job's `.aio`: each push, to await. None of them blocks the caller's loop."""
+
+    def __init__(self, job: Pushable[P, R]) -> None:
+        self._job = job
+
+    async def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        return await off_loop(lambda: self._job.perform_async(*args, **kwargs))
+
+    async def perform_in(self, wait: Duration, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        return await off_loop(lambda: self._job.perform_in(wait, *args, **kwargs))
+
+    async def perform_at(self, moment: Moment, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        return await off_loop(lambda: self._job.perform_at(moment, *args, **kwargs))
+
+    async def perform_bulk(
+        self,
+        items: Iterable[Sequence[Any] | Call[R]] | AsyncIterable[Sequence[Any] | Call[R]],
+        *,
+        spread_interval: Duration = 0,
+        keep_jids: bool = False,
+    ) -> BulkResult:
+        return await self._job._bulk(spread_interval, keep_jids).push_async(items)
+
+    async def perform_inline(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run an async job on the caller's loop, and a sync one on a thread."""
+        return cast(R, await self._job._inline().run_async(args, kwargs))
 
 
 class _Inherited:
@@ -169,15 +205,6 @@ class Job(Pushable[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return cast(R, self._function()(*args, **kwargs))
 
-    def perform_inline(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Run the job now, in this thread, on arguments that have been through JSON. Nothing is retried."""
-        job = self._as_run(args, kwargs)
-        token = running.set(job)
-        try:
-            return self(*job.payload["args"], **job.payload.get("kwargs", {}))
-        finally:
-            running.reset(token)
-
     @overload
     def __get__(self: _OfClass[Q, R], instance: object, owner: type) -> "Job[Q, R]": ...
     @overload
@@ -191,17 +218,6 @@ class AsyncJob(Pushable[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         return cast(Coroutine[Any, Any, R], self._function()(*args, **kwargs))
-
-    def perform_inline(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        """Run the job now, on an event loop of its own, on arguments that have been through JSON."""
-        return asyncio.run(self._inline(self._as_run(args, kwargs)))
-
-    async def _inline(self, job: RunningJob) -> R:
-        token = running.set(job)
-        try:
-            return await self(*job.payload["args"], **job.payload.get("kwargs", {}))
-        finally:
-            running.reset(token)
 
     @overload
     def __get__(self: _OfClass[Q, Coroutine[Any, Any, R]], instance: object, owner: type) -> "AsyncJob[Q, R]": ...

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from robin import backoff, values
 from robin.backoff import Backoff
 from robin.errors import ConfigError
-from robin.queues import queue_name
+from robin.queues import priority, queue_name
 from robin.text import class_name, unknown
 from robin.values import Check, Duration, Moment, optional
 
@@ -18,17 +18,20 @@ class Options(TypedDict, total=False):
     """What an app, a `Jobs`, a job and a push can each set. The later in that list wins."""
 
     queue: str
+    priority: int
     retry: bool | int
     retry_on: type[BaseException] | Sequence[type[BaseException]] | None
     retry_for: Duration | None
     retry_queue: str | None
     backoff: Backoff
-    dead: bool
+    dead: bool | str
     backtrace: bool | int
     tags: Sequence[str]
     timeout: Duration | None
     log_level: int | str
     logging: bool
+    keep_result: Duration | None
+    validate: bool
 
 
 class JobOptions(Options, total=False):
@@ -48,25 +51,34 @@ def _exception_classes(name: str, value: object) -> tuple[type[BaseException], .
     return classes
 
 
+def _dead(name: str, value: object) -> bool | str:
+    truth = values.as_flag(value)
+    return values.word(f"{name}, if not true or false, is a dead set's name and", value) if truth is None else truth
+
+
 SHARED: dict[str, Check] = {
     "queue": queue_name,
+    "priority": priority,
     "retry": values.flag_or_count,
     "retry_on": optional(_exception_classes),
     "retry_for": optional(values.interval),
     "retry_queue": optional(queue_name),
     "backoff": backoff.check,
-    "dead": values.flag,
+    "dead": _dead,
     "backtrace": values.flag_or_count,
     "tags": values.labels,
     "timeout": optional(values.interval),
     "log_level": values.level,
     "logging": values.flag,
+    "keep_result": optional(values.interval),
+    "validate": values.flag,
 }
 OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels}
 OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment}
 
 DEFAULTS: dict[str, Any] = {
     "queue": "default",
+    "priority": 0,
     "retry": True,
     "retry_on": None,
     "retry_for": None,
@@ -78,6 +90,8 @@ DEFAULTS: dict[str, Any] = {
     "timeout": None,
     "log_level": values.level("log_level", "info"),
     "logging": True,
+    "keep_result": None,
+    "validate": False,
 }
 
 # A payload names exception classes, since nothing that is read from Redis is imported.

@@ -1,27 +1,25 @@
 -- Move due jobs from the schedule and the retry set to the back of their queues.
--- Arguments: the dead set's most jobs and seconds
+-- Arguments: none
 -- Result: {how many had no usable queue and died, seconds until the next is due ('' if there is none)}
-local dead_most, dead_keep_for = tonumber(ARGV[1]), tonumber(ARGV[2])
 --@include server
 --@include on_enter
 --@include on_leave
 --@include types
 local MOST_JOBS, MOST_BYTES = 2000, 4 * 2 ^ 20 -- from each set, so that Redis is held for a few milliseconds
 
-for _, set in ipairs({key.retry, key.schedule, key.dead}) do expect(set, 'zset') end
-expect(key.queues, 'set')
+expect_places()
 
 local until_now, ms = as_seconds(now()), now_ms()
-local queues, by_queue, dead, next_due = {}, {}, {}, nil
+local lanes, by_lane, dead, next_due = {}, {}, {}, nil
 
 local function route(job)
   local fields = decode(job)
-  local queue = fields and (fields.queue or 'default')
-  if type(queue) ~= 'string' then return table.insert(dead, job) end
-  local jobs = by_queue[queue]
+  local lane = fields and lane_for(fields)
+  if not lane then return table.insert(dead, job) end
+  local jobs = by_lane[lane]
   if not jobs then
-    jobs = fits(key.queue .. queue, 'list') and {} or dead
-    by_queue[queue], queues[#queues + 1] = jobs, queue
+    jobs = fits(list_of(lane), 'list') and {} or dead
+    by_lane[lane], lanes[#lanes + 1] = jobs, lane
   end
   jobs[#jobs + 1] = jobs == dead and job or stamp(job, fields, 'enqueued_at', ms)
 end
@@ -43,8 +41,8 @@ for _, set in ipairs({key.schedule, key.retry}) do
   if score and (not next_due or score < next_due) then next_due = score end
 end
 
-for _, queue in ipairs(queues) do
-  if by_queue[queue] ~= dead then on_enter.queue(queue, by_queue[queue]) end
+for _, lane in ipairs(lanes) do
+  if by_lane[lane] ~= dead then on_enter.back(lane, by_lane[lane]) end
 end
-on_enter.dead(dead, dead_most, dead_keep_for)
+on_enter.dead(dead)
 return {#dead, next_due and as_seconds(math.max(0, next_due - now())) or ''}

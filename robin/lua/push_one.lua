@@ -1,8 +1,8 @@
 -- Put one new job on its queue. This is the commonest push, and takes half as long in Redis as it would in `push`.
--- Arguments: queue, the job without its closing brace
+-- Arguments: lane, the job without its closing brace
 -- Result: 1
 --@include on_enter
 
 local ms = now_ms()
-on_enter.queue(ARGV[1], {ARGV[2] .. ',"created_at":' .. ms .. ',"enqueued_at":' .. ms .. '}'})
+on_enter.back(ARGV[1], {ARGV[2] .. ',"created_at":' .. ms .. ',"enqueued_at":' .. ms .. '}'})
 return 1

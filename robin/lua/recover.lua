@@ -1,9 +1,8 @@
 -- Put back the jobs of a process that is gone, end its lease and unregister it.
--- Arguments: identity, why ('expired', 'died' or 'stopped'), max_recoveries, the dead set's most jobs and seconds,
+-- Arguments: identity, why ('expired', 'died' or 'stopped'), max_recoveries,
 --   then the slots of any jobs that were past their timeout
 -- Result: {jobs put back, jobs sent to the dead set}
 local identity, why, most_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
-local dead_most, dead_keep_for = tonumber(ARGV[4]), tonumber(ARGV[5])
 --@include server
 --@include lease
 --@include on_leave
@@ -12,16 +11,16 @@ local inflight, process = key.inflight .. identity, key.process .. identity
 local MOST_NOTICES, NOTICE_SECONDS = 100000, 86400
 
 if why == 'expired' and redis.call('EXISTS', process) == 1 then return {0, 0} end
-for _, hash in ipairs({key.recoveries, key.leader}) do expect(hash, 'hash') end
-for _, set in ipairs({key.queues, key.processes}) do expect(set, 'set') end
-expect(key.dead, 'zset')
+expect_places()
+expect(key.leader, 'hash')
+expect(key.processes, 'set')
 expect(key.recovered, 'list')
 
 local timed_out = {}
-for at = 6, #ARGV do timed_out[ARGV[at]] = true end
+for at = 4, #ARGV do timed_out[ARGV[at]] = true end
 
 -- No job is to blame when its process was stopping anyway, or was ended because of a timeout.
-local blame = why ~= 'stopped' and #ARGV == 5 and redis.call('HGET', key.holders, identity) ~= 'stopping'
+local blame = why ~= 'stopped' and #ARGV == 3 and redis.call('HGET', key.holders, identity) ~= 'stopping'
 local held, fields, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
 for at = 1, #held, 2 do
   local slot, number, lane = parse_field(held[at])
@@ -34,7 +33,7 @@ for at = 1, #held, 2 do
     job = stamp(job, decoded, 'recovered_at', now_ms())
     local recoveries = redis.call('HINCRBY', key.recoveries, recovery_id(decoded), 1)
     poison = recoveries > most_recoveries
-    if recoveries >= math.min(2, most_recoveries) then lane = 's:' .. queue_of(lane) end
+    if recoveries >= math.min(2, most_recoveries) then lane = string.gsub(lane, '^s?', 's', 1) end
   end
   if poison then
     on_leave.run(job)
@@ -48,7 +47,7 @@ end
 
 on_leave.flight(inflight, fields)
 put_back(returning, dead)
-on_enter.dead(dead, dead_most, dead_keep_for)
+on_enter.dead(dead, {error_class = 'robin.PoisonJob', error_message = 'Its process died under it too often.'})
 if #notices > 0 then
   sliced('LPUSH', key.recovered, notices)
   redis.call('LTRIM', key.recovered, 0, MOST_NOTICES - 1)
@@ -58,5 +57,5 @@ end
 release_lease(identity)
 redis.call('HDEL', key.holders, identity)
 redis.call('SREM', key.processes, identity)
-redis.call('DEL', process, process .. ':work')
+redis.call('DEL', process, process .. ':work', process .. '-signals')
 return {#fields - #dead, #dead}

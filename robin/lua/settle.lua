@@ -1,21 +1,20 @@
 -- Move jobs out of a process's in-flight hash. A job that is no longer there is left alone, so repeating is harmless.
--- Arguments: identity, the dead set's most jobs and seconds, then for each job
---   field, where to ('away', 'retry', 'schedule', 'dead' or 'back'), whether it failed (1 or 0), delay, new bytes
+-- Arguments: identity, then for each job
+--   field, where to ('away', 'retry', 'schedule', 'dead' or 'back'), whether it failed (1 or 0), delay, new bytes,
+--   and its ending's jid ('' if it has none), seconds and record
 -- Result: 1
-local inflight, dead_most, dead_keep_for = key.inflight .. ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local inflight = key.inflight .. ARGV[1]
 --@include server
 --@include count
 --@include on_enter
 --@include on_leave
 --@include put_back
 
-for _, set in ipairs({key.retry, key.schedule, key.dead}) do expect(set, 'zset') end
-expect(key.queues, 'set')
-expect(key.recoveries, 'hash')
+expect_places()
 
 local processed, failed, dead, returning = 0, 0, {}, {}
-for at = 4, #ARGV, 5 do
-  local field, to, failure, delay, job = ARGV[at], ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
+for at = 2, #ARGV, 8 do
+  local field, to, failure, delay, job, jid, seconds, record = unpack(ARGV, at, at + 7)
   local fetched = redis.call('HGET', inflight, field)
   if fetched then
     on_leave.flight(inflight, {field})
@@ -24,6 +23,10 @@ for at = 4, #ARGV, 5 do
       returning[#returning + 1] = {number = number, lane = lane, job = fetched}
     else
       on_leave.run(fetched)
+      if jid ~= '' then
+        keep_ending(jid, seconds, record)
+        redis.call('ZREM', key.cancelled, jid)
+      end
       if to == 'dead' then
         dead[#dead + 1] = job
       elseif to ~= 'away' then
@@ -34,7 +37,7 @@ for at = 4, #ARGV, 5 do
   end
 end
 put_back(returning, dead)
-on_enter.dead(dead, dead_most, dead_keep_for)
+on_enter.dead(dead)
 count(key.processed, processed)
 count(key.failed, failed)
 return 1

@@ -1,28 +1,25 @@
 """The moves into and out of a process's in-flight hash.
 
-A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*. A *lane* is one of
-a queue's lists: `0:<queue>` for its jobs, and `s:<queue>` for its suspects.
+A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, assert_never
+from typing import Any, TypeAlias, assert_never
 
 from robin import outcome
+from robin.endings import Ending
+from robin.store.lanes import Lane
 from robin.store.link import Link
 from robin.store.scripts import Invocation
 from robin.store.store import Store
 
 MAX_FETCH_BYTES = 4 * 2**20
+_NO_ENDING = Ending("", 0, b"")
 
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Lane:
-    name: bytes  # as it stands in a field
-    key: bytes
-    queue: str
-    suspect: bool
+Steps: TypeAlias = Sequence[tuple[Lane, int | None]]
+"""Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +31,7 @@ class Move:
     failed: bool = False
     delay: float = 0.0
     job: bytes = b""
+    ending: Ending | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,25 +44,16 @@ class Haul:
     left: int  # -1 if its key is not a list
 
 
-def lanes_of(store: Store, queue: bytes) -> tuple[Lane, Lane]:
-    """A queue's own lane, and that of its suspects."""
-    shown = queue.decode(errors="backslashreplace")
-    return (
-        Lane(b"0:" + queue, store.keys.queue + queue, shown, suspect=False),
-        Lane(b"s:" + queue, store.keys.suspects + queue, shown, suspect=True),
-    )
-
-
 def slot_of(field: bytes) -> bytes:
     return field.partition(b":")[0]
 
 
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
-        case outcome.Done():
-            return Move(field, "away")
+        case outcome.Done() | outcome.Cancelled():
+            return Move(field, "away", ending=result.ending)
         case outcome.Discard():
-            return Move(field, "away", result.failed)
+            return Move(field, "away", result.failed, ending=result.ending)
         case outcome.Retry():
             return Move(field, "retry", True, result.delay, result.job)
         case outcome.Die():
@@ -86,9 +75,10 @@ class Flight:
         self._identity = identity.encode()
         self._prefix = b"%d." % capsule
         self._next_number = 100  # the script needs three digits or more
+        self.cancelled_at = b""  # the stamp of the last cancellation, as the last fetch saw it
 
     def exchange(
-        self, acks: Sequence[bytes], moves: Sequence[Move], steps: Sequence[tuple[Lane, int]] = (), count: int = 0
+        self, acks: Sequence[bytes], moves: Sequence[Move], steps: Steps = (), count: int = 0
     ) -> list[Haul] | None:
         """In one round trip, record what has finished, and fetch up to `count` jobs: at most so many at each step.
 
@@ -98,13 +88,14 @@ class Flight:
         self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
         invocations = [self._settle(moves)] if moves else []
         if acks or steps:
-            plan = [part for lane, limit in steps for part in (lane.name, limit)]
+            plan = [part for lane, limit in steps for part in (lane.name, b"" if limit is None else limit)]
             head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
             invocations.append(("exchange", [*head, *plan, *acks]))
         reply = self._store.scripts.run_all(self._link, invocations)[-1]
         if not steps:
             return []
-        return self._hauls(reply[1:], steps, first) if reply[0] else None
+        self.cancelled_at = reply[1]
+        return self._hauls(reply[2:], steps, first) if reply[0] else None
 
     def fields(self) -> list[bytes]:
         """This capsule's fields, as Redis has them."""
@@ -112,10 +103,13 @@ class Flight:
         return [field for field in everyone if field.startswith(self._prefix)]
 
     def _settle(self, moves: Sequence[Move]) -> Invocation:
-        parts = [part for move in moves for part in (move.field, move.to, int(move.failed), move.delay, move.job)]
-        return "settle", [self._identity, *self._store.settings.dead_limits, *parts]
+        parts: list[str | bytes | float] = [self._identity]
+        for move in moves:
+            end = move.ending or _NO_ENDING
+            parts += (move.field, move.to, int(move.failed), move.delay, move.job, end.jid, end.seconds, end.record)
+        return "settle", parts
 
-    def _hauls(self, rows: list[Any], steps: Sequence[tuple[Lane, int]], number: int) -> list[Haul]:
+    def _hauls(self, rows: list[Any], steps: Steps, number: int) -> list[Haul]:
         hauls = []
         for step, left, chunks in rows:
             jobs = list(chain.from_iterable(chunks))

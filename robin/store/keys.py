@@ -10,6 +10,7 @@ class Keys:
     # The keys of a job's life, in the form that Sidekiq gives them.
     queues: bytes
     queue: bytes  # + a queue's name
+    paused: bytes
     schedule: bytes
     retry: bytes
     dead: bytes
@@ -22,7 +23,13 @@ class Keys:
     format: bytes
     holders: bytes
     inflight: bytes  # + an identity
-    suspects: bytes  # + a queue's name
+    lanes: bytes
+    lane: bytes  # + a lane's name
+    dead_sets: bytes
+    named_dead: bytes  # + a dead set's name
+    ending: bytes  # + a jid
+    cancelled: bytes
+    cancelled_at: bytes
     recoveries: bytes
     recovered: bytes
     leader: bytes
@@ -35,6 +42,7 @@ class Keys:
         return cls(
             queues=shared + b"queues",
             queue=shared + b"queue:",
+            paused=shared + b"paused",
             schedule=shared + b"schedule",
             retry=shared + b"retry",
             dead=shared + b"dead",
@@ -45,7 +53,13 @@ class Keys:
             format=own + b"format",
             holders=own + b"holders",
             inflight=own + b"inflight:",
-            suspects=own + b"suspects:",
+            lanes=own + b"lanes",
+            lane=own + b"lane:",
+            dead_sets=own + b"dead_sets",
+            named_dead=own + b"dead:",
+            ending=own + b"ending:",
+            cancelled=own + b"cancelled",
+            cancelled_at=own + b"cancelled_at",
             recoveries=own + b"recoveries",
             recovered=own + b"recovered",
             leader=own + b"leader",

@@ -1,5 +1,6 @@
-"""The leader's lease, and the promotion of jobs that are due."""
+"""The leader's lease, and the moves of its duties."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from robin.store.link import Link
@@ -25,5 +26,19 @@ def resign(store: Store, link: Link, identity: str) -> None:
 
 def promote(store: Store, link: Link) -> tuple[int, float | None]:
     """Move due jobs onto their queues. Returns how many could not be and died, and the seconds until the next."""
-    died, wait = store.scripts.run(link, "promote", store.settings.dead_limits)
+    died, wait = store.scripts.run(link, "promote")
     return died, float(wait) if wait else None
+
+
+def claim_sweep(store: Store, link: Link, interval: float) -> float | None:
+    """Claim the next sweep and return None, or return the seconds until it is due."""
+    left = store.scripts.run(link, "claim_sweep", [interval])
+    return float(left) if left else None
+
+
+def sweep_queues(store: Store, link: Link, keep: Container[bytes]) -> None:
+    """Forget the lanes that are empty, and the empty queues other than those in `keep`."""
+    cursor = None
+    while cursor != b"0":
+        cursor, names = link.call("SSCAN", store.keys.queues, cursor or 0, "COUNT", 500)
+        store.scripts.run(link, "sweep", [part for name in names for part in (name, int(name in keep))])

@@ -43,11 +43,13 @@ def beat(
     stopping: bool,
     record: Mapping[str, str | bytes | int],
     work: Mapping[str, bytes],
+    dead_limits: Mapping[str, tuple[int | None, float]],
 ) -> Beat:
-    """Register the process, or renew its registration."""
-    pairs = [part for pair in (*record.items(), *work.items()) for part in pair]
+    """Register the process, or renew its registration. `dead_limits` has each dead set's most jobs and seconds."""
+    limits = {name: f"{most or 0} {seconds}" for name, (most, seconds) in dead_limits.items()}
+    pairs = [part for pair in (*record.items(), *limits.items(), *work.items()) for part in pair]
     state = "stopping" if stopping else "working"
-    arguments = [identity, _milliseconds(ttl), state, FORMAT, len(record), *pairs]
+    arguments = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), *pairs]
     now, was_alive = store.scripts.run(link, "beat", arguments)
     return Beat(float(now), bool(was_alive))
 
@@ -69,9 +71,7 @@ def recover(
     `why` is "expired" if only its heartbeat says that it is gone, "died" if that is certain, and "stopped" if it
     was told to stop. `timed_out` names the slots of jobs that were past their timeout.
     """
-    settings = store.settings
-    arguments = [identity, why, settings.max_recoveries, *settings.dead_limits, *timed_out]
-    back, dead = store.scripts.run(link, "recover", arguments)
+    back, dead = store.scripts.run(link, "recover", [identity, why, store.settings.max_recoveries, *timed_out])
     return back, dead
 
 
@@ -83,6 +83,15 @@ def survey(store: Store, link: Link) -> tuple[list[str], list[Recovered]]:
         [identity.decode() for identity in expired],
         [Recovered(process.decode(), poison == b"1", job) for poison, process, job in parts],
     )
+
+
+def commands_key(store: Store, identity: str) -> bytes:
+    return store.keys.process + identity.encode() + b"-signals"
+
+
+def command(store: Store, identity: str, text: str) -> bool:
+    """Leave a command for a process. Returns False if it has no heartbeat."""
+    return bool(store.run("command", [identity, text]))
 
 
 def _milliseconds(seconds: float) -> int:

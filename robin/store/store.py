@@ -7,7 +7,7 @@ from typing import Any
 from robin.config import Config
 from robin.store import address
 from robin.store.keys import Keys
-from robin.store.link import Endpoint, Link
+from robin.store.link import Command, Endpoint, Link
 from robin.store.pool import Pool
 from robin.store.scripts import Scripts
 from robin.store.watch import Watch
@@ -24,8 +24,6 @@ class StoreSettings:
     pool_timeout: float
     connect_timeout: float
     read_timeout: float
-    dead_max_jobs: int | None
-    dead_keep_for: float
     max_recoveries: int
 
     @classmethod
@@ -33,11 +31,6 @@ class StoreSettings:
         """Pick them out of an app's settings. One that an earlier release did not have takes its default."""
         given = {**vars(Config()), **settings}
         return cls(**{each.name: given[each.name] for each in fields(cls)})
-
-    @property
-    def dead_limits(self) -> tuple[int, float]:
-        """As the scripts take them: the most jobs (0 for any number), and the seconds to keep each."""
-        return self.dead_max_jobs or 0, self.dead_keep_for
 
 
 class Store:
@@ -60,5 +53,13 @@ class Store:
         link = self.pool.take()
         try:
             return self.scripts.run(link, script, arguments)
+        finally:
+            self.pool.give(link)
+
+    def read(self, commands: Sequence[Command]) -> list[Any]:
+        """Make one round trip of commands that change nothing, on a pooled connection."""
+        link = self.pool.take()
+        try:
+            return [link.checked(reply) for reply in link.pipeline(commands)] if commands else []
         finally:
             self.pool.give(link)

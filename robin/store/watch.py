@@ -10,8 +10,9 @@ from typing import Any
 import hiredis
 
 from robin.descriptors import private
-from robin.store.link import Endpoint, Link
+from robin.store.link import Command, Endpoint, Link
 
+_GROUP = 32
 _FASTEST_POLL = 0.005
 _SLOWEST_POLL = 0.1
 _HANDSHAKE = b"".join(map(hiredis.pack_command, [("HELLO", "3"), ("CLIENT", "TRACKING", "ON")]))  # type: ignore[arg-type]
@@ -36,9 +37,20 @@ class Watch(Link):
 
     def look(self, keys: Sequence[bytes]) -> list[bool]:
         """Which of `keys` exist. The next change to each will show in `changes`."""
-        found = [bool(self.checked(reply)) for reply in self.pipeline([("EXISTS", key) for key in keys])]
+        if len(keys) <= _GROUP:
+            return list(map(bool, self.observe([("EXISTS", key) for key in keys])))
+        # Of many keys, few exist as a rule, so most groups need no second look.
+        groups = [keys[start : start + _GROUP] for start in range(0, len(keys), _GROUP)]
+        counts = self.observe([("EXISTS", *group) for group in groups])
+        unsure = [key for group, count in zip(groups, counts, strict=True) if count for key in group]
+        found = dict(zip(unsure, self.observe([("EXISTS", key) for key in unsure]), strict=True)) if unsure else {}
+        return [bool(found.get(key)) for key in keys]
+
+    def observe(self, commands: Sequence[Command]) -> list[Any]:
+        """Run commands that read. The next change to each of their keys will show in `changes`."""
+        replies = [self.checked(reply) for reply in self.pipeline(commands)]
         self._next_poll = time.monotonic() + self._poll_gap
-        return found
+        return replies
 
     def changes(self, timeout: float) -> set[bytes] | None:
         """Wait up to `timeout` for keys to change, or for `wake`. None means that any may have."""

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from robin.descriptors import private
 
 _ENTRY = struct.Struct("d24s")  # a deadline by the monotonic clock, and the token that names it
-_PLACES = 8192
+_PLACES = 16_384
 _TABLE_BYTES = _ENTRY.size * _PLACES  # stack dumps follow the table
 _EMPTY = bytes(_TABLE_BYTES)
 

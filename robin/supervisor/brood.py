@@ -89,7 +89,7 @@ class Brood:
         self._tell(m.Ready(child_id) if child.said.get("ready") and not was_ready else m.Heard(child_id))
         status = child.said.get("status", {})
         if status.get("state") == "stopping":
-            self._tell(m.Leaving(child_id))
+            self._tell(m.Leaving(child_id, status.get("stopped_remotely", False)))
         elif self.limits.jobs and status.get("finished", 0) >= self.limits.jobs:
             self._tell(
                 m.Worn(child_id, f"it has run {status['finished']:,} jobs, and the limit is {self.limits.jobs:,}")

@@ -35,6 +35,7 @@ class Slot:
     number: int
     failures: int = 0
     retry_at: float = 0.0
+    vacant: bool = False  # an operator stopped its child
 
 
 @dataclass(slots=True)
@@ -119,7 +120,7 @@ class Fleet:
             case m.Leaving():
                 if not child.leaving:
                     child.leaving, child.kill_at = True, now + self.rules.exit_within
-                    yield m.Say(INFO, f"Child {child.slot} was told to stop by someone else. Starting another.")
+                    yield from self._left(child, event.for_good, now)
             case m.Worn():
                 child.worn = child.worn or event.reason
             case m.Overdue():
@@ -137,10 +138,23 @@ class Fleet:
             case _:
                 assert_never(event)
 
+    def _left(self, child: Child, for_good: bool, now: float) -> Actions:
+        if not for_good:
+            yield m.Say(INFO, f"Child {child.slot} was told to stop by someone else. Starting another.")
+            return
+        yield m.Say(WARNING, f"Child {child.slot} was stopped remotely. It stays away until the next rolling restart.")
+        for slot in self.slots[child.slot - 1 : child.slot]:
+            slot.vacant = True
+        for other in [each for each in self.children if each.slot == child.slot]:
+            yield from self._dismiss(other, now)
+        if all(slot.vacant for slot in self.slots):
+            yield from self._stop(None, now)
+
     def _loaded(self, rules: m.Rules) -> None:
         self.rules, self.code, self.load_deadline = rules, "unproven", None
         self.generation += 1
-        self.slots = [Slot(number) for number in range(1, rules.size + 1)]
+        vacant = set() if self.restarts.rolling else {slot.number for slot in self.slots if slot.vacant}
+        self.slots = [Slot(number, vacant=number in vacant) for number in range(1, rules.size + 1)]
         self.quiet = self.quiet and not self.restarts.rolling
 
     def _tried(self, failure: str | None, now: float) -> Actions:
@@ -239,7 +253,7 @@ class Fleet:
             if newer and newer[-1].ready_at is not None:
                 yield from self._dismiss(old, now)
         for slot in self.slots:
-            if slot.number not in staying and not self.quiet:
+            if slot.number not in staying and not (self.quiet or slot.vacant):
                 yield from self._fork(slot, now)
         settled = all(child.ready_at is not None and not child.leaving for child in self.children)
         if settled and all(len(together) == 1 for together in staying.values()):
@@ -255,7 +269,7 @@ class Fleet:
         if self.code == "loading":
             return
         rolling = bool(self.restarts.rolling)
-        whole = {child.slot for child in self.children} >= {slot.number for slot in self.slots}
+        whole = {child.slot for child in self.children} >= {slot.number for slot in self.slots if not slot.vacant}
         if not self.booted and (whole or self.quiet):
             self.booted = True
             yield m.Say(INFO, f"The swarm is ready, with {len(self.children)} children.")

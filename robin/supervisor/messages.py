@@ -67,9 +67,10 @@ class Heard:
 
 @dataclass(frozen=True, slots=True)
 class Leaving:
-    """A child has begun to shut down."""
+    """A child has begun to shut down. `for_good` if an operator stopped it through Redis."""
 
     child: int
+    for_good: bool = False
 
 
 @dataclass(frozen=True, slots=True)

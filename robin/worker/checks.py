@@ -2,6 +2,9 @@
 
 import re
 
+from robin import capsules
+from robin.app import Robin
+from robin.capsules import CapsuleSettings
 from robin.config import Config
 from robin.errors import ConfigError, RedisRefused
 from robin.store import presence
@@ -10,20 +13,32 @@ from robin.store.store import Store
 OLDEST_REDIS = (6, 2)
 
 
-def check_config(config: Config) -> None:
-    """The rules that tie settings together. Each setting on its own was checked when it was assigned."""
-    if config.pool_size is not None and config.pool_size < config.concurrency + 2:
-        raise ConfigError(
-            f"pool_size is {config.pool_size}, and {config.concurrency} workers need {config.concurrency + 2} "
-            "connections. Raise it, or leave it unset to have the pool grow as needed."
-        )
+def capsules_of(app: Robin, config: Config) -> list[CapsuleSettings]:
+    """The capsules to run, once the rules that tie settings together are checked."""
+    chosen = capsules.resolve(vars(config), app._capsules)
+    check_pool(config, sum(capsules.bounds(each.concurrency)[1] for each in chosen))
     if config.heartbeat_ttl < 2 * config.heartbeat_interval:
         raise ConfigError(
             f"heartbeat_ttl ({config.heartbeat_ttl:g} s) must be at least twice heartbeat_interval "
             f"({config.heartbeat_interval:g} s), or live processes would be taken for dead."
         )
-    if not config.key_prefix and not config.queues:
+    if not config.key_prefix and not all(each.selection.queues for each in chosen):
         raise ConfigError('With key_prefix="" the queues may be another program\'s too, so name those to work with -q.')
+    return chosen
+
+
+def check_pool(config: Config, threads: int) -> None:
+    if config.pool_size is not None and config.pool_size < threads + 2:
+        raise ConfigError(
+            f"pool_size is {config.pool_size}, and {threads} workers need {threads + 2} "
+            "connections. Raise it, or leave it unset to have the pool grow as needed."
+        )
+
+
+def check_jobs(app: Robin) -> None:
+    """Read the annotations of the jobs that validate, so that a bad one stops the boot, and children share the work."""
+    for definition in app._registry.definitions():
+        app._client.route(definition, {})
 
 
 def check_redis(store: Store) -> list[str]:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from typing import TypeAlias, TypeVar
@@ -12,8 +12,9 @@ from typing import TypeAlias, TypeVar
 from robin import events
 from robin.logs import log
 from robin.outcome import DONE, Outcome
-from robin.store.flight import Flight, Haul, Lane, Move, move_for
+from robin.store.flight import Flight, Haul, Move, Steps, move_for
 from robin.worker.lanes import Lanes
+from robin.worker.loop import Loop
 from robin.worker.service import Service
 from robin.worker.shared import Shared
 from robin.worker.suspects import SuspectGate
@@ -35,7 +36,7 @@ class Exchange(Service):
     """
 
     def __init__(
-        self, shared: Shared, number: int, lanes: Lanes, gate: SuspectGate, register: Callable[[], None]
+        self, shared: Shared, number: int, lanes: Lanes, loop: Loop, gate: SuspectGate, register: Callable[[], None]
     ) -> None:
         super().__init__(f"exchange-{number}", shared)
         self.ready: deque[Fetched] = deque()
@@ -44,6 +45,7 @@ class Exchange(Service):
         self._moves: deque[Move] = deque()
         self._dozing = False
         self._lanes = lanes
+        self._loop = loop
         self._gate = gate
         self._register = register
         self._window = Window()
@@ -62,6 +64,7 @@ class Exchange(Service):
         self._sent_at = 0.0
         self._next_check = time.monotonic() + shared.config.orphan_check_interval
         gate.on_free.append(lanes.wake)
+        loop.on_room, loop.on_crowded = lanes.wake, self.wake
 
     def settle(self, field: bytes, outcome: Outcome) -> None:
         """Record the way out of a job, with the next round trip."""
@@ -74,19 +77,22 @@ class Exchange(Service):
 
     def fetch(self, waiting: Callable[[], int]) -> Fetched | None:
         """Fill `ready` and return a job for the caller, or wait a while for one and return None."""
-        self._lanes.refresh()
-        if not (self._lanes.stocked or (self._lanes.suspect() and self._gate.free)):
-            self._reset_window()
-            self._lanes.wait()
-            if self._shared.quiet.is_set():
-                return None
+        lanes = self._lanes
+        lanes.refresh()
+        skipping = self._loop.crowded()
+        if not (lanes.stocked(skipping) or (lanes.suspect(skipping) and self._gate.free)):
+            if not skipping:  # a wait for the loop is part of its jobs' time, by which the window is sized
+                self._reset_window()
+            lanes.wait()
+            skipping = self._loop.crowded()
+        suspects = lanes.suspect(skipping)
+        if self._shared.quiet.is_set() or not (suspects or lanes.stocked(skipping)):
+            return None
         workers = waiting()
         count = self._count(workers)
-        steps = self._lanes.plan(count)
-        suspects = self._lanes.suspect()
         if suspects and self._gate.enter():
-            jobs = self._fetch_suspect([(suspects, 1), *steps], count)
-        elif steps:
+            jobs = self._fetch_suspect(lanes.plan(suspects, skipping, count, workers), count)
+        elif steps := lanes.plan(None, skipping, count, workers):
             jobs = self._fetch(steps, count)
         else:
             return None
@@ -94,7 +100,7 @@ class Exchange(Service):
         if not jobs:
             self._reset_window()
             return None
-        self._stale_at = self._replied_at + max(GIVE_BACK_AFTER, 4 * self._round_trip)
+        self._stale_at = self._replied_at + self._patience
         self.ready.extend(jobs[1:])
         if self._shared.quiet.is_set():
             self.ready.appendleft(jobs[0])
@@ -107,9 +113,11 @@ class Exchange(Service):
     def give_back(self) -> None:
         """Return the jobs that no worker has taken to the front of their queues."""
         self._reset_window()
+        fields = self._loop.shed()
         with suppress(IndexError):
             while True:
-                self._moves.append(Move(self.ready.pop()[0], "back"))
+                fields.append(self.ready.pop()[0])
+        self._moves.extend([Move(field, "back") for field in fields])  # at once, so that one trip restores their order
         self.wake()
 
     def flush(self) -> None:
@@ -124,12 +132,18 @@ class Exchange(Service):
 
     def tick(self) -> float:
         self._dozing = True  # before looking, so that a job which is settled just after is not missed
-        if not (self.unrecorded or self.ready or self._in_doubt or time.monotonic() >= self._next_check):
+        if not (
+            self.unrecorded
+            or self.ready
+            or self._loop.waiting
+            or self._in_doubt
+            or time.monotonic() >= self._next_check
+        ):
             return self._next_check - time.monotonic()
         self._dozing = False
         time.sleep(ACK_AFTER)
         now = time.monotonic()
-        if self.ready and now >= self._stale_at:
+        if (self.ready and now >= self._stale_at) or now >= (self._loop.excess_since or now) + self._patience:
             self.give_back()
         with self._trip:
             if now - self._sent_at >= ACK_AFTER:
@@ -142,6 +156,10 @@ class Exchange(Service):
         with self._trip:
             self._link.close()
 
+    @property
+    def _patience(self) -> float:
+        return max(GIVE_BACK_AFTER, 4 * self._round_trip)
+
     def _count(self, workers: int) -> int:
         most = self._shared.config.fetch_batch
         if self._replied_at:
@@ -153,19 +171,19 @@ class Exchange(Service):
         self._window.reset()
         self._replied_at = 0.0
 
-    def _fetch_suspect(self, steps: Sequence[tuple[Lane, int]], count: int) -> list[Fetched]:
+    def _fetch_suspect(self, steps: Steps, count: int) -> list[Fetched]:
         """The suspect comes first, so the caller runs it. The gate stays shut until its outcome is in Redis."""
         jobs: list[Fetched] = []
         try:
             jobs = self._fetch(steps, count)
         finally:
-            if jobs and jobs[0][0].split(b":")[1] == b"s":
+            if jobs and jobs[0][0].split(b":")[1].startswith(b"s"):
                 self._suspect = jobs[0][0]
             else:
                 self._gate.leave()
         return jobs
 
-    def _fetch(self, steps: Sequence[tuple[Lane, int]], count: int) -> list[Fetched]:
+    def _fetch(self, steps: Steps, count: int) -> list[Fetched]:
         with self._trip:
             started = time.monotonic()
             hauls = self._send(steps, count)
@@ -177,18 +195,17 @@ class Exchange(Service):
         # The quickest of the recent trips: the others also measure large replies, and waits for the GIL.
         took = self._replied_at - started
         self._round_trip = min(took, self._round_trip * 1.01 or took)
-        self._lanes.record(hauls)
-        return self._lanes.order.arrange(
-            [(haul.lane, list(zip(haul.fields, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls if haul.jobs]
+        return self._lanes.record(
+            [(haul, list(zip(haul.fields, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls]
         )
 
-    def _send(self, steps: Sequence[tuple[Lane, int]] = (), count: int = 0) -> list[Haul] | None:
+    def _send(self, steps: Steps = (), count: int = 0) -> list[Haul] | None:
         if self._in_doubt:
             self._round((), 0)
             self._put_back_orphans()
         return self._round(steps, count)
 
-    def _round(self, steps: Sequence[tuple[Lane, int]], count: int) -> list[Haul] | None:
+    def _round(self, steps: Steps, count: int) -> list[Haul] | None:
         acks, moves = self._unsent_acks, self._unsent_moves
         _transfer(self._acks, acks)
         _transfer(self._moves, moves)
@@ -196,6 +213,8 @@ class Exchange(Service):
             return []
         try:
             hauls = self._flight.exchange(acks, moves, steps, count)
+            if hauls and self._flight.cancelled_at != self._shared.cancelled.stamp:
+                self._shared.cancelled.update(self._link)
         except Exception:
             # Acknowledgements are safe to repeat. A fetch is not: the hash shows later what it took.
             if steps:

@@ -39,6 +39,9 @@ class Policy:
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
+        # Redis reads these when it moves the job to a dead set.
+        job |= {"keep_result": options["keep_result"]} if options["keep_result"] else {}
+        job |= {"dead": options["dead"]} if isinstance(options["dead"], str) else {}
         stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
         count = payload.failures_of(job)
         first_failed = payload.seconds_of(job["failed_at"]) or failure.now

@@ -1,17 +1,23 @@
 """Knows which of a capsule's lanes hold jobs, and waits for a hint when none does."""
 
 import logging
+import math
 import time
 from collections.abc import Collection, Iterable, Sequence
+from itertools import compress
+from typing import TypeVar
 
+from robin.capsules import CapsuleSettings
 from robin.logs import log
-from robin.queues import Listed
-from robin.store.flight import Haul, Lane, lanes_of
+from robin.store.flight import Haul, Steps
+from robin.store.lanes import Lane, indexed, lane_name
 from robin.store.store import Store
 from robin.text import quoted
-from robin.worker.order import Order
+from robin.worker.planner import Planner
 
+T = TypeVar("T")
 _MOST_DRAINED = 16
+_LEARNING_SHARE = 0.1  # of the time at most, however many queues there are and however fast they come and go
 
 
 class Lanes:
@@ -21,59 +27,61 @@ class Lanes:
     whose turn it is to fetch, except for `wake`.
     """
 
-    def __init__(self, store: Store, listed: Sequence[Listed], expected: Iterable[str], review_interval: float) -> None:
-        self._store = store
+    def __init__(self, store: Store, capsule: CapsuleSettings, expected: Iterable[str], review_interval: float) -> None:
+        self._keys = store.keys
         self._watch = store.watch()
-        self._listed = listed
-        self._expected = {name.encode() for name in expected}
+        self._selection = selection = capsule.selection
+        self._planner = Planner(selection, capsule.starvation_guard)
+        self._discovers = not selection.queues or len(selection.names) < len(selection.queues)
+        self._expected = {lane_name(name) for name in (*expected, *selection.names)}
         self._review_interval = review_interval
-        self._next_review = 0.0
+        self._review_at = self._learned_until = 0.0
+        self._learn_at = math.inf
+        self._known: set[bytes] = set()  # the names of all lanes, this capsule's or not
+        self._places: dict[Lane, int] = {}
         self._by_key: dict[bytes, Lane] = {}
-        self._names: set[bytes] = set()
         self._stocked: set[Lane] = set()
         self._drained: set[Lane] = set()
         self._suspected: set[Lane] = set()  # stocked lanes of suspects, which are fetched by other rules
         self._reported: set[Lane] = set()
-        weights = {queue.name: queue.weight or 1 for queue in listed}
-        strict = all(queue.weight is None for queue in listed)
-        ranks = {queue.name: rank for rank, queue in enumerate(listed) if strict}
-        self.order: Order[Lane] = Order(
-            lambda lane: -1 if lane.suspect else ranks.get(lane.queue, 0), lambda lane: weights.get(lane.queue, 1)
-        )
-
-    @property
-    def stocked(self) -> bool:
-        return bool(self._stocked)
 
     def refresh(self) -> None:
         """Take in the hints that have come."""
-        self._absorb(self._watch.changes(0) if time.monotonic() < self._next_review else None)
+        self._absorb(self._watch.changes(0) if time.monotonic() < self._review_at else None)
         drained = self._drained
         if drained and (not self._stocked or len(drained) > _MOST_DRAINED or any(lane.suspect for lane in drained)):
             self._look(drained)
 
     def wait(self) -> None:
         """Wait for a hint, or for the next review, which makes up for any that was lost."""
-        self._absorb(self._watch.changes(self._next_review - time.monotonic()))
+        if self._drained:
+            self._look(self._drained)
+        else:
+            self._absorb(self._watch.changes(min(self._review_at, self._learn_at) - time.monotonic()))
 
     def wake(self) -> None:
         self._watch.wake()
 
-    def suspect(self) -> Lane | None:
+    def stocked(self, skipping: Collection[str] = ()) -> Collection[Lane]:
+        """The lanes that hold jobs, other than those of the queues to skip."""
+        return [lane for lane in self._stocked if lane.queue not in skipping] if skipping else self._stocked
+
+    def suspect(self, skipping: Collection[str]) -> Lane | None:
         """A lane that holds suspects, if any does."""
-        return next(iter(self._suspected), None)
+        return next((lane for lane in self._suspected if lane.queue not in skipping), None) if self._suspected else None
 
-    def plan(self, count: int) -> list[tuple[Lane, int]]:
-        if not self._stocked:
-            return []
-        return self.order.plan(self._stocked.union([lane for lane in self._drained if not lane.suspect]), count)
+    def plan(self, suspect: Lane | None, skipping: Collection[str], count: int, workers: int) -> Steps:
+        stocked = self.stocked(skipping)
+        drained = [lane for lane in self._drained if not lane.suspect and lane.queue not in skipping]
+        places = {lane: self._places[lane] for lane in (*stocked, *drained)} if stocked else {}
+        return self._planner.plan(places, stocked, suspect, count, workers)
 
-    def record(self, hauls: Iterable[Haul]) -> None:
-        for haul in hauls:
+    def record(self, hauls: Sequence[tuple[Haul, list[T]]]) -> list[T]:
+        """Take in what a fetch found, and return its jobs in the order to run them."""
+        for haul, jobs in hauls:
             lane = haul.lane
-            self.order.charge(lane, len(haul.jobs), emptied=haul.left <= 0)
             self._mark(lane, stocked=haul.left > 0)
-            if haul.jobs:
+            if jobs:
                 self._watch.busy()
             if haul.left == 0:
                 self._drained.add(lane)
@@ -81,48 +89,58 @@ class Lanes:
                 self._reported.add(lane)
                 key = quoted(lane.key.decode(errors="replace"))
                 log(logging.ERROR, f"Skipping queue {quoted(lane.queue)}, since its key {key} is not a list.")
+        return self._planner.arrange(hauls)
 
     def close(self) -> None:
         self._watch.dispose()
 
     def _absorb(self, changed: set[bytes] | None) -> None:
         if changed is None:
-            self._review()
+            self._review_at = 0.0
+            self._learn()
+            self._look(self._places)
+            self._review_at = time.monotonic() + self._review_interval
             return
         for key in changed:
             if lane := self._by_key.get(key):
                 self._mark(lane, stocked=True)
-        if self._store.keys.queues in changed:
-            self._next_review, due = 0.0, self._next_review  # if this fails half-way, review everything
-            self._look(self._learn_queues())
-            self._next_review = due
+            elif key in (self._keys.queues, self._keys.lanes, self._keys.paused):
+                self._learn_at = 0.0 if key == self._keys.paused else min(self._learn_at, self._learned_until)
+        if time.monotonic() >= self._learn_at:
+            self._review_at, due = 0.0, self._review_at  # if this fails half-way, review everything
+            self._look(self._learn())
+            self._review_at = due
 
-    def _review(self) -> None:
-        self._next_review = 0.0
-        self._learn_queues()
-        self._look(self._by_key.values())
-        self._next_review = time.monotonic() + self._review_interval
-
-    def _learn_queues(self) -> list[Lane]:
+    def _learn(self) -> list[Lane]:
         """Bring the set of lanes up to date, and return the new ones."""
-        if self._listed:
-            names = {queue.name.encode() for queue in self._listed}
-        else:
-            names = self._expected.union(self._watch.call("SMEMBERS", self._store.keys.queues))
-        for name in self._names - names:
-            for key in [lane.key for lane in lanes_of(self._store, name)]:
-                lane = self._by_key.pop(key)
+        keys, started = self._keys, time.thread_time()
+        reads = [("SMEMBERS", keys.paused), ("ZRANGE", keys.lanes, 0, -1), ("SMEMBERS", keys.queues)]
+        paused, index, *queues = self._watch.observe(reads if self._discovers else reads[:2])
+        names = self._expected.union(map(indexed, index), *([b"0:" + name for name in each] for each in queues))
+        if paused := set(paused):
+            names = {name for name in names if name.partition(b":")[2] not in paused}
+
+        for name in self._known - names:
+            if lane := self._by_key.pop(Lane.named(keys, name).key, None):
                 self._mark(lane, stocked=False)
-                self.order.forget(lane)
-        new = [lane for name in names - self._names for lane in lanes_of(self._store, name)]
-        self._by_key.update((lane.key, lane) for lane in new)
-        self._names = names
+                self._planner.forget(lane)
+                del self._places[lane]
+        new = []
+        for lane in (Lane.named(keys, name) for name in names - self._known):
+            if (place := self._selection.place(lane.queue, lane.priority)) is not None:
+                self._by_key[lane.key], self._places[lane] = lane, place
+                new.append(lane)
+        self._known, self._learn_at = names, math.inf
+        self._learned_until = time.monotonic() + (time.thread_time() - started) / _LEARNING_SHARE
         return new
 
     def _look(self, lanes: Collection[Lane]) -> None:
         if looked := list(lanes):
-            for lane, found in zip(looked, self._watch.look([lane.key for lane in looked]), strict=True):
-                self._mark(lane, stocked=found)
+            found = self._watch.look([lane.key for lane in looked])
+            for each in (self._stocked, self._suspected, self._drained):
+                each.difference_update(looked)
+            for lane in compress(looked, found):
+                self._mark(lane, stocked=True)
 
     def _mark(self, lane: Lane, *, stocked: bool) -> None:
         self._drained.discard(lane)

@@ -50,6 +50,7 @@ class Process:
         self._signals = signals
         self._host = host
         self._title = ""
+        server.on_remote_stop = signals.wake
         self._idle_gc = IdleGc(server.config.idle_gc)
         self._exit_by: float | None = None
         self._retired: bool | None = None
@@ -58,9 +59,9 @@ class Process:
         """Work until told to stop. Returns whether the server left nothing behind in Redis."""
         self._heed_signals()
         if self._exit_by is None:
-            self._server.start()
             self._host.report(self._server.status())
-            self._host.ready()
+            self._host.ready()  # first, or a job that kills the process at once would pass for a failure to boot
+            self._server.start()
         while self._retired is None:
             if self._exit_by is not None and time.monotonic() >= self._exit_by:
                 log(logging.WARNING, "The shutdown is taking too long: a handler or Redis does not answer. Exiting.")
@@ -103,6 +104,8 @@ class Process:
                 self._server.shared.hooks.guard("signal handler", handler, number, sys._getframe())
         if self._host.abandoned:
             self._stop("The master is gone")
+        if self._server.stopped_remotely:
+            self._stop("Got a remote command to stop")
 
     def _stop(self, why: str) -> bool:
         if self._exit_by is not None:
@@ -113,6 +116,7 @@ class Process:
         faulthandler.dump_traceback_later(timeout + OVERTIME + 0.5, exit=True, file=2)
         self._server.begin_stop()
         log(logging.INFO, f"{why}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
+        self._host.report(self._server.status())
         spawn("shutdown", self._shut_down)
         return True
 

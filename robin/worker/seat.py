@@ -1,13 +1,16 @@
-"""A worker thread's place, through which job code is called and can be interrupted."""
+"""A place on a thread or a loop, through which job code is called and can be interrupted."""
 
+import asyncio
 import ctypes
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from robin.context import RunningJob
 from robin.errors import Interrupt
+from robin.jobs.running import finished
 
 Run: TypeAlias = tuple[RunningJob, bytes, bytes, float]
 """A running job, its in-flight field, its bytes, and when it started by the monotonic clock."""
@@ -15,17 +18,28 @@ Run: TypeAlias = tuple[RunningJob, bytes, bytes, float]
 _raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
 
 
-class Seat:
-    __slots__ = ("active", "aimed", "deadline", "number", "run", "stuck", "thread")
+class Seat(ABC):
+    __slots__ = ("aimed", "deadline", "name", "run", "stuck")
 
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.thread = 0
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.run: Run | None = None
-        self.active = True
         self.deadline = math.inf
         self.stuck = False
         self.aimed: type[Interrupt] | None = None
+
+    @abstractmethod
+    def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
+        """End the job, if `run` is still going. A blocking call sees that only when it returns."""
+
+
+class ThreadSeat(Seat):
+    __slots__ = ("active", "thread")
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.thread = 0
+        self.active = True
 
     def call(self, function: Callable[..., Any], job: RunningJob, field: bytes, raw: bytes) -> BaseException | None:
         """Call job code, and return what it raised. No interrupt can land after this returns."""
@@ -36,9 +50,11 @@ class Seat:
                 self.aimed = None
                 self.run = (job, field, raw, time.monotonic())
                 if "kwargs" in payload:
-                    function(*payload["args"], **payload["kwargs"])
+                    returned = function(*payload["args"], **payload["kwargs"])
                 else:
-                    function(*payload["args"])
+                    returned = function(*payload["args"])
+                if returned is not None:
+                    job._returned = finished(returned)
                 self.run = None
             except BaseException as raised:
                 self.run = None
@@ -53,9 +69,38 @@ class Seat:
             del error  # its traceback holds this frame, and the cycle would keep the job's memory alive
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
-        """Raise `kind` in the job, if `run` is still going. A blocking call sees it only when it returns."""
         thread, exception = ctypes.c_ulong(self.thread), ctypes.py_object(kind)
         # No thread switch can come between the test and the call, which keeps the GIL.
         if self.run is run and not self.aimed:
             self.aimed = kind
             _raise_in_thread(thread, exception)
+
+
+class TaskSeat(Seat):
+    """An interrupt cancels the job's task, and the job's `CancelledError` is then taken for that interrupt."""
+
+    __slots__ = ("task",)
+    task: "asyncio.Task[None]"
+
+    async def call(
+        self, function: Callable[..., Any], job: RunningJob, field: bytes, raw: bytes
+    ) -> BaseException | None:
+        payload = job.payload
+        self.run = (job, field, raw, time.monotonic())
+        try:
+            if "kwargs" in payload:
+                job._returned = await function(*payload["args"], **payload["kwargs"])
+            else:
+                job._returned = await function(*payload["args"])
+        except asyncio.CancelledError as cancelled:
+            return self.aimed().with_traceback(cancelled.__traceback__) if self.aimed else cancelled
+        except BaseException as error:
+            return error
+        finally:
+            self.run = None
+        return None
+
+    def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
+        if self.run is run and not self.aimed:
+            self.aimed = kind
+            self.task.get_loop().call_soon_threadsafe(lambda: self.run is run and self.task.cancel())

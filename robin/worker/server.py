@@ -1,26 +1,27 @@
 """One server: its workers and its background duties, from boot to shutdown."""
 
-import itertools
 import logging
 import os
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from robin import capsules, events
 from robin.app import Robin
 from robin.config import Config
-from robin.errors import StoreError, Timeout
+from robin.errors import ConfigError, StoreError, Timeout
 from robin.logs import log
 from robin.store import presence
+from robin.store.cancellations import Mirror
 from robin.store.flight import slot_of
+from robin.text import quoted, unknown
 from robin.version import VERSION
 from robin.worker import checks
-from robin.worker.capsule import Capsule
-from robin.worker.exchange import Exchange
-from robin.worker.executor import Executor
+from robin.worker.capsule import Capsule, Common
 from robin.worker.heartbeat import Heartbeat
-from robin.worker.lanes import Lanes
+from robin.worker.inbox import Inbox
 from robin.worker.leader import Election
 from robin.worker.outage import Outage
 from robin.worker.recovery import Recovery
@@ -29,6 +30,7 @@ from robin.worker.seat import Seat
 from robin.worker.service import Service
 from robin.worker.shared import Shared, hostname
 from robin.worker.suspects import SuspectGate
+from robin.worker.sweeper import Sweeper
 from robin.worker.timeouts import Deadlines, Timeouts
 
 INTERRUPT_GRACE = 1.5
@@ -47,36 +49,47 @@ def tag_of(config: Config) -> str:
 class Server:
     """`register`, then `start`, then `stop`. It leaves signals and the process's exit to its caller."""
 
-    def __init__(self, app: Robin, deadlines: Deadlines | None = None, labels: Mapping[str, Any] | None = None) -> None:
-        config = self.config = app.config
-        checks.check_config(config)
-        shared = self.shared = Shared(config, app._store(), app._hooks, Outage(app._hooks))
+    def __init__(
+        self,
+        app: Robin,
+        config: Config | None = None,
+        deadlines: Deadlines | None = None,
+        labels: Mapping[str, Any] | None = None,
+    ) -> None:
+        config = self.config = config or app.config
+        chosen, store, registry = checks.capsules_of(app, config), app._store(), app._registry
+        checks.check_jobs(app)
+        shared = self.shared = Shared(config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
         self.tag = tag_of(config)
+        self.stopped_remotely = False
+        self.on_remote_stop: Callable[[], object] = lambda: None
         self._labels = labels or {}
         self._started_at = time.time()
-        self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers)
-        self._timeouts = Timeouts(shared, self.seats, self._replace, deadlines)
 
-        self._election = Election(shared)
-        self._election.duties = [Scheduler(shared, self._election), Recovery(shared, self._election, self._heartbeat)]
-        self._leadership: list[Service] = [self._election, *self._election.duties] if config.leader_candidate else []
-
-        registry = app._registry
-        expected = {registry.client.options_of(each)["queue"] for each in (None, *registry.definitions())}
-        lanes = Lanes(shared.store, config.queues, expected, config.fetch_timeout)
-        exchange = Exchange(shared, 1, lanes, SuspectGate(), self._heartbeat.wake)
-        self._capsules = [Capsule(shared, lanes, exchange, Executor(shared, registry, self._timeouts), self._new_seat)]
+        expected = frozenset(registry.client.options_of(each)["queue"] for each in (None, *registry.definitions()))
+        named = expected.union(*(each.selection.names for each in chosen))
+        self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers, _dead_limits(app, config))
+        self._timeouts = Timeouts(shared, self._excuse, deadlines)
+        self._services: list[Service] = [self._heartbeat, self._timeouts, Inbox(shared, self._obey)]
+        election = self._election = Election(shared)
+        election.duties = [
+            Scheduler(shared, election),
+            Recovery(shared, election, self._heartbeat),
+            Sweeper(shared, election, app._source, named),
+        ]
+        self._leadership: list[Service] = [election, *election.duties] if config.leader_candidate else []
+        common = Common(shared, registry, self._timeouts, self._heartbeat, SuspectGate(), expected)
+        self._capsules = [Capsule(common, settings, number) for number, settings in enumerate(chosen, 1)]
 
     def register(self) -> None:
         """Send the first heartbeat, without which no job can be fetched."""
         self._heartbeat.tick()
 
     def start(self) -> None:
-        self._heartbeat.start(after=self.config.heartbeat_interval)
-        for service in (self._timeouts, *self._leadership):
-            service.start()
         for capsule in self._capsules:
             capsule.start()
+        for service in (*self._services, *self._leadership):
+            service.start()
 
     def quiet(self) -> None:
         """Take no more jobs. This never blocks."""
@@ -110,19 +123,20 @@ class Server:
                 capsule.interrupt()
             self._join(deadline + INTERRUPT_GRACE)
         self._flush(max(deadline, time.monotonic() + 0.2))
-        self._heartbeat.stop()
-        self._timeouts.stop()
+        for service in self._services:
+            service.stop()
         for service in (self._heartbeat, *self._leadership):
             service.join(time.monotonic() + 0.2)
         retired = not (self.busy and supervised()) and self._retire()
-        for capsule in self._capsules:
-            capsule.close()
         shared.await_handlers("quiet", deadline)
         shared.hooks.fire("shutdown")
+        for capsule in self._capsules:
+            capsule.close(max(0 if self.busy else deadline, time.monotonic() + 0.2))  # a stuck job may block its loop
+        shared.resources.close_process()
         return retired
 
     def seats(self) -> list[Seat]:
-        return [seat for capsule in self._capsules for seat in list(capsule.seats)]
+        return [seat for capsule in self._capsules for seat in capsule.seats()]
 
     @property
     def busy(self) -> int:
@@ -130,41 +144,73 @@ class Server:
 
     def status(self) -> dict[str, Any]:
         """A summary for the health port and the master."""
-        shared = self.shared
         return {
-            "identity": shared.identity,
-            "state": "stopping" if shared.stopping.is_set() else "quiet" if shared.quiet.is_set() else "running",
+            "identity": self.shared.identity,
+            "state": self._state(),
+            "stopped_remotely": self.stopped_remotely,
             "redis": self._heartbeat.healthy,
             "leader": self._election.leading,
             "busy": self.busy,
-            "concurrency": self.config.concurrency,
+            "concurrency": self._threads(),
             "finished": sum(capsule.exchange.finished for capsule in self._capsules),
         }
 
     def _info(self) -> dict[str, Any]:
-        queues = self.config.queues
+        selections = [capsule.settings.selection for capsule in self._capsules]
         return {
             "hostname": hostname(),
             "started_at": self._started_at,
             "pid": os.getpid(),
             "tag": self.tag,
-            "concurrency": self.config.concurrency,
-            "queues": [queue.name for queue in queues],
-            "weights": [{queue.name: queue.weight or 0 for queue in queues}],
+            "state": self._state(),
+            "concurrency": self._threads(),
+            "queues": [queue.name for each in selections for queue in each.queues],
+            "weights": [{queue.name: queue.weight or 0 for queue in each.queues} for each in selections],
+            "capsules": [{**asdict(each.settings), "concurrency": each.shown.concurrency} for each in self._capsules],
             "labels": [],
             "identity": self.shared.identity,
             "version": VERSION,
             **self._labels,
         }
 
-    def _new_seat(self) -> Seat:
-        taken = {seat.number for seat in self.seats()}
-        return Seat(next(number for number in itertools.count(1) if number not in taken))
+    def _state(self) -> str:
+        return "stopping" if self.shared.stopping.is_set() else "quiet" if self.shared.quiet.is_set() else "running"
 
-    def _replace(self, seat: Seat) -> None:
+    def _threads(self) -> int:
+        return sum(capsule.crew.wanted for capsule in self._capsules)
+
+    def _obey(self, command: str) -> None:
+        match command.split():
+            case ["TSTP"]:
+                log(logging.INFO, "Got a remote command: quiet, taking no more jobs.")
+                self.quiet()
+            case ["TERM"]:
+                self.stopped_remotely = True
+                self.on_remote_stop()
+            case ["RESIZE", count, name]:
+                try:
+                    self._resize(name, capsules.concurrency("The concurrency", count))
+                except ConfigError as error:
+                    log(logging.WARNING, f"Refused a remote command to resize. {error}")
+            case _:
+                log(logging.WARNING, f"Ignored the unknown remote command {quoted(command)}.")
+
+    def _resize(self, name: str, concurrency: int | str) -> None:
+        by_name = {capsule.settings.name: capsule for capsule in self._capsules}
+        if (capsule := by_name.get(name)) is None:
+            raise ConfigError(unknown("capsule", name, by_name))
+        if self.shared.quiet.is_set():
+            raise ConfigError("This process is quiet.")
+        others = sum(each.crew.most for each in self._capsules if each is not capsule)
+        checks.check_pool(self.config, others + capsules.bounds(concurrency)[1])
+        capsule.resize(concurrency)
+        log(logging.INFO, f"Got a remote command: capsule {quoted(name)} now has {concurrency} threads.")
+        self.shared.hooks.emit(events.WORKERS_RESIZED, capsule=name, concurrency=concurrency)
+        self._heartbeat.soon()
+
+    def _excuse(self, seat: Seat) -> None:
         for capsule in self._capsules:
-            if seat in capsule.seats:
-                capsule.replace(seat)
+            capsule.excuse(seat)
 
     def _drop_buffers(self) -> None:
         for capsule in self._capsules:
@@ -191,3 +237,10 @@ class Server:
         finally:
             link.close()
         return True
+
+
+def _dead_limits(app: Robin, config: Config) -> dict[str, tuple[Any, Any]]:
+    return {
+        name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
+        for name, own in {"": {}, **app._dead_sets}.items()
+    }

@@ -16,8 +16,8 @@ class Service(ABC):
         self._stopped = False
         self._thread: threading.Thread | None = None
 
-    def start(self, after: float = 0.0) -> None:
-        self._thread = spawn(self._name, lambda: self._run(after))
+    def start(self) -> None:
+        self._thread = spawn(self._name, self._run)
 
     def wake(self) -> None:
         """Have the next tick come now."""
@@ -39,8 +39,8 @@ class Service(ABC):
     def close(self) -> None:
         """Tidy up after the last round."""
 
-    def _run(self, wait: float) -> None:
-        failures = 0
+    def _run(self) -> None:
+        wait, failures = 0.0, 0
         while True:
             if wait > 0:
                 self._bell.wait(min(wait, 3600))

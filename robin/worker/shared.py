@@ -8,7 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from robin.config import Config
+from robin.features.resources import Resources
 from robin.hooks import Hooks
+from robin.store.cancellations import Mirror
 from robin.store.store import Store
 from robin.worker.outage import Outage
 
@@ -29,6 +31,8 @@ class Shared:
     store: Store
     hooks: Hooks
     outage: Outage
+    cancelled: Mirror
+    resources: Resources
     identity: str = field(default_factory=lambda: f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}")
     quiet: threading.Event = field(default_factory=threading.Event)
     stopping: threading.Event = field(default_factory=threading.Event)

@@ -1,9 +1,10 @@
 """Raises `Timeout` in jobs that run for too long, and notices those that it can't reach."""
 
+import itertools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Protocol
 
 from robin import events
@@ -26,31 +27,39 @@ class Timeouts(Service):
     def __init__(
         self,
         shared: Shared,
-        seats: Callable[[], Iterable[Seat]],
         on_stuck: Callable[[Seat], None],
         deadlines: Deadlines | None,
     ) -> None:
         super().__init__("timeouts", shared)
-        self._seats = seats
+        self._places: dict[Seat, int] = {}  # of the jobs that have a deadline, on the master's board
+        self._vacant: list[int] = []
+        self._unused = itertools.count()
         self._on_stuck = on_stuck
         self._deadlines = deadlines
         self._next_look = math.inf
 
     def begin(self, seat: Seat, field: bytes, timeout: float) -> None:
         seat.deadline = time.monotonic() + timeout
+        try:
+            place = self._places[seat] = self._vacant.pop()
+        except IndexError:
+            place = self._places[seat] = next(self._unused)
         if self._deadlines:
-            self._deadlines.post(seat.number, seat.deadline, slot_of(field))
+            self._deadlines.post(place, seat.deadline, slot_of(field))
         if seat.deadline < self._next_look:
             self.wake()
 
     def end(self, seat: Seat) -> None:
+        if (place := self._places.pop(seat, None)) is None:
+            return
         seat.deadline = math.inf
         if self._deadlines:
-            self._deadlines.post(seat.number, 0.0, b"")
+            self._deadlines.post(place, 0.0, b"")
+        self._vacant.append(place)
 
     def tick(self) -> float:
         self._next_look = math.inf  # so that a job which starts during the round wakes the next
-        self._next_look = min((self._tend(seat) for seat in self._seats()), default=math.inf)
+        self._next_look = min(map(self._tend, list(self._places)), default=math.inf)
         return self._next_look - time.monotonic()
 
     def close(self) -> None:
@@ -72,7 +81,7 @@ class Timeouts(Service):
             return give_up
         seat.stuck = True
         job = run[0]
-        remedy = "This process will be replaced." if self._deadlines else "A new thread takes its place."
+        remedy = "This process will be replaced." if self._deadlines else "Another worker takes its place."
         log(
             logging.ERROR,
             f"Job {quoted(job.name)} jid={job.jid} is past its timeout, in a call that can't be interrupted. {remedy}",

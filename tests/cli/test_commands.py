@@ -25,6 +25,7 @@ def test_stats_counts_and_names_the_queues_that_nobody_works(project, app, db):
         "dead": 0,
         "processes": 1,
         "busy": 1,
+        "paused": [],
         "queues": {"default": 0, "for\x1bgotten": 1},
         "unworked": ["for\x1bgotten"],
     }

@@ -1,5 +1,6 @@
 """Read by mypy, and never run."""
 
+from collections.abc import AsyncIterator, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, assert_type
 
@@ -50,7 +51,39 @@ def reconnect() -> None: ...
 def report(error: BaseException, context: dict[str, Any]) -> None: ...
 
 
+@app.server_middleware(applies=lambda job: "tenant" in job.payload)
+def tenant(job: robin.RunningJob) -> Iterator[None]:
+    yield
+
+
+@app.client_middleware
+def stamp(payload: dict[str, Any]) -> Iterator[None]:
+    yield
+
+
+@app.resource(scope="loop")
+async def pool() -> AsyncIterator[list[int]]:
+    yield []
+
+
+@app.resource
+def model() -> Iterator[str]:
+    yield ""
+
+
 async def right() -> None:
+    handle = await receipt.set(priority=10, keep_result=60).aio.perform_async(1)
+    assert_type(handle.result(timeout=10), str)
+    assert_type(await handle.aio.result(), str)
+    assert_type(handle.status(), robin.Status)
+    assert_type(await pool.aget(), list[int])
+    assert_type(model.get(), str)
+    assert_type(app.queues["mail"].size + len(app.dead.filter(queue="mail")), int)
+    app.capsule("serial", concurrency=1, queues=["ledger"])
+    app.dead_set("payments", max_jobs=None, keep_for=timedelta(days=1))
+    with app.embed(concurrency=2, queues=["default"]):
+        async with app.together():
+            await app.aio.push("billing.charge", args=[1])
     assert_type(receipt(1), str)
     assert_type(receipt.perform_async(1, copy=True), robin.Handle[str])
     assert_type(receipt.set(queue="urgent", wait=30).perform_in(300, 1), robin.Handle[str])
@@ -68,7 +101,8 @@ async def right() -> None:
         app.push("billing.charge", args=[1], kwargs={}, queue="low")
 
 
-def wrong() -> None:
+async def wrong() -> None:
+    await receipt.aio.perform_async("1")  # type: ignore[arg-type]
     receipt.perform_async("1")  # type: ignore[arg-type]
     receipt.perform_async()  # type: ignore[call-arg]
     receipt.perform_in(300, 1, cc=True)  # type: ignore[call-arg]

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import robin
 from robin.store import lease, presence
-from robin.store.flight import Flight, Move, lanes_of
+from robin.store.flight import Flight, Move
+from robin.store.lanes import Lane
 from robin.store.scripts import Scripts
 
 CLOCK = "local function clock()\n  return redis.call('HMGET', 'clock', 'seconds', 'microseconds')\nend\n"
@@ -31,11 +32,13 @@ class Rig:
         self.db.hset("clock", mapping={"seconds": seconds, "microseconds": microseconds})
 
     def process(self, identity="host:1:a"):
-        presence.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={})
+        presence.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})
         return Flight(self.store, self.link, identity, 1)
 
     def fetch(self, flight, count, suspects=False):
-        hauls = flight.exchange([], [], [(lanes_of(self.store, b"default")[suspects], count)], count)
+        hauls = flight.exchange(
+            [], [], [(Lane.named(self.store.keys, b"s0:default" if suspects else b"0:default"), count)], count
+        )
         return hauls and hauls[0]
 
     def recover(self, why="died"):
@@ -86,7 +89,7 @@ def test_splicing_a_stamp_into_any_job_changes_nothing_else(rig, db, args, stamp
     for _ in range(2):
         rig.fetch(rig.process(), 1)
         rig.recover()
-    job = json.loads(db.lindex("robin:suspects:default", 0))
+    job = json.loads(db.lindex("robin:lane:s0:default", 0))
     assert job.pop("enqueued_at") in ((1.5, 1_800_000_000_000) if stamped else (1_800_000_000_000,))
     assert job == {"class": "job", "args": args, "jid": "j", "recovered_at": 1_800_000_000_000}
 

@@ -29,6 +29,7 @@ class World:
         self.now = 100.0
         self.processes = {}
         self.on_disk = 1
+        self.vacated = set()
         self.loaded = None
         self.loading, self.trying, self.stopped, self.exit = True, False, False, None
 
@@ -48,7 +49,7 @@ class World:
             case m.Send() if action.signal in (SIGTERM, SIGQUIT, SIGKILL):
                 process = self.processes[action.child]
                 process.told_to_go, process.killed = True, action.signal == SIGKILL
-                if action.signal == SIGTERM and not self.fleet.stopping:
+                if action.signal == SIGTERM and not (self.fleet.stopping or process.slot in self.vacated):
                     assert any(each.ready for each in self.staying(process.slot)), "stopped with no replacement ready"
             case m.Try():
                 assert not self.trying
@@ -63,7 +64,7 @@ class World:
                 self.fleet = handed_over
             case m.Exit():
                 assert not self.processes
-                assert self.stopped or action.failure
+                assert self.stopped or action.failure or len(self.vacated) == self.size
                 self.exit = action
 
     def staying(self, slot=None):
@@ -97,9 +98,11 @@ class World:
         elif process and (what == "crash" or (what == "exit" and process.told_to_go)):
             del self.processes[child]
             self.tell(m.Exited(child, "died"))
-        elif process and process.ready and what == "leaves":
+        elif process and process.ready and what in ("leaves", "is stopped"):
+            if what == "is stopped" and not process.told_to_go:
+                self.vacated.add(process.slot)
             process.told_to_go = True
-            self.tell(m.Leaving(child))
+            self.tell(m.Leaving(child, for_good=what == "is stopped"))
         elif process and process.ready and what in ("worn", "overdue"):
             self.tell(m.Worn(child, "large") if what == "worn" else m.Overdue(child))
 
@@ -116,7 +119,7 @@ class World:
 
 
 SMOOTH = ["ready", "ready", "ready", "exit", "exit", "loaded", "tried", "tick", "usr2", "worn"]
-ROUGH = [*SMOOTH * 2, "crash", "crash", "load fails", "trial fails", "leaves", "overdue", "tstp"]
+ROUGH = [*SMOOTH * 2, "crash", "crash", "load fails", "trial fails", "leaves", "is stopped", "overdue", "tstp"]
 
 
 def histories(events):
@@ -158,7 +161,7 @@ def test_whatever_went_wrong_a_restart_with_good_code_makes_the_swarm_whole(size
         world.happen("usr2")
     world.settle()
     if world.exit:
-        assert world.exit.failure
+        assert world.exit.failure or len(world.vacated) == size
         return
     assert sorted((each.slot, each.code, each.ready) for each in world.processes.values()) == [
         (slot, world.on_disk, True) for slot in range(1, size + 1)

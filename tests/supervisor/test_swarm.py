@@ -76,6 +76,15 @@ def test_a_job_that_kills_its_process_dies_and_the_jobs_beside_it_all_finish(pro
     assert not db.exists("robin:recoveries")
 
 
+def test_jobs_that_kill_their_process_at_once_do_not_keep_a_swarm_from_booting(project, db):
+    project.write("app.job(name='poison')(lambda _: os._exit(1))", max_recoveries=0)
+    project.push_each("poison", range(3))
+    project.push("note")
+    project.start("swarm", "-n", 1, "-c", 1)
+    project.await_marks("note")
+    assert len(db.members("dead")) == 3
+
+
 def test_a_child_killed_during_a_shutdown_earns_its_jobs_no_strike(project, db):
     project.write(max_recoveries=0)
     swarm = project.swarm(1)

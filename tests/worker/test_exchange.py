@@ -2,21 +2,14 @@ import json
 import os
 import signal
 import threading
+import time
 from collections import Counter
 
 import pytest
 
 import robin
+from tests.support.jobs import fill, recording
 from tests.support.waiting import stays, until
-
-
-def recording(app):
-    ran = []
-    return app.job(name="record", logging=False)(lambda value: ran.append(value)), ran
-
-
-def fill(job, queue, count):
-    job.set(queue=queue).perform_bulk([[queue]] * count)
 
 
 def test_one_worker_runs_a_queue_in_order_and_counts_it(app, db, serve):
@@ -85,9 +78,13 @@ def test_a_bare_lpush_wakes_an_idle_server_every_time(app, db, serve):
 def test_an_idle_server_is_quiet(app, db, serve):
     server = serve(app, fetch_timeout=600, heartbeat_interval=30, leader_ttl=600, poll_interval=600)
     until(lambda: server.status()["leader"])
-    before = db.commands()
-    stays(lambda: not server.busy, 0.5)
-    assert db.commands() - before < 40
+
+    def silent_for_a_while():
+        before = db.commands()
+        time.sleep(0.5)
+        return db.commands() == before + 1  # the first INFO
+
+    until(silent_for_a_while, within=3)
 
 
 def test_a_server_polls_where_tracking_is_refused(own_redis, serve):

@@ -1,20 +1,29 @@
 -- Every move that puts jobs somewhere goes through here.
+--@include dead
+--@include endings
 --@include lanes
 --@include slices
 --@include time
+
 local on_enter = {}
 
--- The back of a queue.
-function on_enter.queue(name, jobs)
-  redis.call('SADD', key.queues, name)
-  sliced('LPUSH', key.queue .. name, jobs)
+local function index_lane(lane)
+  local tag, queue = parse_lane(lane)
+  redis.call('SADD', key.queues, queue)
+  if tag ~= '0' then redis.call('ZADD', key.lanes, 0, queue .. ' ' .. tag) end
+end
+
+-- The back of a lane.
+function on_enter.back(lane, jobs)
+  index_lane(lane)
+  sliced('LPUSH', list_of(lane), jobs)
 end
 
 -- The front of a lane, with jobs[1] to be taken first.
 function on_enter.front(lane, jobs)
   local reversed = {}
   for i = 1, #jobs do reversed[i] = jobs[#jobs + 1 - i] end
-  redis.call('SADD', key.queues, queue_of(lane))
+  index_lane(lane)
   sliced('RPUSH', list_of(lane), reversed)
 end
 
@@ -30,10 +39,18 @@ function on_enter.flight(inflight, entries, last)
   sliced('HSET', inflight, entries, 1, last)
 end
 
--- The dead set, which then drops what is beyond its limits. A `most` of 0 is no limit.
-function on_enter.dead(jobs, most, keep_for)
-  if #jobs == 0 then return end
-  on_enter.later(key.dead, now(), jobs)
-  redis.call('ZREMRANGEBYSCORE', key.dead, '-inf', '(' .. as_seconds(now() - keep_for))
-  if most > 0 then redis.call('ZREMRANGEBYRANK', key.dead, 0, -most - 1) end
+-- Each job's dead set, which then drops what is beyond its limits. `cause` is as `ended` takes it.
+function on_enter.dead(jobs, cause)
+  local by_set = {}
+  for _, job in ipairs(jobs) do
+    local name = dead_set_for(job)
+    by_set[name] = by_set[name] or {}
+    table.insert(by_set[name], job)
+    ended(job, 'dead', cause)
+  end
+  for name, dead in pairs(by_set) do
+    redis.call('HSETNX', key.dead_sets, name, '')
+    on_enter.later(dead_key(name), now(), dead)
+    trim_dead(name)
+  end
 end

@@ -1,4 +1,5 @@
 -- Every move that takes jobs from somewhere goes through here.
+--@include endings
 --@include jobs
 --@include lanes
 --@include slices
@@ -12,6 +13,24 @@ end
 -- The earliest jobs of the schedule or the retry set.
 function on_leave.later(set, count)
   redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
+end
+
+-- Anywhere in a list or a sorted set. Returns whether the job was there.
+function on_leave.place(name, is_list, job)
+  return (is_list and redis.call('LREM', name, -1, job) or redis.call('ZREM', name, job)) == 1
+end
+
+-- Redis, by someone's wish and without running.
+function on_leave.deleted(job)
+  on_leave.run(job)
+  ended(job, 'discarded', {})
+end
+
+-- Death. The job is to run again, so neither its ending nor a cancellation holds any longer.
+function on_leave.death(fields)
+  if type(fields.jid) ~= 'string' then return end
+  redis.call('DEL', key.ending .. fields.jid)
+  redis.call('ZREM', key.cancelled, fields.jid)
 end
 
 -- A process's in-flight hash. Returns how many of fields[first..] were still there.

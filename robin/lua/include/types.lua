@@ -11,3 +11,10 @@ local function expect(name, wanted)
       '. Rename that key, or choose another key_prefix.>>', 0)
   end
 end
+
+-- The keys that a move to a lane, a later time or a dead set may write.
+local function expect_places()
+  for _, set in ipairs({key.retry, key.schedule, key.dead, key.lanes, key.cancelled}) do expect(set, 'zset') end
+  for _, hash in ipairs({key.recoveries, key.dead_sets}) do expect(hash, 'hash') end
+  expect(key.queues, 'set')
+end

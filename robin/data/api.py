@@ -1,0 +1,70 @@
+"""The data API's part of an app."""
+
+from collections.abc import Mapping
+from types import EllipsisType
+
+from robin import values
+from robin.config import Config, check_setting
+from robin.data import locating, processes, sets, stats
+from robin.data.entries import Entry
+from robin.data.processes import Process, Work
+from robin.data.queues import Queues
+from robin.data.sets import JobSet
+from robin.data.source import Source
+from robin.endings import Status
+from robin.values import Duration
+
+
+class ReadsData:
+    config: Config
+    _source: Source
+    _dead_sets: dict[str, dict[str, object]]
+
+    def stats(self) -> stats.Stats:
+        """The totals, and each queue's size and latency."""
+        return stats.read(self._source.store())
+
+    @property
+    def queues(self) -> Queues:
+        return Queues(self._source)
+
+    @property
+    def scheduled(self) -> JobSet:
+        return JobSet(self._source, Status.SCHEDULED)
+
+    @property
+    def retries(self) -> JobSet:
+        return JobSet(self._source, Status.RETRYING)
+
+    @property
+    def dead(self) -> JobSet:
+        return JobSet(self._source, Status.DEAD)
+
+    @property
+    def dead_sets(self) -> Mapping[str, JobSet]:
+        """The named dead sets that servers have declared or jobs have died into."""
+        return sets.dead_sets(self._source)
+
+    def dead_set(
+        self, name: str, *, max_jobs: int | EllipsisType | None = ..., keep_for: Duration | EllipsisType = ...
+    ) -> JobSet:
+        """The dead set of the jobs that have `dead=name`. Limits that are given here are its own from now on."""
+        name = values.word("A dead set's name", name)
+        for option, value in (("max_jobs", max_jobs), ("keep_for", keep_for)):
+            if value is not ...:
+                self._dead_sets.setdefault(name, {})[option] = check_setting(f"dead_{option}", value, option)
+        return JobSet(self._source, Status.DEAD, name)
+
+    @property
+    def processes(self) -> list[Process]:
+        """The servers that have a heartbeat."""
+        return processes.processes(self._source.store())
+
+    @property
+    def running(self) -> list[Work]:
+        """The jobs that were running at each server's last heartbeat."""
+        return processes.running(self._source)
+
+    def locate(self, jid: str) -> Entry | None:
+        """Search every place for a job. The entry's `status` says where it is."""
+        return locating.locate(self._source, jid)

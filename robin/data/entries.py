@@ -1,0 +1,197 @@
+"""One job as it lies in Redis, and what can be done to any collection of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import orjson
+
+from robin import errors, events, payload, values
+from robin.data.source import Source
+from robin.endings import Status
+from robin.jobs.arguments import encode
+from robin.jobs.bulk import spread_share
+from robin.payload import Payload
+from robin.store import cancellations, shelves
+from robin.store.shelves import Shelf, Target
+from robin.values import Duration
+
+
+class Entry:
+    """A job as it was when it was read. Each change is atomic, and returns False if the job had moved on by then."""
+
+    def __init__(
+        self, source: Source, raw: bytes, status: Status, shelf: Shelf | None, score: float | None = None
+    ) -> None:
+        self.raw = raw
+        self.status = status
+        self._source = source
+        self._shelf = shelf  # None while it runs
+        self._score = score
+
+    @cached_property
+    def payload(self) -> Payload:
+        """Empty if the entry is not a job, whose bytes are then in `raw`."""
+        try:
+            return payload.decode(self.raw)
+        except errors.CorruptJob:
+            return {}
+
+    @property
+    def jid(self) -> str:
+        return str(self.payload.get("jid", ""))
+
+    @property
+    def name(self) -> str:
+        return str(self.payload.get("class", ""))
+
+    @property
+    def args(self) -> list[Any]:
+        return list(self.payload.get("args", ()))
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return dict(self.payload.get("kwargs", ()))
+
+    @property
+    def queue(self) -> str:
+        return str(self.payload.get("queue", "default"))
+
+    @property
+    def at(self) -> datetime | None:
+        """When it is due, or when it died."""
+        return None if self._score is None else datetime.fromtimestamp(min(max(self._score, 0), 2.5e11), UTC)
+
+    @property
+    def error_class(self) -> str | None:
+        return self.payload.get("error_class")
+
+    @property
+    def error_message(self) -> str | None:
+        return self.payload.get("error_message")
+
+    @property
+    def error_backtrace(self) -> list[str] | None:
+        return payload.unpack_backtrace(self.payload.get("error_backtrace"))
+
+    def retry(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bool:
+        """Queue it now, with new arguments if any are given. This run uses none of its retries."""
+        return bool(_shift([self], "queue", lambda entry: entry._retried(args, kwargs)))
+
+    def add_to_queue(self) -> bool:
+        """Queue it now, as it is."""
+        payload.decode(self.raw)
+        return bool(_shift([self], "queue"))
+
+    def kill(self) -> bool:
+        """Move it to its dead set, and call this app's death handlers."""
+        return bool(_kill([self]))
+
+    def delete(self) -> bool:
+        """Remove it. A running job is cancelled instead."""
+        if self._shelf is None:
+            cancellations.cancel(self._source.store(), [self.jid])
+            return True
+        return bool(_shift([self], "away"))
+
+    def __repr__(self) -> str:
+        return f"<Entry {self.name!r} jid={self.jid!r} {self.status}>"
+
+    def _retried(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bytes:
+        job = payload.decode(self.raw)
+        if args is not None or kwargs is not None:
+            job["args"], job["kwargs"] = self._checked(args, kwargs)
+            if not job["kwargs"]:
+                del job["kwargs"]
+        if (failures := payload.failures_of(job)) > 1:
+            job["retry_count"] = failures - 2
+        else:
+            job.pop("retry_count", None)
+        for name in ("unknown_at", "recovered_at"):
+            job.pop(name, None)
+        return payload.encode(job)
+
+    def _checked(
+        self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """New arguments, under the rules of a push."""
+        if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
+            raise errors.ArgumentError("retry takes args as a list and kwargs as a dict, as in retry(args=[1]).")
+        client = self._source.registry.client
+        route = client.route(self._source.registry.to_push(self.name) or self.name, {})
+        given = self.args if args is None else args, dict(self.kwargs if kwargs is None else kwargs)
+        job = payload.decode(encode(route.payload(self.jid, *given, client.config), client.config) + b"}")
+        return job["args"], job.get("kwargs", {})
+
+
+def _shift(
+    entries: Sequence[Entry],
+    to: Target,
+    rewrite: Callable[[Entry], bytes] = lambda entry: b"",
+    wait: Callable[[int], float] = lambda index: 0,
+) -> list[Entry]:
+    """Move entries that lie on one shelf, and return those that were still there."""
+    if not entries or (shelf := entries[0]._shelf) is None or shelf.kind == to:
+        return []
+    moves = [(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
+    return [entries[index] for index in shelves.shift(entries[0]._source.store(), shelf, to, moves)]
+
+
+def _kill(entries: Sequence[Entry]) -> list[Entry]:
+    killed = _shift(entries, "dead")
+    for entry in killed:
+        if entry.payload:
+            entry._source.hooks.emit(events.JOB_DIED, job=entry.payload)
+            entry._source.hooks.fire("death", entry.payload, errors.Kill("It was killed through the data API."))
+    return killed
+
+
+def jid_text(jid: str) -> bytes:
+    """What the bytes of a job with this jid are sure to hold."""
+    return orjson.dumps(values.label("A jid", jid))
+
+
+class Entries(ABC):
+    """Jobs in Redis, read a page at a time. Deleting while iterating skips nothing."""
+
+    def __init__(self, source: Source, status: Status) -> None:
+        self._source = source
+        self._status = status
+
+    def __iter__(self) -> Iterator[Entry]:
+        return self.scan("")
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    def scan(self, text: str) -> Iterator[Entry]:
+        """The entries whose JSON holds `text`, which is not a pattern. Redis does the searching."""
+        return (entry for page in self._pages(text.encode(errors="backslashreplace")) for entry in page)
+
+    def find(self, jid: str) -> Entry | None:
+        return next((entry for page in self._pages(jid_text(jid)) for entry in page if entry.jid == jid), None)
+
+    def clear(self) -> int:
+        """Delete them all, and return how many."""
+        return sum(len(_shift(page, "away")) for page in self._pages())
+
+    def kill_all(self) -> int:
+        return sum(len(_kill(page)) for page in self._pages())
+
+    def retry_all(self, spread_interval: Duration = 0) -> int:
+        """Queue them all, at once or evenly over `spread_interval`. Entries that are not jobs stay."""
+        spread, moved = values.duration("spread_interval", spread_interval), 0
+        for page in self._pages():
+            jobs = [entry for entry in page if entry.payload]
+            moved += len(_shift(jobs, "queue", Entry._retried, lambda n, done=moved: spread * spread_share(done + n)))  # type: ignore[misc]
+        return moved
+
+    @abstractmethod
+    def _shelves(self) -> list[Shelf]: ...
+
+    def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
+        for shelf in self._shelves():
+            for page in shelves.pages(self._source.store(), shelf, text):
+                yield [Entry(self._source, raw, self._status, shelf, score) for raw, score in page]

@@ -1,0 +1,112 @@
+"""The server processes, and the jobs that they are running, as their heartbeats describe them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from robin import capsules
+from robin.capsules import DEFAULT
+from robin.context import Progress
+from robin.data.entries import Entry
+from robin.data.source import Source
+from robin.endings import Status
+from robin.errors import ConfigError
+from robin.queues import Listed, Selection
+from robin.store import presence
+from robin.store.store import Store
+from robin.text import unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Process:
+    """Each command returns False if the process is gone, and otherwise does not wait for it to obey."""
+
+    identity: str
+    hostname: str
+    pid: int
+    tag: str
+    state: str  # "running", "quiet" or "stopping"
+    busy: int
+    concurrency: int
+    capsules: dict[str, int | str]  # each one's concurrency
+    rss_kb: int
+    beat: datetime
+    info: dict[str, Any] = field(repr=False)
+    _store: Store = field(repr=False, compare=False)
+    _selections: tuple[Selection, ...] = field(repr=False)
+
+    def quiet(self) -> bool:
+        """As TSTP does."""
+        return presence.command(self._store, self.identity, "TSTP")
+
+    def stop(self) -> bool:
+        """As TERM does. A swarm starts no other child in its place until its next rolling restart."""
+        return presence.command(self._store, self.identity, "TERM")
+
+    def resize(self, concurrency: int | str, capsule: str = DEFAULT) -> bool:
+        """Change a capsule's threads until the process restarts. Shrinking interrupts no job."""
+        threads = capsules.concurrency("The concurrency", concurrency)
+        if capsule not in self.capsules:
+            raise ConfigError(unknown("capsule", capsule, self.capsules))
+        return presence.command(self._store, self.identity, f"RESIZE {threads} {capsule}")
+
+    def takes(self, queue: str, priority: int = 0) -> bool:
+        """Whether it would fetch such a job."""
+        return self.state == "running" and any(each.place(queue, priority) is not None for each in self._selections)
+
+
+class Work(Entry):
+    """A running job."""
+
+    def __init__(self, source: Source, process: str, record: dict[str, Any]) -> None:
+        raw = record["payload"].encode()
+        super().__init__(source, raw, Status.RUNNING, None, record["run_at"])
+        self.process = process
+        self.capsule: str = record.get("capsule", DEFAULT)
+        self.progress = Progress(**record["progress"]) if record.get("progress") else None
+
+
+def processes(store: Store) -> list[Process]:
+    identities = sorted(store.read([("SMEMBERS", store.keys.processes)])[0])
+    fields = ("info", "busy", "quiet", "rss", "beat")
+    records = store.read([("HMGET", store.keys.process + identity, *fields) for identity in identities])
+    return [
+        _process(store, identity, *record) for identity, record in zip(identities, records, strict=True) if record[0]
+    ]
+
+
+def running(source: Source, identity: str | None = None) -> list[Work]:
+    """Every process's jobs, or one's."""
+    store = source.store()
+    identities = [identity.encode()] if identity else sorted(store.read([("SMEMBERS", store.keys.processes)])[0])
+    records = store.read([("HVALS", store.keys.process + each + b":work") for each in identities])
+    return [
+        Work(source, each.decode(), orjson.loads(record))
+        for each, of_process in zip(identities, records, strict=True)
+        for record in of_process
+    ]
+
+
+def _process(
+    store: Store, identity: bytes, described: bytes, busy: bytes, quiet: bytes, rss: bytes, beat: bytes
+) -> Process:
+    info = orjson.loads(described)
+    own = info.get("capsules", [])
+    selections = [Selection.restored(each["selection"]) for each in own]
+    return Process(
+        identity=identity.decode(),
+        hostname=info.get("hostname", ""),
+        pid=info.get("pid", 0),
+        tag=info.get("tag", ""),
+        state=info.get("state", "quiet" if quiet == b"true" else "running"),
+        busy=int(busy or 0),
+        concurrency=info.get("concurrency", 0),
+        capsules={each["name"]: each["concurrency"] for each in own},
+        rss_kb=int(rss or 0),
+        beat=datetime.fromtimestamp(float(beat or 0), UTC),
+        info=info,
+        _store=store,
+        _selections=tuple(selections or [Selection(tuple(map(Listed, info.get("queues", ()))))]),
+    )

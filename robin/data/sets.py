@@ -1,0 +1,64 @@
+"""The schedule, the retry set and the dead sets."""
+
+from collections.abc import Callable, Iterator
+
+from robin import values
+from robin.data.entries import Entries, Entry
+from robin.data.source import Source
+from robin.endings import Status
+from robin.store.shelves import Shelf
+from robin.text import class_name
+from robin.values import Moment
+
+
+class JobSet(Entries):
+    """In the order in which its jobs are due, or died."""
+
+    def __init__(
+        self, source: Source, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
+    ) -> None:
+        super().__init__(source, status)
+        self._name = name
+        self._keep = keep
+
+    def __len__(self) -> int:
+        if self._keep:
+            return sum(map(len, self._pages()))
+        return int(self._source.store().read([("ZCARD", self._shelves()[0].key)])[0])
+
+    def filter(
+        self,
+        *,
+        queue: str | None = None,
+        name: str | None = None,
+        error_class: str | type[BaseException] | None = None,
+        since: Moment | None = None,
+    ) -> "JobSet":
+        """The part of this set that matches all that is given. `since` is compared with each entry's `at`."""
+        kind = class_name(error_class) if isinstance(error_class, type) else error_class
+        wanted = {"queue": queue, "name": name, "error_class": kind}
+        earliest = float("-inf") if since is None else values.moment("since", since)
+
+        def keep(entry: Entry) -> bool:
+            fits = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
+            return fits and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
+
+        return JobSet(self._source, self._status, self._name, keep)
+
+    def __repr__(self) -> str:
+        return f"<JobSet {self._status}{f' {self._name!r}' if self._name else ''}>"
+
+    def _shelves(self) -> list[Shelf]:
+        keys = self._source.store().keys
+        if self._status is not Status.DEAD:
+            return [Shelf(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "later")]
+        return [Shelf(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]
+
+    def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
+        return (list(filter(self._keep, page)) for page in super()._pages(text))
+
+
+def dead_sets(source: Source) -> dict[str, JobSet]:
+    """The named dead sets that Redis knows of."""
+    names = source.store().read([("HKEYS", source.store().keys.dead_sets)])[0]
+    return {name: JobSet(source, Status.DEAD, name) for name in sorted(map(bytes.decode, filter(None, names)))}

@@ -1,0 +1,47 @@
+"""What a handle asks about its job."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+
+from robin import endings
+from robin.context import Progress
+from robin.data import locating, processes
+from robin.data.source import Source
+from robin.endings import Status
+from robin.features.results import Waiters
+from robin.store import cancellations
+from robin.store.store import Store
+
+
+class Tracking:
+    def __init__(self, source: Callable[[], Source]) -> None:
+        self._source = source
+        self._waiters: dict[tuple[int, Store], Waiters] = {}  # by process, as a fork leaves the thread behind
+
+    def status(self, jid: str) -> Status:
+        if (record := self.ending(jid)) is None:
+            if cancellations.is_marked(self._source().store(), jid):
+                return Status.CANCELLED
+            if entry := locating.locate(self._source(), jid):
+                return entry.status
+            record = self.ending(jid)  # it may have ended during the search
+        return Status.UNKNOWN if record is None else endings.status_in(record)
+
+    def progress(self, jid: str) -> Progress | None:
+        held = locating.in_flight(self._source(), jid)
+        running = processes.running(self._source(), held[0]) if held else []
+        return next((work.progress for work in running if work.jid == jid), None)
+
+    def cancel(self, jids: Sequence[str]) -> None:
+        cancellations.cancel(self._source().store(), jids)
+
+    def ending(self, jid: str) -> bytes | None:
+        store = self._source().store()
+        record: bytes | None = store.read([("GET", store.keys.ending + jid.encode())])[0]
+        return record
+
+    def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]:
+        store = self._source().store()
+        return self._waiters.setdefault((os.getpid(), store), Waiters(store)).expect(jid)

@@ -1,0 +1,1 @@
+"""Features that stand on jobs and the store: one module each."""

@@ -1,0 +1,72 @@
+"""All of a push but its arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from robin import queues
+from robin.config import Config
+from robin.jobs import options
+from robin.jobs.definition import Definition
+from robin.jobs.handle import Origin, Tracker
+from robin.jobs.validation import Validator
+from robin.payload import Payload
+from robin.store.lanes import lane_name
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    definition: Definition | None
+    template: Payload
+    lane: bytes
+    wait: float | None
+    at: float | None
+    origin: Origin
+    validator: Validator | None
+
+    @classmethod
+    def of(
+        cls, job: Definition | str, defined: Mapping[str, Any], overrides: Mapping[str, Any], tracker: Tracker
+    ) -> "Route":
+        """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
+        name, definition = (job, None) if isinstance(job, str) else (job.name, job)
+        chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
+        template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
+        # Redis itself needs these, when it moves a job with no worker's help.
+        template |= {option: defined[option] for option in ("tags", "priority", "keep_result") if defined[option]}
+        template |= {"dead": defined["dead"]} if isinstance(defined["dead"], str) else {}
+        # The worker can't read a remote job's options from its own definition, so they travel too.
+        template |= options.as_fields({**definition.options, **overrides} if definition and remote else overrides)
+        if overrides.get("retry") is True and defined["retry"] is not True:
+            template["retry"] = options.DEFAULT_RETRIES  # `true` would leave it to the definition
+
+        origin = Origin(tracker, name if definition and not remote and not chosen["keep_result"] else None)
+        if validator := definition.validator if definition and chosen["validate"] else None:
+            origin = replace(origin, convert=validator.load_result)
+        lane = lane_name(chosen["queue"], chosen["priority"])
+        return cls(definition, template, lane, overrides.get("wait"), overrides.get("at"), origin, validator)
+
+    def when(self, later: float = 0.0) -> bytes:
+        if self.at is not None:
+            return b"@%r" % (self.at + later)
+        return b"+%r" % ((self.wait or 0.0) + later) if self.wait or later else b""
+
+    def payload(self, jid: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, config: Config) -> Payload:
+        if self.definition is not None:
+            self.definition.check(len(args), kwargs or ())
+            if self.validator is not None:
+                args, kwargs = self.validator.dump(args, kwargs or {}, config.strict_args)
+        payload = self.template.copy()
+        payload["args"] = args
+        payload["jid"] = jid
+        if kwargs:
+            payload["kwargs"] = kwargs
+        return payload
+
+    def following(self, payload: Payload) -> "Route":
+        """The route once middleware has had its way with the payload's queue and priority."""
+        queue, priority = payload.get("queue"), payload.get("priority", 0)
+        if (queue, priority) == (self.template["queue"], self.template.get("priority", 0)):
+            return self
+        payload["priority"] = priority = queues.priority("The priority that a middleware sets", priority)
+        return replace(self, lane=lane_name(queues.queue_name("The queue that a middleware sets", queue), priority))

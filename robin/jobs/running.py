@@ -1,0 +1,30 @@
+"""Calls a job's function inside the server middleware, in a worker or inline."""
+
+import asyncio
+from collections.abc import Sequence
+from types import CoroutineType
+from typing import Any
+
+from robin.context import RunningJob
+from robin.jobs.definition import Definition
+from robin.jobs.middleware import Layer, around, around_async
+
+
+def call(definition: Definition, layers: Sequence[Layer], job: RunningJob, *, validate: bool) -> Any:
+    return around(layers, job, lambda: finished(_invoke(definition, job, validate)))
+
+
+async def call_async(definition: Definition, layers: Sequence[Layer], job: RunningJob, *, validate: bool) -> Any:
+    return await around_async(layers, job, lambda: _invoke(definition, job, validate))
+
+
+def finished(returned: Any) -> Any:
+    """Behind a plain decorator, an `async def` looks like a sync job. Its coroutine must run all the same."""
+    return asyncio.run(returned) if type(returned) is CoroutineType else returned
+
+
+def _invoke(definition: Definition, job: RunningJob, validate: bool) -> Any:
+    args, kwargs = job.payload["args"], job.payload.get("kwargs", {})
+    if validate:
+        args, kwargs = definition.validator.load(args, kwargs)
+    return definition.function(*args, **kwargs)

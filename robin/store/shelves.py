@@ -1,0 +1,40 @@
+"""The lists and sorted sets in which jobs lie, as the data API reads and changes them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from robin.store.store import Store
+
+_PAGE = 1000
+_MOST_RECOUNTS = 10
+
+Target: TypeAlias = Literal["queue", "dead", "away"]
+
+
+@dataclass(frozen=True, slots=True)
+class Shelf:
+    key: bytes
+    kind: Literal["lane", "later", "dead"]
+
+
+def pages(store: Store, shelf: Shelf, text: bytes = b"") -> Iterator[list[tuple[bytes, float | None]]]:
+    """The entries that hold `text`, each with its score, from the next to run.
+
+    It reads no more than were there at the start, so it ends however fast others add. If they remove the entry that
+    marks its place, it goes back and counts again, so an entry may come twice.
+    """
+    cursor: list[bytes | int] = []
+    left, recounts = None, _MOST_RECOUNTS
+    while left is None or (cursor and left > 0):
+        head = [shelf.key, "list" if shelf.kind == "lane" else "zset", text]
+        ahead, lost, count, found, cursor = store.run("page", [*head, min(left or _PAGE, _PAGE), *cursor])
+        left = (ahead if left is None or (lost and recounts > 0) else left) - count
+        recounts -= lost
+        yield [(job, float(score) if score else None) for job, score in zip(found[::2], found[1::2], strict=True)]
+
+
+def shift(store: Store, shelf: Shelf, to: Target, jobs: Sequence[tuple[bytes, bytes, float]]) -> list[int]:
+    """Move jobs, each given as its bytes, any new bytes, and a wait. Returns the indexes of those that moved."""
+    moved: list[int] = store.run("shift", [shelf.key, shelf.kind, to, *(part for job in jobs for part in job)])
+    return moved
