@@ -118,6 +118,7 @@ class Exchange(Service):
             while True:
                 fields.append(self.ready.pop()[0])
         self._moves.extend([Move(field, "back") for field in fields])  # at once, so that one trip restores their order
+        self._lanes.refund(fields)
         self.wake()
 
     def flush(self) -> None:

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import TypeVar
@@ -24,7 +25,7 @@ class Lanes:
     """A lane is stocked (believed to hold jobs), drained (seen empty by a fetch) or watched (Redis will hint).
 
     Drained lanes stay in each fetch, which costs less than watching one that is soon refilled. For the thread
-    whose turn it is to fetch, except for `wake`.
+    whose turn it is to fetch, except for `wake` and `refund`.
     """
 
     def __init__(self, store: Store, capsule: CapsuleSettings, expected: Iterable[str], review_interval: float) -> None:
@@ -90,6 +91,12 @@ class Lanes:
                 key = quoted(lane.key.decode(errors="replace"))
                 log(logging.ERROR, f"Skipping queue {quoted(lane.queue)}, since its key {key} is not a list.")
         return self._planner.arrange(hauls)
+
+    def refund(self, fields: Iterable[bytes]) -> None:
+        """Jobs that are given back have used none of their queue's share."""
+        for name, count in Counter(field.partition(b":")[2] for field in fields).items():
+            if lane := self._by_key.get(Lane.named(self._keys, name).key):
+                self._planner.returned.extend([lane] * count)
 
     def close(self) -> None:
         self._watch.dispose()

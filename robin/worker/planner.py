@@ -1,7 +1,7 @@
 """Turns the lanes that hold jobs into the steps of a fetch, and a fetch's jobs into the order to run them."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TypeVar
 
@@ -28,6 +28,7 @@ class Planner:
         self._order: Order[Hashable] = Order(self._ranks.__getitem__, self._weights.__getitem__)
         self._unserved_since: dict[Lane, float] = {}
         self._first: list[Lane] = []
+        self.returned: deque[Lane] = deque()  # one for each job that was given back, from any thread
 
     def plan(
         self, places: Mapping[Lane, int], stocked: Collection[Lane], first: Lane | None, count: int, workers: int
@@ -37,6 +38,9 @@ class Planner:
         for lane in places if len(places) == 1 else sorted(places, key=lambda lane: -lane.priority):
             units.setdefault(self._unit(lane), []).append(lane)
         self._weigh(units, places, stocked)
+        while self.returned:
+            if (unit := self._unit(self.returned.popleft())) in units:
+                self._order.charge(unit, -1, emptied=False)
         self._first = [*([first] if first else []), *self._starved(stocked)][:workers]
         steps: list[tuple[Lane, int | None]] = [(lane, 1) for lane in self._first]
         for unit, most in self._order.plan(units, count):

@@ -100,7 +100,7 @@ def test_the_starvation_guard_serves_what_strict_order_would_not(app, serve, sta
         assert len(places) < 100
 
 
-@pytest.mark.parametrize("seconds", [0, 0.003])
+@pytest.mark.parametrize("seconds", [0, 0.003, 0.04])
 def test_weighted_levels_in_a_capsule_get_their_shares(app, serve, seconds):
     ran, count = [], 400 if seconds else 8000
     send = app.job(name="send", logging=False)(lambda level: (ran.append(level), seconds and time.sleep(seconds)))
