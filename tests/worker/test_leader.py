@@ -77,6 +77,7 @@ def test_the_leader_puts_a_dead_processs_jobs_at_the_front_and_tells_the_handler
     project.push_each("gated", range(5))
     doomed = project.run("-c", 3)
     project.await_marks("start", 3)
+    until(lambda: len(db.in_flight()) == 3)  # a fourth may have been fetched ahead, and is soon given back
     doomed.signal(signal.SIGKILL)
     project.run("-q", "other")
     project.await_marks("recovered", 3)
