@@ -5,13 +5,14 @@ from importlib import metadata
 
 import click
 
-from bench import capsules, deploys, latency, throughput
+from bench import capsules, deploys, latency, limits, throughput
 from bench.rig import PEERS, Rig
 
 _PARTS = {
     "throughput": throughput.run,
     "latency": latency.run,
     "capsules": capsules.run,
+    "limits": limits.run,
     "deploys": deploys.run,
     "leaks": deploys.leaks,
 }

@@ -4,6 +4,7 @@ from robin import backoff, events
 from robin.app import Robin
 from robin.config import Config
 from robin.context import Progress, RunningJob, current_job, current_job_or_none
+from robin.data.cron import CronEntry
 from robin.data.entries import Entry
 from robin.data.processes import Process
 from robin.data.queues import Queue
@@ -14,12 +15,15 @@ from robin.errors import (
     ArgumentError,
     ConfigError,
     CorruptJob,
+    DecryptionError,
     DefinitionError,
     Discard,
     JobCancelled,
     JobFailed,
     Kill,
+    MissingKey,
     NotInJob,
+    OverLimit,
     PoisonJob,
     PoolTimeout,
     RedisRefused,
@@ -34,11 +38,16 @@ from robin.errors import (
     Timeout,
     UnknownJob,
 )
+from robin.features.collection import Jobs
+from robin.features.limiters.claims import Claim
+from robin.features.limiters.limiter import Limiter
 from robin.features.resources import Resource
 from robin.jobs.call import Call
 from robin.jobs.handle import BulkResult, Handle
 from robin.jobs.job import AsyncJob, Job
-from robin.jobs.registry import Jobs
+from robin.store.cron import CronRun
+from robin.store.limits import LimiterUsage
+from robin.store.shard import Shard
 from robin.version import VERSION
 
 __version__ = VERSION
@@ -48,9 +57,13 @@ __all__ = [
     "AsyncJob",
     "BulkResult",
     "Call",
+    "Claim",
     "Config",
     "ConfigError",
     "CorruptJob",
+    "CronEntry",
+    "CronRun",
+    "DecryptionError",
     "DefinitionError",
     "Discard",
     "Entry",
@@ -61,7 +74,11 @@ __all__ = [
     "JobSet",
     "Jobs",
     "Kill",
+    "Limiter",
+    "LimiterUsage",
+    "MissingKey",
     "NotInJob",
+    "OverLimit",
     "PoisonJob",
     "PoolTimeout",
     "Process",
@@ -77,6 +94,7 @@ __all__ = [
     "Robin",
     "RobinError",
     "RunningJob",
+    "Shard",
     "Shutdown",
     "Stats",
     "Status",

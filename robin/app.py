@@ -1,16 +1,19 @@
 """`Robin`: ties settings, jobs, handlers and Redis together."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from robin import capsules, sources, values
 from robin.config import Config, check_setting
 from robin.data.api import ReadsData
+from robin.data.cron import Cron
 from robin.data.source import Source
 from robin.data.tracking import Tracking
 from robin.errors import ArgumentError, ConfigError
+from robin.features.collection import Jobs
+from robin.features.limiters.kinds import Limiters
 from robin.features.resources import Resources
+from robin.features.terms import encode_on_terms
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
 from robin.jobs.client import Client, Together
@@ -18,10 +21,11 @@ from robin.jobs.decorators import DefinesJobs
 from robin.jobs.handle import Handle, Origin
 from robin.jobs.job import Pushable
 from robin.jobs.options import PushOptions
-from robin.jobs.registry import Jobs, Registry
+from robin.jobs.registry import Registry
 from robin.payload import Payload
 from robin.store import address
-from robin.store.store import Store, StoreSettings
+from robin.store.shard import Shard
+from robin.store.store import OF_STORE, Store, StoreSettings
 from robin.threads import off_loop
 
 if TYPE_CHECKING:
@@ -33,8 +37,6 @@ OnDeath = TypeVar("OnDeath", bound=Callable[[Payload, BaseException], object])
 OnRecovery = TypeVar("OnRecovery", bound=Callable[[Payload, bool], object])
 OnEvent = TypeVar("OnEvent", bound=Callable[[str, dict[str, Any]], object])
 Configure = TypeVar("Configure", bound=Callable[[Config], object])
-
-_OF_STORE = frozenset(each.name for each in fields(StoreSettings))
 
 
 class Robin(DefinesJobs, ReadsData):
@@ -53,14 +55,17 @@ class Robin(DefinesJobs, ReadsData):
         self._opened: Store | None = None
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
+        self._shards: dict[str, Shard] = {}
         self._server_setup: list[Callable[[Config], object]] = []
         self._tracking = Tracking(lambda: self._source)
-        self._client = Client(self.config, self._store, self._tracking)
+        self._client = Client(self.config, self._store, self._tracking, encode_on_terms)
         self._registry = Registry(self._client)
         self._source = Source(self._store, self._registry, self._hooks)
         self.client_middleware = self._client.client_middleware
         self.server_middleware = self._client.server_middleware
         self.resource = Resources(self._hooks)
+        self.cron = Cron(self._source)
+        self.limiter = Limiters(self._store)
         self.aio = AsyncApp(self)
         self.config.watch(self._setting_changed)
         self.include(*([include] if isinstance(include, str | Jobs) else include))
@@ -102,6 +107,11 @@ class Robin(DefinesJobs, ReadsData):
         """Have these jobs skipped if they have not started. Those that have see `cancelled`."""
         self._tracking.cancel(values.labels("the jids", jids))
 
+    def shard(self, url: str, **settings: Any) -> Shard:
+        """Another Redis, for limiters. It takes the settings of connections and keys, and has the app's otherwise."""
+        shard = Shard(self.config, {**settings, "url": url})
+        return self._shards.setdefault(repr(sorted(shard._settings.items())), shard)  # so that its pool is shared
+
     def capsule(self, name: str, **settings: Any) -> None:
         """Give servers a set of workers with queues of its own. The config file's `capsules` overrides this."""
         checked = capsules.check_capsule(name, settings)
@@ -115,7 +125,7 @@ class Robin(DefinesJobs, ReadsData):
         """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""
         from robin.worker.embedded import Embedded
 
-        for name in settings.keys() & {*_OF_STORE, "job_defaults"}:
+        for name in settings.keys() & {*OF_STORE, "job_defaults"}:
             raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
         config = self.config.copy()
         for configure in self._server_setup:
@@ -171,7 +181,7 @@ class Robin(DefinesJobs, ReadsData):
         return store
 
     def _setting_changed(self, name: str) -> None:
-        if name in _OF_STORE:
+        if name in OF_STORE:
             self._opened = None
         elif name == "job_defaults":
             self._client.reset()

@@ -55,6 +55,11 @@ def scatter(seconds: float) -> float:
     return seconds + _random.uniform(0, min(seconds / 10, 10))
 
 
+def after_limit(count: int, room_in: float | None) -> float:
+    """The wait of a job that has been over a limit `count` times. The jitter is wide, since many are at once."""
+    return min(max(5.0 * count, room_in or 0.0), 300.0) * _random.uniform(1, 1.25)
+
+
 def check(name: str, value: Any) -> Backoff:
     """Accept a `Backoff`, or its fields as they stand in a payload or config file."""
     if isinstance(value, Backoff):

@@ -6,8 +6,8 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeVar
 
 from robin import capsules as capsule_settings
-from robin import values
-from robin.errors import ConfigError
+from robin import keyring, values
+from robin.errors import ConfigError, OverLimit
 from robin.queues import HIGHEST, LOWEST
 from robin.text import unknown
 from robin.values import Check, interval, optional, whole
@@ -65,11 +65,16 @@ class Config:
     job_defaults: Mapping[str, Any] = _setting(MappingProxyType({}), _mapping)
     strict_args: bool | Literal["warn"] = _setting(True, _strictness)
     max_job_bytes: int = _setting(8 * 2**20, whole(256, 256 * 2**20))
+    encryption_keys: Mapping[int, Any] = _setting(MappingProxyType({}), keyring.check, secret=True)
 
     # Failures
     retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], values.Duration] | None = _setting(
         None, optional(values.function)
     )
+    rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], values.Duration | None] | None = _setting(
+        None, optional(values.function)
+    )
+    max_rate_limit_retries: int = _setting(20, whole(0))
     backtrace_cleaner: Callable[[list[str]], list[str]] | None = _setting(None, optional(values.function))
     dead_max_jobs: int | None = _setting(10_000, optional(whole(1)))
     dead_keep_for: float = _setting(180 * 86_400.0, interval)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from robin import values
 from robin.errors import NotInJob
@@ -45,6 +45,7 @@ class RunningJob:
     _progress: Progress | None = None
     _saw_cancel = False
     _returned: Any = None
+    _decrypted: Payload | None = None
 
     def __init__(self, payload: Payload, queue: str, place: Place) -> None:
         self.payload = payload
@@ -58,6 +59,15 @@ class RunningJob:
     @property
     def name(self) -> str:
         return str(self.payload.get("class", ""))
+
+    @property
+    def args(self) -> list[Any]:
+        """Its positional arguments. If they are encrypted, `payload` does not have them."""
+        return cast(list[Any], (self._decrypted or self.payload)["args"])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return cast(dict[str, Any], (self._decrypted or self.payload).setdefault("kwargs", {}))
 
     @property
     def retry_count(self) -> int:

@@ -22,6 +22,7 @@ class Status(StrEnum):
     DEAD = "dead"
     DISCARDED = "discarded"
     CANCELLED = "cancelled"
+    EXPIRED = "expired"
     UNKNOWN = "unknown"
 
 
@@ -52,6 +53,8 @@ def result_in(record: bytes, jid: str) -> Any:
     job, cause = f"Job {quoted(jid)}", printable(f": {kind}: {message}") if kind else "."
     if status == Status.CANCELLED:
         raise JobCancelled(f"{job} was cancelled.")
+    if status == Status.EXPIRED:
+        raise JobFailed(f"{job} expired before it started.")
     if status == Status.DONE:
         raise ResultError(f"{job} is done, but its result could not be kept{cause}")
     raise JobFailed(f"{job} {'died' if status == Status.DEAD else 'was dropped'}{cause}", kind, message)

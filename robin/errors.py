@@ -1,6 +1,8 @@
 """The exceptions that Robin raises, and those that a job raises to steer itself."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 
 class RobinError(Exception):
@@ -53,6 +55,36 @@ class CorruptJob(RobinError):
 
 class PoisonJob(RobinError):
     """A job's process died under it more than `max_recoveries` times."""
+
+
+class DecryptionError(RobinError):
+    """Encrypted arguments or a result can't be read: they were changed, or the key is not the one that wrote them."""
+
+
+class MissingKey(DecryptionError):
+    """`encryption_keys` lacks the key that encrypted them."""
+
+
+class OverLimit(RobinError):
+    """A limiter had no room in time. A job that lets this escape is rescheduled, and uses none of its retries.
+
+    `limiter` is its name, and `retry_after` the seconds until it has room, if that is known.
+    """
+
+    def __init__(
+        self,
+        message: str = "Over a rate limit.",
+        *,
+        limiter: str | None = None,
+        retry_after: float | None = None,
+        reschedule: int | None = None,
+        backoff: Callable[[int, "OverLimit", dict[str, Any]], float | timedelta | None] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.limiter = limiter
+        self.retry_after = retry_after
+        self.reschedule = reschedule
+        self.backoff = backoff
 
 
 class ResultError(RobinError):

@@ -2,6 +2,7 @@
 
 JOB_CANCELLED = "job.cancelled"
 """A cancelled job was skipped, or ended early: `job`."""
+
 JOB_CORRUPT = "job.corrupt"
 """An entry that is not a job went to the dead set: `queue`, `reason`."""
 
@@ -10,6 +11,12 @@ JOB_DISCARDED = "job.discarded"
 
 JOB_DIED = "job.died"
 """A job went to the dead set: `job`."""
+
+JOB_EXPIRED = "job.expired"
+"""A job was skipped, because it had not started within its `expires_in`: `job`."""
+
+JOB_RATE_LIMITED = "job.rate_limited"
+"""A job was over a limit, and was rescheduled: `job`, `limiter`, `delay`."""
 
 JOB_INTERRUPTED = "job.interrupted"
 """The shutdown timeout ended a job's run, and it goes back to its queue: `job`."""
@@ -29,6 +36,9 @@ JOB_UNKNOWN = "job.unknown"
 JOBS_ORPHANED = "jobs.orphaned"
 """In-flight jobs that no worker held were put back: `count`."""
 
+CRON_ENQUEUED = "cron.enqueued"
+"""This process pushed a cron entry's job for a tick: `entry`, `tick` in epoch seconds, `jid`."""
+
 HEARTBEAT_LAPSED = "heartbeat.lapsed"
 """This process's heartbeat had expired, so its running jobs may run elsewhere too: `process`."""
 
@@ -46,5 +56,6 @@ REDIS_SLOW = "redis.slow"
 
 REDIS_UP = "redis.up"
 """Redis answers again: `seconds` away."""
+
 WORKERS_RESIZED = "workers.resized"
 """A remote command changed a capsule's concurrency: `capsule`, `concurrency`."""

@@ -22,6 +22,13 @@ class Cancelled:
 
 
 @dataclass(frozen=True, slots=True)
+class Expired:
+    """The job was skipped, because its time had passed."""
+
+    ending: Ending | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Retry:
     """The job failed, and goes to the retry set as `job`."""
 
@@ -62,7 +69,7 @@ class PushBack:
     """The job goes back, unchanged, to the front of the list that it came from."""
 
 
-Outcome: TypeAlias = Done | Cancelled | Retry | Die | Discard | Reschedule | PushBack
+Outcome: TypeAlias = Done | Cancelled | Expired | Retry | Die | Discard | Reschedule | PushBack
 
 DONE = Done()
 """A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""

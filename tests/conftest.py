@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("tests.support")
 
 import robin  # noqa: E402
 from robin.worker.server import Server  # noqa: E402
+from tests.support.clock import Clock  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
 from tests.support.relay import Relay  # noqa: E402
@@ -60,6 +61,11 @@ def db(redis_server):
 @pytest.fixture
 def app(redis_server):
     return robin.Robin(redis_server.url)
+
+
+@pytest.fixture
+def clock(app, db):
+    return Clock(app, db)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from robin.cli.cron import cron
 from robin.cli.health import health
 from robin.cli.restart import restart
 from robin.cli.run import run
@@ -30,7 +31,9 @@ class _Group(click.Group):
 
 
 @click.group(
-    cls=_Group, commands=[run, swarm, restart, health, stats], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Group,
+    commands=[run, swarm, restart, health, stats, cron],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(VERSION, message="robin %(version)s")
 def main() -> None:

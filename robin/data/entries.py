@@ -11,7 +11,8 @@ import orjson
 from robin import errors, events, payload, values
 from robin.data.source import Source
 from robin.endings import Status
-from robin.jobs.arguments import encode
+from robin.features import encryption
+from robin.jobs.arguments import as_stored
 from robin.jobs.bulk import spread_share
 from robin.payload import Payload
 from robin.store import cancellations, shelves
@@ -54,6 +55,11 @@ class Entry:
     @property
     def kwargs(self) -> dict[str, Any]:
         return dict(self.payload.get("kwargs", ()))
+
+    @property
+    def encrypted(self) -> bool:
+        """If so, `args` and `kwargs` are empty."""
+        return "encrypted" in self.payload
 
     @property
     def queue(self) -> str:
@@ -102,28 +108,28 @@ class Entry:
     def _retried(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bytes:
         job = payload.decode(self.raw)
         if args is not None or kwargs is not None:
-            job["args"], job["kwargs"] = self._checked(args, kwargs)
-            if not job["kwargs"]:
-                del job["kwargs"]
+            job = self._with_arguments(job, args, kwargs)
         if (failures := payload.failures_of(job)) > 1:
             job["retry_count"] = failures - 2
         else:
             job.pop("retry_count", None)
-        for name in ("unknown_at", "recovered_at"):
+        for name in ("unknown_at", "recovered_at", "expires_at", "limited_count"):
             job.pop(name, None)
         return payload.encode(job)
 
-    def _checked(
-        self, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None
-    ) -> tuple[list[Any], dict[str, Any]]:
-        """New arguments, under the rules of a push."""
+    def _with_arguments(self, job: Payload, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None) -> Payload:
+        """The job with new arguments, under the rules of a push. Encrypted ones stay so."""
         if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
             raise errors.ArgumentError("retry takes args as a list and kwargs as a dict, as in retry(args=[1]).")
         client = self._source.registry.client
         route = client.route(self._source.registry.to_push(self.name) or self.name, {})
-        given = self.args if args is None else args, dict(self.kwargs if kwargs is None else kwargs)
-        job = payload.decode(encode(route.payload(self.jid, *given, client.config), client.config) + b"}")
-        return job["args"], job.get("kwargs", {})
+        keys, partly = client.config.encryption_keys, args is None or kwargs is None
+        old = encryption.open_arguments(keys, job) if self.encrypted and partly else job
+        given = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
+        new = as_stored(route.payload(self.jid, *given, client.config), client.config)
+        job.pop("kwargs", None)
+        job |= {name: new[name] for name in ("args", "kwargs") if name in new}
+        return encryption.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
 
 
 def _shift(

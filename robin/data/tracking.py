@@ -1,24 +1,22 @@
 """What a handle asks about its job."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from typing import Any
 
 from robin import endings
 from robin.context import Progress
 from robin.data import locating, processes
 from robin.data.source import Source
 from robin.endings import Status
-from robin.features.results import Waiters
+from robin.features import encryption
 from robin.store import cancellations
-from robin.store.store import Store
 
 
 class Tracking:
     def __init__(self, source: Callable[[], Source]) -> None:
         self._source = source
-        self._waiters: dict[tuple[int, Store], Waiters] = {}  # by process, as a fork leaves the thread behind
 
     def status(self, jid: str) -> Status:
         if (record := self.ending(jid)) is None:
@@ -42,6 +40,10 @@ class Tracking:
         record: bytes | None = store.read([("GET", store.keys.ending + jid.encode())])[0]
         return record
 
+    def result_in(self, record: bytes, jid: str) -> Any:
+        keys = self._source().registry.client.config.encryption_keys
+        return endings.result_in(encryption.open_result(keys, jid, record), jid)
+
     def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]:
         store = self._source().store()
-        return self._waiters.setdefault((os.getpid(), store), Waiters(store)).expect(jid)
+        return store.waiters().expect(store.keys.ending + jid.encode())

@@ -15,7 +15,7 @@ import orjson
 from robin.config import Config
 from robin.errors import ArgumentError
 from robin.logs import log
-from robin.payload import Payload
+from robin.payload import Payload, decode
 from robin.text import quoted
 
 MAX_DEPTH = 100
@@ -44,6 +44,7 @@ class _Unfit(Exception):
 
     def describe(self, payload: Payload) -> str:
         root, *steps = reversed(self.path)
+        steps = steps[:1] if payload.get("encrypt") else steps  # the keys of a secret dict are secret too
         path = "".join(f"[{step if isinstance(step, int) else quoted(step)}]" for step in steps[:10])
         return f"Job {quoted(payload['class'])}: {root}{path}{'...' if steps[10:] else ''} {self.problem}."
 
@@ -62,9 +63,14 @@ def encode(payload: Payload, config: Config) -> bytes:
     return body[:-1]
 
 
-def encode_result(name: str, result: object, config: Config) -> bytes:
+def as_stored(payload: Payload, config: Config) -> Payload:
+    """The payload as a worker would read it."""
+    return decode(encode(payload, config) + b"}")
+
+
+def encode_result(name: str, result: object, config: Config, *, secret: bool = False) -> bytes:
     """The record of a job that returned `result`, under the same rules as arguments."""
-    record = {"class": name, "status": "done", "result": result}
+    record = {"class": name, "status": "done", "result": result, **({"encrypt": True} if secret else {})}
     try:
         _walk_arguments(record, _SIMPLE)
         body = orjson.dumps(record)

@@ -40,20 +40,24 @@ class Bulk:
         self._overrides = overrides
         self._route = client.route(definition, overrides)
         self._spread = spread
-        self._jids: list[str] | None = [] if keep_jids else None
-        self._pushed = self._skipped = self._total = 0
+        self._result = BulkResult(0, 0, [] if keep_jids else None)
+        self._total = 0
 
     def push(self, items: Iterable[Any]) -> BulkResult:
         with self._pushing(items, Iterable):
             self._send(items)
-        return BulkResult(self._pushed, self._skipped, self._jids)
+        return self._result
 
     async def push_async(self, items: Iterable[Any] | AsyncIterable[Any]) -> BulkResult:
         """The items are drawn on the caller's loop, and encoded and sent off it."""
         with self._pushing(items, Iterable | AsyncIterable):
             async for some in _in_lists(items):
                 await off_loop(partial(self._send, some))
-        return BulkResult(self._pushed, self._skipped, self._jids)
+        return self._result
+
+    @property
+    def _handled(self) -> int:
+        return self._result.pushed + self._result.skipped
 
     @contextmanager
     def _pushing(self, items: object, wanted: Any) -> Iterator[None]:
@@ -64,18 +68,32 @@ class Bulk:
             yield
         except BaseException as error:
             doubt = f", and perhaps up to {CHUNK_JOBS:,} more" if isinstance(error, ReplyLost | CancelledError) else ""
-            error.add_note(f"perform_bulk pushed the first {self._pushed + self._skipped:,} items{doubt}, and stopped.")
+            error.add_note(f"perform_bulk pushed the first {self._handled:,} items{doubt}, and stopped.")
             raise
 
     def _send(self, items: Iterable[Any]) -> None:
-        for groups, count in self._chunks(items):
-            self._client.send(groups)
-            self._pushed += count
+        result = self._result
+        for groups, count, unique in self._chunks(items):
+            self._client.send(groups, [partial(self._receive, unique)] if unique else [])
+            result.pushed += count
 
-    def _chunks(self, items: Iterable[Any]) -> Iterator[tuple[Groups, int]]:
+    def _receive(self, unique: list[str], duplicates: Mapping[str, str]) -> None:
+        result, held = self._result, duplicates.keys() & unique
+        result.pushed -= len(held)
+        result.skipped += len(held)
+        if held and result.jids is not None:
+            start = len(result.jids)
+            while held:  # they are near the end, of a list that may be long
+                start -= 1
+                held.discard(result.jids[start])
+            result.jids[start:] = [jid for jid in result.jids[start:] if jid not in duplicates]
+
+    def _chunks(self, items: Iterable[Any]) -> Iterator[tuple[Groups, int, list[str]]]:
+        """Each round trip's groups, its number of jobs, and the jids of those that may turn out to be duplicates."""
         total, intercepted = self._total, bool(self._client.client_middleware.layers)
-        config, spread, jids, usual = self._client.config, self._spread, self._jids, self._route
+        config, spread, jids, usual = self._client.config, self._spread, self._result.jids, self._route
         groups: Groups = []
+        unique: list[str] = []
         last_route = None
         count = size = group_start = used = 0
         random = ""
@@ -88,16 +106,16 @@ class Bulk:
                 if used == len(random):
                     random, used = os.urandom(12 * 200).hex(), 0
                 payload = route.payload(random[used : (used := used + 24)], args, kwargs, config)
-                if not intercepted:
+                if not (intercepted or route.terms):
                     body = encode(payload, config)
                 elif passed := self._intercept(route, payload):
                     route, body = passed
+                    unique += [payload["jid"]] if "unique_for" in route.terms else []
                 else:
-                    self._skipped += 1
+                    self._result.skipped += 1
                     continue
                 if spread or route is not last_route:
-                    index = self._pushed + count
-                    groups += (route.lane, route.when(spread * spread_share(index, total)), 0)
+                    groups += (*route.head(spread * spread_share(self._handled + count, total)), 0)
                     last_route, group_start = route, len(groups)
                 groups.append(body)
                 groups[group_start - 1] = len(groups) - group_start
@@ -106,16 +124,18 @@ class Bulk:
                 count += 1
                 size += len(body)
                 if count == CHUNK_JOBS or size >= CHUNK_BYTES:
-                    yield groups, count
-                    groups, last_route, count, size = [], None, 0, 0
+                    yield groups, count, unique
+                    groups, unique, last_route, count, size = [], [], None, 0, 0
         except Exception:
-            yield groups, count
+            yield groups, count, unique
             raise
-        yield groups, count
+        yield groups, count, unique
 
     def _intercept(self, route: Route, payload: Payload) -> tuple[Route, bytes] | None:
         passed = []
-        self._client.intercept(route, payload, lambda final, body: passed.append((final, body)))
+        self._client.intercept(
+            route, payload, lambda final: passed.append((final, self._client.encode(final, payload)))
+        )
         return passed[0] if passed else None
 
     def _unpack(self, item: object) -> tuple[Route, Any, Mapping[str, Any] | None]:

@@ -18,16 +18,23 @@ from robin.store.store import Store
 from robin.threads import off_loop
 
 Groups: TypeAlias = list[bytes | int]
-"""The push script's arguments: for each group its lane, when, how many jobs, and the jobs."""
+"""The push script's arguments: for each group its route's head, how many jobs, and the jobs."""
+
+Receipt: TypeAlias = Callable[[Mapping[str, str]], None]
+"""Called once a push is in Redis, with the jid of each job that was held back and of the job that it duplicates."""
+
+OnTerms: TypeAlias = Callable[[Route, Payload, Config], bytes]
+"""Encodes a job that is unique, debounced or encrypted."""
 
 
 class Client:
-    def __init__(self, config: Config, store: Callable[[], Store], tracker: Tracker) -> None:
+    def __init__(self, config: Config, store: Callable[[], Store], tracker: Tracker, on_terms: OnTerms) -> None:
         self.config = config
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
         self.server_middleware: Chain[RunningJob] = Chain("server", "job")
-        self._store = store
+        self.store = store
         self._tracker = tracker
+        self._on_terms = on_terms
         self._held: ContextVar[Together | None] = ContextVar("robin.together", default=None)
         self.reset()
 
@@ -51,24 +58,22 @@ class Client:
         payload = route.payload(os.urandom(12).hex(), args, kwargs, self.config)
         handle: Handle[Any] = Handle(payload["jid"], False, route.origin)
         if self.client_middleware.layers:
-            self.intercept(route, payload, lambda final, body: self._deliver(final, body, handle))
-            handle.jid = payload["jid"]
+            self.intercept(route, payload, lambda final: self._deliver(final, payload, handle))
         else:
-            self._deliver(route, encode(payload, self.config), handle)
+            self._deliver(route, payload, handle)
         return handle
 
-    def intercept(self, route: Route, payload: Payload, deliver: Callable[[Route, bytes], object]) -> None:
-        """Run the client middleware around `deliver`, which is given the final route and the encoded job."""
+    def encode(self, route: Route, payload: Payload) -> bytes:
+        return self._on_terms(route, payload, self.config) if route.terms else encode(payload, self.config)
+
+    def intercept(self, route: Route, payload: Payload, deliver: Callable[[Route], object]) -> None:
+        """Run the client middleware around `deliver`, which is given the final route."""
         payload["args"] = list(payload["args"])
         for name in {"kwargs", "tags", "backoff", "retry_on"} & payload.keys():
             payload[name] = payload[name] and payload[name].copy()  # the next push shares these
-        around(
-            self.client_middleware.layers,
-            payload,
-            lambda: deliver(route.following(payload), encode(payload, self.config)),
-        )
+        around(self.client_middleware.layers, payload, lambda: deliver(route.following(payload)))
 
-    def send(self, groups: Groups, handles: Sequence[Handle[Any]] = ()) -> None:
+    def send(self, groups: Groups, receipts: Sequence[Receipt]) -> None:
         """Push now, or at the end of the `together` block that this is in."""
         held = self._held.get()
         # A task or a fork that began inside a block may outlive it, and then pushes on its own.
@@ -76,18 +81,32 @@ class Client:
             held = held.outer
         if held is not None:
             held.groups += groups
-            held.handles += handles
+            held.receipts += receipts
         elif groups:
-            self._store().run("push", groups)
-            for handle in handles:
-                handle.pushed = True
+            acknowledge(receipts, self.store().run("push", groups))
 
-    def _deliver(self, route: Route, body: bytes, handle: Handle[Any]) -> None:
-        if route.wait is None and route.at is None and self._held.get() is None:
-            self._store().run("push_one", (route.lane, body))
+    def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], "Together"]:
+        """Make a push and send nothing, for a script that does more in the same step."""
+        held = Together(self)
+        held.__enter__()
+        try:
+            return push(), held
+        finally:
+            held._close()
+
+    def _deliver(self, route: Route, payload: Payload, handle: Handle[Any]) -> None:
+        body, handle.jid = self.encode(route, payload), payload["jid"]
+        if route.wait is None and route.at is None and not route.terms and self._held.get() is None:
+            self.store().run("push_one", (route.lane, body))
             handle.pushed = True
         else:
-            self.send([route.lane, route.when(), 1, body], [handle])
+            self.send([*route.head(), 1, body], [handle._receive])
+
+
+def acknowledge(receipts: Sequence[Receipt], reply: Sequence[bytes]) -> None:
+    duplicates = {jid.decode(): holder.decode() for jid, holder in zip(reply[::2], reply[1::2], strict=True)}
+    for receipt in receipts:
+        receipt(duplicates)
 
 
 class Together:
@@ -98,7 +117,7 @@ class Together:
 
     def __enter__(self) -> None:
         self.groups: Groups = []
-        self.handles: list[Handle[Any]] = []
+        self.receipts: list[Receipt] = []
         self.pid: int | None = os.getpid()  # None once the block has ended
         self.outer = self._client._held.get()
         self._token = self._client._held.set(self)
@@ -106,7 +125,7 @@ class Together:
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self._close()
         if kind is None:
-            self._client.send(self.groups, self.handles)
+            self._send()
 
     async def __aenter__(self) -> None:
         self.__enter__()
@@ -114,7 +133,10 @@ class Together:
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self._close()
         if kind is None:
-            await off_loop(lambda: self._client.send(self.groups, self.handles))
+            await off_loop(self._send)
+
+    def _send(self) -> None:
+        self._client.send(self.groups, self.receipts)
 
     def _close(self) -> None:
         self.pid = None

@@ -10,6 +10,7 @@ from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.job import AsyncJob, Job, P, Pushable, R
 from robin.jobs.options import JobOptions, Options
+from robin.text import quoted
 
 
 class JobDecorator(Protocol):
@@ -59,7 +60,13 @@ class DefinesJobs(ABC):
             aliases=tuple(given.get("aliases", ())),
             named_by_default="name" not in given,
             remote=remote,
+            cron=(given["cron"], given.get("tz")) if given.get("cron") is not None else None,
         )
+        if given.get("tz") is not None and definition.cron is None:
+            raise ConfigError(
+                f'Job {quoted(definition.name)} has "tz", which is the time zone of "cron". Give it both.'
+            )
+        options.check_combination(definition.name, definition.options, function)
         if definition.options.get("validate"):
             validation.require_pydantic(definition.name)
         job: Pushable[..., Any] = (AsyncJob if definition.is_async else Job)(definition, self, target)

@@ -21,6 +21,7 @@ class Definition:
     aliases: tuple[str, ...] = ()
     named_by_default: bool = False
     remote: bool = False
+    cron: tuple[object, object] | None = None  # the expression and the time zone, not yet checked
     retry_in: Callable[[int, BaseException, Payload], object] | None = field(default=None, init=False)
     retries_exhausted: Callable[[Payload, BaseException], object] | None = field(default=None, init=False)
 

@@ -1,13 +1,13 @@
 """What a push returns."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from robin import endings, values
+from robin import values
 from robin.context import Progress
 from robin.endings import Status
 from robin.errors import ResultError, ResultTimeout
@@ -29,6 +29,8 @@ class Tracker(Protocol):
 
     def ending(self, jid: str) -> bytes | None: ...
 
+    def result_in(self, record: bytes, jid: str) -> Any: ...
+
     def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]: ...
 
 
@@ -42,13 +44,17 @@ class Origin:
 
 
 class Handle(Generic[R_co]):
-    """One job. `pushed` is false if a middleware held it back, and inside `together` until the block has ended."""
+    """One job. `pushed` is false if it was held back, and inside `together` until the block has ended.
 
-    __slots__ = ("_origin", "jid", "pushed")
+    If uniqueness held it back, `duplicate_of` is the jid of the job that has the lock.
+    """
+
+    __slots__ = ("_origin", "duplicate_of", "jid", "pushed")
 
     def __init__(self, jid: str, pushed: bool, origin: Origin) -> None:
         self.jid = jid
         self.pushed = pushed
+        self.duplicate_of: str | None = None
         self._origin = origin
 
     @property
@@ -82,9 +88,15 @@ class Handle(Generic[R_co]):
     def __repr__(self) -> str:
         return f"Handle(jid={self.jid!r}, pushed={self.pushed})"
 
+    def _receive(self, duplicates: Mapping[str, str]) -> None:
+        self.duplicate_of = duplicates.get(self.jid)
+        self.pushed = self.duplicate_of is None
+
     def _patience(self, timeout: Duration | None) -> float | None:
         if name := self._origin.keeps_nothing:
             raise ResultError(f"Job {quoted(name)} keeps no result. Give it keep_result, as in keep_result=3600.")
+        if self.duplicate_of:
+            raise ResultError("The job was a duplicate. To wait for the first, use app.handle(handle.duplicate_of).")
         if not self.pushed:
             raise ResultError("The job was not pushed: a middleware held it back, or its together() has not ended.")
         return None if timeout is None else values.duration("timeout", timeout)
@@ -93,7 +105,7 @@ class Handle(Generic[R_co]):
         return ResultTimeout(f"Job {quoted(self.jid)} had no result after {seconds:g} s. It may still be waiting.")
 
     def _read(self, record: bytes) -> R_co:
-        return cast(R_co, self._origin.convert(endings.result_in(record, self.jid)))
+        return cast(R_co, self._origin.convert(self._origin.tracker.result_in(record, self.jid)))
 
 
 class AsyncHandle(Generic[R_co]):
@@ -122,9 +134,12 @@ class AsyncHandle(Generic[R_co]):
         return handle._read(record)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class BulkResult:
-    """What `perform_bulk` did. `skipped` were held back by middleware. `jids` is None unless it was asked for."""
+    """What `perform_bulk` did. `jids` is None unless it was asked for.
+
+    `skipped` were held back by middleware or as duplicates. Inside `together`, those are known when the block ends.
+    """
 
     pushed: int
     skipped: int

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from robin import context, payload
+from robin import context
 from robin.context import Place, RunningJob
 from robin.errors import DefinitionError
 from robin.jobs import running
+from robin.jobs.arguments import as_stored
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.middleware import NOT_RUN
@@ -48,7 +49,7 @@ class Inline:
         """The job as a worker would get it."""
         stored = []
         pushed = self._route.payload(os.urandom(12).hex(), args, kwargs, self._client.config)
-        self._client.intercept(self._route, pushed, lambda _, body: stored.append(payload.decode(body + b"}")))
+        self._client.intercept(self._route, pushed, lambda _: stored.append(as_stored(pushed, self._client.config)))
         job = RunningJob(stored[0], stored[0]["queue"], Place()) if stored else None
         token = context.running.set(job)
         try:

@@ -1,14 +1,16 @@
 """The options of a job and of one push."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TypedDict
+from datetime import tzinfo
+from typing import Any, Literal, TypedDict
 
 from robin import backoff, values
 from robin.backoff import Backoff
 from robin.errors import ConfigError
 from robin.queues import priority, queue_name
-from robin.text import class_name, unknown
+from robin.text import class_name, quoted, unknown
 from robin.values import Check, Duration, Moment, optional
 
 DEFAULT_RETRIES = 20
@@ -32,11 +34,19 @@ class Options(TypedDict, total=False):
     logging: bool
     keep_result: Duration | None
     validate: bool
+    unique_for: Duration | None
+    unique_until: Literal["success", "start"]
+    unique_args: Sequence[str] | Callable[..., object] | None
+    debounce: Duration | None
+    expires_in: Duration | None
+    encrypt: bool
 
 
 class JobOptions(Options, total=False):
     name: str
     aliases: Sequence[str]
+    cron: str
+    tz: str | tzinfo
 
 
 class PushOptions(Options, total=False):
@@ -56,6 +66,22 @@ def _dead(name: str, value: object) -> bool | str:
     return values.word(f"{name}, if not true or false, is a dead set's name and", value) if truth is None else truth
 
 
+def _unique_args(name: str, value: object) -> object:
+    if callable(value):
+        return value
+    if not isinstance(value, list | tuple | str):
+        values.refuse(name, "a list of parameter names, or a function that takes the job's arguments", value)
+    return values.labels(name, [value] if isinstance(value, str) else value)
+
+
+def _later(name: str, value: object) -> object:
+    """A schedule is checked by `app.cron.verify()`, which lists all its problems at once."""
+    return value
+
+
+TERMS = ("unique_for", "unique_until", "debounce", "expires_in", "encrypt")
+"""The options that act on the push itself. A payload has those that differ from their defaults."""
+
 SHARED: dict[str, Check] = {
     "queue": queue_name,
     "priority": priority,
@@ -72,8 +98,14 @@ SHARED: dict[str, Check] = {
     "logging": values.flag,
     "keep_result": optional(values.interval),
     "validate": values.flag,
+    "unique_for": optional(values.interval),
+    "unique_until": values.one_of("success", "start"),
+    "unique_args": optional(_unique_args),
+    "debounce": optional(values.interval),
+    "expires_in": optional(values.interval),
+    "encrypt": values.flag,
 }
-OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels}
+OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels, "cron": _later, "tz": _later}
 OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment}
 
 DEFAULTS: dict[str, Any] = {
@@ -92,10 +124,17 @@ DEFAULTS: dict[str, Any] = {
     "logging": True,
     "keep_result": None,
     "validate": False,
+    "unique_for": None,
+    "unique_until": "success",
+    "unique_args": None,
+    "debounce": None,
+    "expires_in": None,
+    "encrypt": False,
 }
 
 # A payload names exception classes, since nothing that is read from Redis is imported.
 _IN_PAYLOAD: dict[str, Check] = {**SHARED, "retry_on": optional(values.labels)}
+del _IN_PAYLOAD["unique_args"]
 
 
 def check(options: Mapping[str, object], known: Mapping[str, Check]) -> dict[str, Any]:
@@ -111,9 +150,27 @@ def check(options: Mapping[str, object], known: Mapping[str, Check]) -> dict[str
     return {name: known[name](name, value) for name, value in options.items()}
 
 
+def check_combination(job: str, chosen: Mapping[str, Any], function: Callable[..., Any] | None = None) -> None:
+    """Refuse options that are each right, but not together, or not for this function."""
+    if chosen.get("unique_for") and chosen.get("debounce"):
+        raise ConfigError(
+            f"Job {quoted(job)} has unique_for, which keeps the first of several pushes, and debounce, which keeps "
+            "the last. Choose one, and set the other to None."
+        )
+    if function is not None and isinstance(names := chosen.get("unique_args"), list):
+        parameters = inspect.signature(function).parameters
+        if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            for name in set(names) - parameters.keys():
+                raise ConfigError(f"Job {quoted(job)}, unique_args: {unknown('parameter', name, parameters)}")
+
+
+def terms_in(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: chosen[name] for name in TERMS if chosen.get(name, DEFAULTS[name]) != DEFAULTS[name]}
+
+
 def as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     """Checked options as a payload carries them."""
-    fields = {name: value for name, value in options.items() if name in SHARED}
+    fields = {name: value for name, value in options.items() if name in _IN_PAYLOAD and name not in TERMS}
     if "backoff" in fields:
         fields["backoff"] = asdict(fields["backoff"])
     if fields.get("retry_on") is not None:

@@ -1,4 +1,4 @@
-"""An app's jobs by name, and `Jobs`, which collects jobs before there is an app."""
+"""An app's jobs by name, and the collections that hold jobs before there is an app."""
 
 import importlib
 import weakref
@@ -18,8 +18,8 @@ from robin.text import nearest, quoted
 _unloaded: "weakref.WeakValueDictionary[int, Registry]" = weakref.WeakValueDictionary()
 
 
-class Jobs(DefinesJobs):
-    """Jobs for a package or library that must not import the app. They are pushed through the app that includes it."""
+class Collection(DefinesJobs):
+    """What a registry needs of a `Jobs`."""
 
     def __init__(self, **defaults: Unpack[Options]) -> None:
         self._defaults = options.check(defaults, options.SHARED)
@@ -32,15 +32,18 @@ class Jobs(DefinesJobs):
         self._jobs.append(job)
 
     def _client_for(self, job: str) -> Client:
+        return (self._included(f"Job {quoted(job)}") if self._registry is None else self._registry).client
+
+    def _included(self, subject: str) -> "Registry":
         if self._registry is None:
             for registry in list(_unloaded.values()):
                 registry.load()
         if self._registry is None:
             raise DefinitionError(
-                f"Job {quoted(job)} belongs to a robin.Jobs that no app has included. "
-                "Call app.include(jobs), and import the app before pushing."
+                f"{subject} belongs to a robin.Jobs that no app has included. "
+                "Call app.include(jobs), and import the app before using it."
             )
-        return self._registry.client
+        return self._registry
 
 
 class Registry(Mapping[str, Pushable[..., Any]]):
@@ -82,11 +85,11 @@ class Registry(Mapping[str, Pushable[..., Any]]):
         self._jobs[definition.name] = job
         self._other_names = None
 
-    def include(self, jobs: Jobs | str) -> None:
+    def include(self, jobs: Collection | str) -> None:
         if isinstance(jobs, str):
             self._paths.append(jobs)
             _unloaded[id(self)] = self
-        elif isinstance(jobs, Jobs):
+        elif isinstance(jobs, Collection):
             for job in jobs._jobs:
                 self.add(job)
             jobs._registry = self
@@ -121,7 +124,7 @@ class Registry(Mapping[str, Pushable[..., Any]]):
         return [job._definition for job in self.values()]
 
 
-def _import(path: str) -> list[Jobs]:
+def _import(path: str) -> list[Collection]:
     """The `Jobs` at `module:name`, or all those in `module`, whose jobs may also be defined on the app itself."""
     name, _, attribute = path.partition(":")
     try:
@@ -130,7 +133,7 @@ def _import(path: str) -> list[Jobs]:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
         raise ConfigError(f"The app includes {quoted(path)}, but there is no module {quoted(error.name)}.") from None
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Jobs)}
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Collection)}
     if attribute and attribute not in found:
         advice = f' Did you mean "{name}:{match}"?' if (match := nearest(attribute, found, 0)) else ""
         raise ConfigError(f"The app includes {quoted(path)}, which is not a robin.Jobs.{advice}")

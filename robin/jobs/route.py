@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from robin import queues
 from robin.config import Config
 from robin.jobs import options
 from robin.jobs.definition import Definition
@@ -12,6 +11,8 @@ from robin.jobs.handle import Origin, Tracker
 from robin.jobs.validation import Validator
 from robin.payload import Payload
 from robin.store.lanes import lane_name
+
+_ACTED_ON = ("queue", "priority", *options.TERMS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,8 @@ class Route:
     at: float | None
     origin: Origin
     validator: Validator | None
+    terms: Mapping[str, Any]
+    unique_args: Any
 
     @classmethod
     def of(
@@ -31,10 +34,13 @@ class Route:
         """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
+        terms = options.terms_in(chosen)
+        options.check_combination(name, chosen, definition.function if definition and terms else None)
         template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
         # Redis itself needs these, when it moves a job with no worker's help.
         template |= {option: defined[option] for option in ("tags", "priority", "keep_result") if defined[option]}
         template |= {"dead": defined["dead"]} if isinstance(defined["dead"], str) else {}
+        template |= terms
         # The worker can't read a remote job's options from its own definition, so they travel too.
         template |= options.as_fields({**definition.options, **overrides} if definition and remote else overrides)
         if overrides.get("retry") is True and defined["retry"] is not True:
@@ -44,12 +50,16 @@ class Route:
         if validator := definition.validator if definition and chosen["validate"] else None:
             origin = replace(origin, convert=validator.load_result)
         lane = lane_name(chosen["queue"], chosen["priority"])
-        return cls(definition, template, lane, overrides.get("wait"), overrides.get("at"), origin, validator)
+        wait, at = overrides.get("wait"), overrides.get("at")
+        return cls(definition, template, lane, wait, at, origin, validator, terms, chosen["unique_args"])
 
-    def when(self, later: float = 0.0) -> bytes:
+    def head(self, later: float = 0.0) -> tuple[bytes, bytes, int]:
+        """The start of a group of the push script's arguments."""
         if self.at is not None:
-            return b"@%r" % (self.at + later)
-        return b"+%r" % ((self.wait or 0.0) + later) if self.wait or later else b""
+            when = b"@%r" % (self.at + later)
+        else:
+            when = b"+%r" % ((self.wait or 0.0) + later) if self.wait or later else b""
+        return self.lane, when, 1 if self.terms else 0
 
     def payload(self, jid: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, config: Config) -> Payload:
         if self.definition is not None:
@@ -64,9 +74,14 @@ class Route:
         return payload
 
     def following(self, payload: Payload) -> "Route":
-        """The route once middleware has had its way with the payload's queue and priority."""
-        queue, priority = payload.get("queue"), payload.get("priority", 0)
-        if (queue, priority) == (self.template["queue"], self.template.get("priority", 0)):
+        """The route once middleware has had its way with the fields of the payload that the push acts on."""
+        if all(payload.get(name) == self.template.get(name) for name in _ACTED_ON):
             return self
-        payload["priority"] = priority = queues.priority("The priority that a middleware sets", priority)
-        return replace(self, lane=lane_name(queues.queue_name("The queue that a middleware sets", queue), priority))
+        chosen = {
+            name: options.SHARED[name](f"The {name} that a middleware sets", payload.pop(name, options.DEFAULTS[name]))
+            for name in _ACTED_ON
+        }
+        options.check_combination(payload["class"], chosen)
+        terms = options.terms_in(chosen)
+        payload.update(terms, queue=chosen["queue"], priority=chosen["priority"])
+        return replace(self, lane=lane_name(chosen["queue"], chosen["priority"]), terms=terms)

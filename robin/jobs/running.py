@@ -24,7 +24,7 @@ def finished(returned: Any) -> Any:
 
 
 def _invoke(definition: Definition, job: RunningJob, validate: bool) -> Any:
-    args, kwargs = job.payload["args"], job.payload.get("kwargs", {})
+    args, kwargs = job.args, (job._decrypted or job.payload).get("kwargs", {})
     if validate:
         args, kwargs = definition.validator.load(args, kwargs)
     return definition.function(*args, **kwargs)

@@ -1,7 +1,7 @@
 """Checks that arguments fit a job's parameters."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -20,6 +20,9 @@ class Signature:
         bare = [each.replace(default=each.empty, annotation=each.empty) for each in signature.parameters.values()]
         self.shown = str(inspect.Signature(bare))[1:-1]
         self._fitting: set[object] = set()
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+        return self._bind(*args, **kwargs)
 
     def misfit(self, count: int, names: Collection[str]) -> str | None:
         """Why `count` positional arguments and these keywords don't fit, or None if they do."""

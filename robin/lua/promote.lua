@@ -16,6 +16,7 @@ local function route(job)
   local fields = decode(job)
   local lane = fields and lane_for(fields)
   if not lane then return table.insert(dead, job) end
+  if fields.debounce then on_leave.debounce(job, fields) end
   local jobs = by_lane[lane]
   if not jobs then
     jobs = fits(list_of(lane), 'list') and {} or dead

@@ -29,7 +29,9 @@ for at = 2, #ARGV, 8 do
       end
       if to == 'dead' then
         dead[#dead + 1] = job
-      elseif to ~= 'away' then
+      elseif to == 'away' then
+        on_leave.life(fetched)
+      else
         on_enter.later(to == 'retry' and key.retry or key.schedule, now() + delay, {job})
       end
       processed, failed = processed + (to == 'schedule' and 0 or 1), failed + failure

@@ -50,7 +50,7 @@ def slot_of(field: bytes) -> bytes:
 
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
-        case outcome.Done() | outcome.Cancelled():
+        case outcome.Done() | outcome.Cancelled() | outcome.Expired():
             return Move(field, "away", ending=result.ending)
         case outcome.Discard():
             return Move(field, "away", result.failed, ending=result.ending)

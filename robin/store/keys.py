@@ -32,6 +32,17 @@ class Keys:
     cancelled_at: bytes
     recoveries: bytes
     recovered: bytes
+    unique: bytes  # + a digest
+    debounce: bytes  # + a digest
+    cron: bytes
+    cron_ticks: bytes
+    cron_paused: bytes
+    cron_history: bytes  # + an entry's name
+    limiters: bytes
+    limiter: bytes  # + a limiter's id
+    limiter_uses: bytes  # + a limiter's id
+    limiter_line: bytes  # + a limiter's id
+    limiter_turn: bytes  # + a waiter's token
     leader: bytes
     nothing: bytes
 
@@ -62,6 +73,17 @@ class Keys:
             cancelled_at=own + b"cancelled_at",
             recoveries=own + b"recoveries",
             recovered=own + b"recovered",
+            unique=own + b"unique:",
+            debounce=own + b"debounce:",
+            cron=own + b"cron",
+            cron_ticks=own + b"cron_ticks",
+            cron_paused=own + b"cron_paused",
+            cron_history=own + b"cron_history:",
+            limiters=own + b"limiters",
+            limiter=own + b"limiter:",
+            limiter_uses=own + b"limiter_uses:",
+            limiter_line=own + b"limiter_line:",
+            limiter_turn=own + b"limiter_turn:",
             leader=own + b"leader",
             nothing=own + b"nothing",
         )

@@ -6,7 +6,8 @@ import re
 import select
 import socket
 import struct
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -94,12 +95,20 @@ class Endpoint:
         return RedisRefused(f"{where} refused a command: {said}")
 
 
+def closing_with(owner: object, connection: socket.socket) -> Callable[[], object]:
+    """Close it when called, or when its owner is collected. With `__del__`, a cycle may lose the socket first."""
+    closer = weakref.finalize(owner, connection.close)
+    closer.atexit = False  # an app's own exit handlers may still push
+    return closer
+
+
 class Link:
     """Connects on first use, and again after a failure or a fork. For one thread at a time."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._socket: socket.socket | None = None
+        self._close_socket: Callable[[], object] = lambda: None
         self._pid = 0
         private(self)
 
@@ -143,15 +152,13 @@ class Link:
 
     def close(self) -> None:
         # No shutdown(): after a fork, that would end the parent's connection too.
-        connection, self._socket = self._socket, None
-        if connection is not None:
-            connection.close()
-
-    __del__ = close
+        self._socket = None
+        self._close_socket()
 
     def _open(self) -> socket.socket:
         self.close()
         connection = self.endpoint.connect()
+        self._close_socket = closing_with(self, connection)
         self._reader = hiredis.Reader()
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)

@@ -1,5 +1,6 @@
 """One Redis and one set of keys."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -10,6 +11,7 @@ from robin.store.keys import Keys
 from robin.store.link import Command, Endpoint, Link
 from robin.store.pool import Pool
 from robin.store.scripts import Scripts
+from robin.store.waiters import Waiters
 from robin.store.watch import Watch
 
 
@@ -33,6 +35,9 @@ class StoreSettings:
         return cls(**{each.name: given[each.name] for each in fields(cls)})
 
 
+OF_STORE = frozenset(each.name for each in fields(StoreSettings))
+
+
 class Store:
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
@@ -40,6 +45,7 @@ class Store:
         self.keys = Keys.under(settings.key_prefix, settings.internal_key_prefix)
         self.scripts = Scripts(self.keys)
         self.pool = Pool(self.endpoint, settings.pool_size, settings.pool_timeout)
+        self._waiters: dict[int, Waiters] = {}  # by process, as a fork leaves the thread behind
 
     def link(self) -> Link:
         """A connection outside the pool, which no job can keep from its owner."""
@@ -47,6 +53,9 @@ class Store:
 
     def watch(self) -> Watch:
         return Watch(self.endpoint)
+
+    def waiters(self) -> Waiters:
+        return self._waiters.setdefault(os.getpid(), Waiters(self.endpoint))
 
     def run(self, script: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
         """Run a script on a pooled connection."""

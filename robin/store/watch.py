@@ -10,7 +10,7 @@ from typing import Any
 import hiredis
 
 from robin.descriptors import private
-from robin.store.link import Command, Endpoint, Link
+from robin.store.link import Command, Endpoint, Link, closing_with
 
 _GROUP = 32
 _FASTEST_POLL = 0.005
@@ -32,6 +32,7 @@ class Watch(Link):
         self._poll_gap = _FASTEST_POLL
         self._next_poll = 0.0
         self._bell, self._ringer = map(private, socket.socketpair())
+        self._closers = [closing_with(self, each) for each in (self._bell, self._ringer)]
         self._bell.setblocking(False)
         self._ringer.setblocking(False)
 
@@ -75,10 +76,8 @@ class Watch(Link):
     def dispose(self) -> None:
         """Close for good."""
         self.close()
-        self._bell.close()
-        self._ringer.close()
-
-    __del__ = dispose
+        for close in self._closers:
+            close()
 
     def _open(self) -> socket.socket:
         reopened = self._pid != 0

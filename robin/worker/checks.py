@@ -36,9 +36,10 @@ def check_pool(config: Config, threads: int) -> None:
 
 
 def check_jobs(app: Robin) -> None:
-    """Read the annotations of the jobs that validate, so that a bad one stops the boot, and children share the work."""
+    """Read each job's options, annotations and schedule, so that a bad one stops the boot."""
     for definition in app._registry.definitions():
         app._client.route(definition, {})
+    app.cron.verify()
 
 
 def check_redis(store: Store) -> list[str]:

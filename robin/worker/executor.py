@@ -1,19 +1,21 @@
 """Runs one job, and says what is to become of it."""
 
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from robin import errors
 from robin.context import Place, RunningJob, running
+from robin.features import encryption
 from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.jobs.registry import Registry
 from robin.jobs.running import call, call_async
-from robin.outcome import DONE, Outcome
-from robin.payload import decode_to_run
+from robin.outcome import DONE, Outcome, Reschedule
+from robin.payload import decode_to_run, seconds_of
 from robin.store import cancellations
 from robin.text import quoted
 from robin.worker import job_log
@@ -23,8 +25,12 @@ from robin.worker.shared import Shared
 from robin.worker.timeouts import Timeouts
 from robin.worker.verdicts import Verdicts
 
+_UNLOCK_AGAIN_IN = 1.0
+
 # The fields that change how a job runs. The other options in a payload matter only once it has failed.
-_UNUSUAL = frozenset({"timeout", "logging", "log_level", "keep_result", "validate", "recovered_at", "timed_out_at"})
+_OPTIONS = frozenset({"timeout", "logging", "log_level", "keep_result", "validate"})
+_TIDIED_AFTER = frozenset({"recovered_at", "unique_key"})  # its strikes or its lock must go with it
+_UNUSUAL = _OPTIONS | _TIDIED_AFTER | {"timed_out_at", "expires_at", "encrypted"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +43,9 @@ class _Known:
     in_bulk: bool  # a plain acknowledgement will do when it returns
 
     @classmethod
-    def of(cls, definition: Definition, chosen: Mapping[str, Any], *, recovered: bool = False) -> "_Known":
-        bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"])
-        in_bulk = not (chosen["keep_result"] or chosen["validate"] or recovered)  # its strikes must go with it
+    def of(cls, definition: Definition, chosen: Mapping[str, Any], fields: Collection[str] = ()) -> "_Known":
+        bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"] or "encrypted" in fields)
+        in_bulk = not (chosen["keep_result"] or chosen["validate"]) and _TIDIED_AFTER.isdisjoint(fields)
         return cls(definition, definition.function, chosen, definition.is_async, bare, in_bulk)
 
 
@@ -69,15 +75,14 @@ class Executor:
         try:
             known = self._known.get(payload["class"]) or self._learn(payload["class"])
             if self._cancelled and job.jid in self._cancelled and self._still_cancelled(job):
-                return self._skip(known, job)
+                return self._skip(known, self.verdicts.cancelled(job))
             if known is None:
                 return self.verdicts.unknown(job, raw, f"This process has no job named {quoted(job.name)}.")
             if not _UNUSUAL.isdisjoint(payload):
-                if "timed_out_at" in payload:
-                    ended = errors.Timeout("The job ran past its timeout, and its process was replaced to end it.")
-                    return self.verdicts.raised(known.definition, known.options, job, raw, ended)
-                chosen = options.for_run(known.options, payload)
-                known = _Known.of(known.definition, chosen, recovered="recovered_at" in payload)
+                chosen = known.options if _OPTIONS.isdisjoint(payload) else options.for_run(known.options, payload)
+                known = _Known.of(known.definition, chosen, payload)
+                if instead := self._prepare(known, job, raw):
+                    return instead
             if known.is_async:
                 self._hand((known, job, field, raw, time.monotonic()))
                 return None
@@ -123,8 +128,28 @@ class Executor:
                 self._cancelled.discard(job.jid)
         return job.jid in self._cancelled
 
-    def _skip(self, known: _Known | None, job: RunningJob) -> Outcome:
-        result = self.verdicts.cancelled(job)
+    def _prepare(self, known: _Known, job: RunningJob, raw: bytes) -> Outcome | None:
+        """Do what its fields ask for before it runs. Returns its outcome if it is not to run."""
+        payload, shared = job.payload, self._shared
+        if "timed_out_at" in payload:
+            ended = errors.Timeout("The job ran past its timeout, and its process was replaced to end it.")
+            return self.verdicts.raised(known.definition, known.options, job, raw, ended)
+        if "expires_at" in payload and shared.now() > (seconds_of(payload["expires_at"]) or math.inf):
+            return self._skip(known, self.verdicts.expired(known.options, job))
+        if "encrypted" in payload:
+            try:
+                job._decrypted = encryption.open_arguments(shared.config.encryption_keys, payload)
+            except errors.DecryptionError as error:
+                return self._skip(known, self.verdicts.unreadable(known.options, job, raw, error))
+        if payload.get("unique_until") == "start" and "unique_key" in payload:
+            try:
+                shared.store.run("unlock", [job.jid, str(payload["unique_key"])])
+            except errors.StoreError as error:
+                shared.outage.failed(error)
+                return Reschedule(raw, _UNLOCK_AGAIN_IN)  # running now would drop the pushes that it is meant to allow
+        return None
+
+    def _skip(self, known: _Known | None, result: Outcome) -> Outcome:
         if known and known.options["logging"]:
             job_log.end(known.options["log_level"], 0.0, result)
         return result
@@ -138,7 +163,7 @@ class Executor:
 
     def _wrapped(self, known: _Known, job: RunningJob) -> Callable[..., Any]:
         layers, validate = self._middleware.layers, known.options["validate"]
-        if not (layers or validate):
+        if not (layers or validate or job._decrypted):
             return known.function
         # Middleware may change the arguments, so they are read from the job afterwards.
         return lambda *_, **__: (call_async if known.is_async else call)(

@@ -39,9 +39,7 @@ class Policy:
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
-        # Redis reads these when it moves the job to a dead set.
-        job |= {"keep_result": options["keep_result"]} if options["keep_result"] else {}
-        job |= {"dead": options["dead"]} if isinstance(options["dead"], str) else {}
+        job |= _for_redis(options)
         stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
         count = payload.failures_of(job)
         first_failed = payload.seconds_of(job["failed_at"]) or failure.now
@@ -77,6 +75,27 @@ class Policy:
         error = errors.UnknownJob(f"{reason} No process took it within unknown_job_grace ({grace:g} s).")
         _with_error(job, error, now)
         return Die(payload.encode(job), job, error)
+
+    def when_unreadable(
+        self, options: Mapping[str, Any], raw: bytes, queue: str, error: Exception, now: float
+    ) -> Outcome:
+        """The job is kept, whatever its options say. A missing key may be about to arrive, so that earns retries."""
+        job = _with_error(_reread(raw, queue), error, now) | _for_redis(options)
+        count = payload.failures_of(job)
+        if isinstance(error, errors.MissingKey) and count <= DEFAULT_RETRIES:
+            return Retry(payload.encode(job), backoff.exponential().delay(count), error)
+        return Die(payload.encode(job), job, error)
+
+    def when_limited(self, raw: bytes, queue: str, error: errors.OverLimit) -> Reschedule | None:
+        """None once the job has been rescheduled as often as it may be."""
+        job = _reread(raw, queue)
+        count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
+        if count > (self._config.max_rate_limit_retries if error.reschedule is None else error.reschedule):
+            return None
+        stored, chooser = payload.encode(job), error.backoff or self._config.rate_limit_backoff
+        answer = self._hooks.guard("rate limit backoff", chooser, count, error, job) if chooser else None
+        delay = None if answer is None else self._seconds("A rate limit backoff's answer", answer)
+        return Reschedule(stored, backoff.after_limit(count, error.retry_after) if delay is None else delay)
 
     def _ask(self, failure: Failure, count: int, job: Payload) -> float | str | None:
         """The job's own wish: a delay, "kill", "discard", or None if it has none."""
@@ -125,6 +144,12 @@ def _reread(raw: bytes, queue: str) -> Payload:
         job.pop(name, None)
     job["queue"] = queue
     return job
+
+
+def _for_redis(options: Mapping[str, Any]) -> Payload:
+    """The options that Redis reads when it moves a job to a dead set."""
+    kept = {"keep_result": options["keep_result"]} if options["keep_result"] else {}
+    return kept | ({"dead": options["dead"]} if isinstance(options["dead"], str) else {})
 
 
 def _with_error(job: Payload, error: BaseException, now: float) -> Payload:

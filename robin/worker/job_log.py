@@ -9,6 +9,7 @@ from robin.outcome import Outcome
 _WORDS = {
     outcome.Done: "done",
     outcome.Cancelled: "cancelled",
+    outcome.Expired: "expired",
     outcome.Retry: "retry",
     outcome.Die: "dead",
     outcome.Discard: "discarded",

@@ -20,6 +20,7 @@ from robin.text import quoted, unknown
 from robin.version import VERSION
 from robin.worker import checks
 from robin.worker.capsule import Capsule, Common
+from robin.worker.cron import Ticker
 from robin.worker.heartbeat import Heartbeat
 from robin.worker.inbox import Inbox
 from robin.worker.leader import Election
@@ -72,7 +73,9 @@ class Server:
         self._timeouts = Timeouts(shared, self._excuse, deadlines)
         self._services: list[Service] = [self._heartbeat, self._timeouts, Inbox(shared, self._obey)]
         election = self._election = Election(shared)
+        self._ticker = Ticker(shared, election, app.cron._table)
         election.duties = [
+            self._ticker,
             Scheduler(shared, election),
             Recovery(shared, election, self._heartbeat),
             Sweeper(shared, election, app._source, named),
@@ -167,6 +170,7 @@ class Server:
             "queues": [queue.name for each in selections for queue in each.queues],
             "weights": [{queue.name: queue.weight or 0 for queue in each.queues} for each in selections],
             "capsules": [{**asdict(each.settings), "concurrency": each.shown.concurrency} for each in self._capsules],
+            "cron": [each.described.version for each in self._ticker.entries.values()],
             "labels": [],
             "identity": self.shared.identity,
             "version": VERSION,
@@ -192,6 +196,8 @@ class Server:
                     self._resize(name, capsules.concurrency("The concurrency", count))
                 except ConfigError as error:
                     log(logging.WARNING, f"Refused a remote command to resize. {error}")
+            case ["CRON", *_]:
+                self._ticker.run_now(command.removeprefix("CRON "))
             case _:
                 log(logging.WARNING, f"Ignored the unknown remote command {quoted(command)}.")
 

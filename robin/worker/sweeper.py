@@ -1,12 +1,13 @@
-"""The leader's duty of removing what nothing needs any longer: empty queues, old dead jobs and old cancellations."""
+"""The leader's duty of removing what nothing needs any longer: empty queues, old dead jobs, marks and entries."""
 
 import math
 from collections.abc import Iterable
 
+from robin.data.cron import servers_by_version
 from robin.data.sets import JobSet
 from robin.data.source import Source
 from robin.endings import Status
-from robin.store import lease
+from robin.store import cron, lease
 from robin.worker.leader import Election
 from robin.worker.service import Service
 from robin.worker.shared import Shared
@@ -31,6 +32,7 @@ class Sweeper(Service):
                 return left
             lease.sweep_queues(store, self._link, self._keep)
             self._drop_old_marks()
+            cron.sweep(store, servers_by_version(store))
             return interval
         finally:
             self._link.close()

@@ -10,6 +10,7 @@ from typing import Any
 from robin import errors, events, outcome
 from robin.context import Place, RunningJob, running
 from robin.endings import CANCELLED_FOR, Ending, Status
+from robin.features import encryption
 from robin.jobs import options
 from robin.jobs.arguments import encode_result
 from robin.jobs.definition import Definition
@@ -41,7 +42,7 @@ class Verdicts:
                 return outcome.Done(seconds and Ending.without_result(job.jid, seconds, Status.DISCARDED))
             if chosen["validate"]:
                 result = definition.validator.dump_result(result, config.strict_args)
-            return outcome.Done(seconds and Ending(job.jid, seconds, encode_result(definition.name, result, config)))
+            return outcome.Done(seconds and Ending(job.jid, seconds, self._record(definition, chosen, job, result)))
         except Exception as error:
             self._hooks.report(error, "result", job=job.payload)
             return outcome.Done(seconds and Ending.without_result(job.jid, seconds, Status.DONE, error))
@@ -49,6 +50,15 @@ class Verdicts:
     def cancelled(self, job: RunningJob) -> Outcome:
         self._hooks.emit(events.JOB_CANCELLED, job=job.payload)
         return outcome.Cancelled(Ending.without_result(job.jid, CANCELLED_FOR, Status.CANCELLED))
+
+    def expired(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
+        self._hooks.emit(events.JOB_EXPIRED, job=job.payload)
+        seconds = chosen["keep_result"]
+        return outcome.Expired(seconds and Ending.without_result(job.jid, seconds, Status.EXPIRED))
+
+    def unreadable(self, chosen: Mapping[str, Any], job: RunningJob, raw: bytes, error: Exception) -> Outcome:
+        self._hooks.report(error, "queue", job=job.payload)
+        return self._policy.when_unreadable(chosen, raw, job.queue, error, self._shared.now())
 
     def interrupted(self, job: RunningJob) -> Outcome:
         self._hooks.emit(events.JOB_INTERRUPTED, job=job.payload)
@@ -59,8 +69,13 @@ class Verdicts:
     ) -> Outcome:
         stored = decode(raw)
         signature, chosen, now = definition.signature, options.for_run(defined, stored), self._shared.now()
-        if isinstance(error, TypeError) and (misfit := signature.misfit(len(stored["args"]), stored.get("kwargs", ()))):
+        given = job._decrypted or stored
+        if isinstance(error, TypeError) and (misfit := signature.misfit(len(given["args"]), given.get("kwargs", ()))):
             return self.unknown(job, raw, f"Here, job {quoted(job.name)} takes ({signature.shown}): {misfit}.")
+        if (over := _over_limit(error)) and (later := self._policy.when_limited(raw, job.queue, over)):
+            release(error)
+            self._hooks.emit(events.JOB_RATE_LIMITED, job=stored, limiter=over.limiter, delay=later.delay)
+            return later
         _hide_own_frames(error)
         if not isinstance(error, errors.Retry | errors.Discard):
             self._hooks.report(error, "job", job=stored)
@@ -103,6 +118,19 @@ class Verdicts:
                 self._hooks.fire("death", result.payload, result.error)
         finally:
             running.reset(token)
+
+    def _record(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob, result: object) -> bytes:
+        config, secret = self._shared.config, chosen["encrypt"] or "encrypted" in job.payload
+        record = encode_result(definition.name, result, config, secret=secret)
+        return encryption.seal_result(config.encryption_keys, definition.name, job.jid, record) if secret else record
+
+
+def _over_limit(error: BaseException) -> errors.OverLimit | None:
+    """The error, or the first of a task group's, if the job has no fault but a limit."""
+    if isinstance(error, BaseExceptionGroup):
+        each = list(map(_over_limit, error.exceptions))
+        return each[0] if all(each) else None
+    return error if isinstance(error, errors.OverLimit) else None
 
 
 def _hide_own_frames(error: BaseException) -> None:

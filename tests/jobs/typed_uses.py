@@ -112,3 +112,18 @@ async def wrong() -> None:
     charge.perform_async("1")  # type: ignore[arg-type]
     Reports.daily.perform_async("1")  # type: ignore[arg-type]
     Reports.weekly.perform_async("1")  # type: ignore[arg-type]
+
+
+stripe = app.limiter.concurrent("stripe", 10, wait_timeout=5, lock_timeout=30)
+llm = jobs.limiter.points("llm", 90_000, "minute", shard=app.shard("redis://r2"), backoff=lambda count, *_: count)
+app.cron.register("@hourly", receipt, args=[1], queue="low", description="Receipts", name="receipts")
+
+
+@app.job(cron="0 9 * * MON-FRI", tz="America/New_York", unique_for=60, unique_until="start", encrypt=True)
+async def limited() -> None:
+    with stripe.within_limit(used=2):
+        assert_type(stripe.call(receipt, 1), str | None)
+    async with llm.within_limit(points=500) as claim:
+        assert_type(await llm.aio.call(fetch, "url"), bytes | None)
+        await claim.aio.adjust(20)
+    stripe.call(receipt, "1")  # type: ignore[arg-type]

@@ -11,25 +11,21 @@ import robin
 from robin.store import lease, presence
 from robin.store.flight import Flight, Move
 from robin.store.lanes import Lane
-from robin.store.scripts import Scripts
+from tests.support.clock import Clock
 
-CLOCK = "local function clock()\n  return redis.call('HMGET', 'clock', 'seconds', 'microseconds')\nend\n"
 WEEK = 7 * 86_400
 
 
 class Rig:
     def __init__(self, app, db):
         self.app, self.db, self.store = app, db, app._store()
-        self.store.scripts = Scripts(self.store.keys, {"now": CLOCK})
+        self.set_clock = Clock(app, db).set
         self.link = self.store.link()
         self.reset()
 
     def reset(self, seconds=1_800_000_000, microseconds=0):
         self.db.flushall()
         self.set_clock(seconds, microseconds)
-
-    def set_clock(self, seconds, microseconds=0):
-        self.db.hset("clock", mapping={"seconds": seconds, "microseconds": microseconds})
 
     def process(self, identity="host:1:a"):
         presence.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})

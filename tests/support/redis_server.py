@@ -75,3 +75,15 @@ class Client(redis.Redis):
 
     def commands(self):
         return self.info("stats")["total_commands_processed"]
+
+    def everything(self):
+        """Every key and value, as one string of bytes."""
+        readers = {
+            b"string": self.get,
+            b"hash": self.hgetall,
+            b"set": self.smembers,
+            b"list": lambda key: self.lrange(key, 0, -1),
+            b"zset": lambda key: self.zrange(key, 0, -1),
+            b"none": lambda key: None,
+        }
+        return repr({key: readers[self.type(key)](key) for key in self.keys()}).encode()

@@ -2,12 +2,12 @@
 --@include jobs
 
 local function keep_ending(jid, seconds, record)
-  redis.call('SET', key.ending .. jid, record, 'PX', string.format('%.0f', math.ceil(seconds * 1000)))
+  redis.call('SET', key.ending .. jid, record, 'PX', as_ttl(seconds))
 end
 
 -- The decoded job, if it asks for its ending to be kept.
 local function awaited(job)
-  local fields = string.find(job, '"keep_result":', 1, true) and decode(job)
+  local fields = decode_with(job, 'keep_result')
   local seconds = fields and type(fields.jid) == 'string' and fields.keep_result
   return type(seconds) == 'number' and seconds > 0 and seconds < 2 ^ 32 and fields or nil
 end

@@ -7,6 +7,12 @@ local function decode(job)
   return ok and type(fields) == 'table' and type(fields.class) == 'string' and fields or nil
 end
 
+-- The decoded job, if it has the field `name`. A search costs far less than decoding, and most jobs fail it.
+local function decode_with(job, name)
+  local fields = string.find(job, '"' .. name .. '":', 1, true) and decode(job)
+  return fields and fields[name] ~= nil and fields or nil
+end
+
 -- Set the top-level field `name` to `ms`. `fields` is the decoded job.
 local function stamp(job, fields, name, ms)
   local label = '"' .. name .. '":'

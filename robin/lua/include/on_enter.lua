@@ -2,6 +2,7 @@
 --@include dead
 --@include endings
 --@include lanes
+--@include on_leave
 --@include slices
 --@include time
 
@@ -46,6 +47,7 @@ function on_enter.dead(jobs, cause)
     local name = dead_set_for(job)
     by_set[name] = by_set[name] or {}
     table.insert(by_set[name], job)
+    on_leave.life(job)
     ended(job, 'dead', cause)
   end
   for name, dead in pairs(by_set) do

@@ -15,3 +15,8 @@ end
 local function as_seconds(time)
   return string.format('%.6f', time)
 end
+
+-- As PX and PEXPIRE take it.
+local function as_ttl(seconds)
+  return string.format('%.0f', math.max(1, math.ceil(seconds * 1000)))
+end

@@ -1,4 +1,4 @@
-"""Waiting for jobs to end. One thread and one connection serve all of a process's waiters, and nothing polls."""
+"""Waiting for keys to be set. One thread and one connection serve all of a process's waiters, and nothing polls."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 
 from robin.errors import StoreError
-from robin.store.store import Store
+from robin.store.link import Endpoint
 from robin.store.watch import Watch
 
 _REVIEW_AFTER = 5.0  # of silence, in case the connection has died; with no waiter, the thread then ends
@@ -17,21 +17,21 @@ _AFTER_FAILURE = 0.25
 class Waiters:
     """For one process. Waiters outlast an outage."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
         self._lock = threading.Lock()
         self._futures: dict[bytes, list[Future[bytes]]] = {}
         self._new: set[bytes] = set()
         self._watch: Watch | None = None
 
     @contextmanager
-    def expect(self, jid: str) -> Iterator[Future[bytes]]:
-        """A future for the record of the job's ending."""
-        key, future = self._store.keys.ending + jid.encode(), Future[bytes]()
+    def expect(self, key: bytes) -> Iterator[Future[bytes]]:
+        """A future for the key's value."""
+        future = Future[bytes]()
         with self._lock:
             if self._watch is None:
-                watch = self._store.watch()
-                threading.Thread(target=self._serve, args=[watch], name="robin-results", daemon=True).start()
+                watch = Watch(self._endpoint)
+                threading.Thread(target=self._serve, args=[watch], name="robin-waiters", daemon=True).start()
                 self._watch = watch
             self._futures.setdefault(key, []).append(future)
             self._new.add(key)

@@ -1,0 +1,136 @@
+"""The cron entries that an app's code declares."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from robin import values
+from robin.errors import ArgumentError, ConfigError, RobinError
+from robin.features.cron.schedule import Schedule, zone_of
+from robin.jobs import options
+from robin.jobs.call import Call
+from robin.jobs.client import Together, acknowledge
+from robin.jobs.definition import Definition
+from robin.jobs.handle import Handle
+from robin.jobs.job import Pushable
+from robin.jobs.registry import Registry
+from robin.jobs.route import Route
+from robin.store import cron
+from robin.store.cron import Described
+from robin.text import message_of, nearest, printable, quoted
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """An entry as it was given, with nothing checked."""
+
+    expression: object
+    job: object
+    tz: object = None
+    name: object = None
+    description: object = ""
+    args: Any = field(default=(), repr=False)
+    kwargs: Any = field(default=None, repr=False)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def shown(self) -> str:
+        return str(self.name or getattr(self.job, "name", None) or getattr(self.job, "__qualname__", self.job))
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """An entry that is ready to fire."""
+
+    described: Described
+    schedule: Schedule
+    route: Route
+    args: Sequence[Any] = field(repr=False)
+    kwargs: Mapping[str, Any] = field(repr=False)
+
+
+class Table:
+    def __init__(self, registry: Registry) -> None:
+        self.declared: list[Declared] = []
+        self._registry = registry
+
+    def plan(self) -> dict[str, Planned]:
+        """Every entry, by name. Raises one `ConfigError` that lists all that is wrong with them."""
+        of_jobs = [Declared(each.cron[0], each, each.cron[1]) for each in self._registry.definitions() if each.cron]
+        entries = [*of_jobs, *self.declared]
+        problems: list[str] = []
+        planned = {each.shown: self._plan(each, problems) for each in entries}
+        for name, count in Counter(each.shown for each in entries).items():
+            if count > 1:
+                problems.append(f"{quoted(name)}: {count} entries have this name. Give each its own name=.")
+        if problems:
+            lines = "".join(f"\n- {printable(problem)}" for problem in problems)
+            raise ConfigError(f"The cron entries have {len(problems)} problem{'s' * (len(problems) > 1)}:{lines}")
+        return {name: entry for name, entry in planned.items() if entry}
+
+    def fire(self, entry: Planned, tick: int | None) -> Handle[Any] | None:
+        """Push its job for a tick, or at someone's wish. Returns None if the tick is not this process's to push."""
+        client, name = self._registry.client, entry.described.name
+        stamps = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
+        route = replace(entry.route, template={**entry.route.template, **stamps})
+        # Middleware may change the arguments in place, and the next tick needs them as they were.
+        handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
+        return handle if self._claim(name, tick, handle, held) else None
+
+    def _claim(self, name: str, tick: int | None, handle: Handle[Any], held: Together) -> bool:
+        jid = handle.jid if handle._receive in held.receipts else ""
+        if (duplicates := cron.claim(self._registry.client.store(), name, tick, jid, held.groups)) is not None:
+            acknowledge(held.receipts, duplicates)
+        return duplicates is not None
+
+    def _plan(self, entry: Declared, problems: list[str]) -> Planned | None:
+        def attempt(step: Callable[[], T]) -> T | None:
+            try:
+                return step()
+            except RobinError as error:
+                problems.append(f"{quoted(entry.shown)}: {message_of(error)}")
+                return None
+
+        name = attempt(lambda: values.label("Its name", entry.shown if entry.name is None else entry.name))
+        description = attempt(lambda: values.text("Its description", entry.description))
+        zone = attempt(lambda: zone_of(entry.tz))
+        schedule = attempt(lambda: Schedule(entry.expression, (zone or zone_of(None))[1]))
+        target = attempt(lambda: self._target(entry))
+        overrides = attempt(lambda: options.check(entry.options, options.SHARED))
+        call = target and attempt(lambda: self._call(*target, overrides or {}))
+        if not (name and zone and schedule and call):
+            return None
+        job = call[0].template
+        described = Described(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
+        return Planned(described, schedule, *call)
+
+    def _target(self, entry: Declared) -> tuple[Definition, Mapping[str, Any], Any, Any]:
+        """The job, the options that it came with, and its arguments."""
+        job = entry.job
+        if isinstance(job, Call):
+            if entry.args or entry.kwargs:
+                raise ArgumentError("It has a prepared call and arguments too. Give one or the other.")
+            return job.definition, job.options, job.args, job.kwargs
+        if isinstance(job, Pushable):
+            return job._definition, job._overrides, entry.args, entry.kwargs
+        if not isinstance(job, str | Definition):
+            raise ConfigError("It is not a job. Give one that @app.job has made, or its name.")
+        if (definition := self._registry.to_push(job) if isinstance(job, str) else job) is None:
+            match = nearest(str(job), self._registry)
+            advice = f'Did you mean "{match}"?' if match else "If its code is elsewhere, declare it with @app.remote."
+            raise ConfigError(f"This app has no job named {quoted(job)}. {advice}")
+        return definition, {}, entry.args, entry.kwargs
+
+    def _call(
+        self, definition: Definition, own: Mapping[str, Any], args: Any, kwargs: Any, overrides: Mapping[str, Any]
+    ) -> tuple[Route, Sequence[Any], Mapping[str, Any]]:
+        if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
+            raise ArgumentError("It takes args as a list and kwargs as a dict, as in args=[1].")
+        client = self._registry.client
+        route, kwargs = client.route(definition, {**own, **overrides}), dict(kwargs or {})
+        client.encode(route, route.payload("0" * 24, args, kwargs, client.config))
+        return route, list(args), kwargs

@@ -1,0 +1,114 @@
+"""`app.limiter`: makes each kind of limiter, and checks its options."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from robin import values
+from robin.errors import ConfigError, OverLimit
+from robin.features.limiters.claims import Terms
+from robin.features.limiters.limiter import Limiter
+from robin.hooks import check_handler
+from robin.store import limits
+from robin.store.limits import LimiterUsage, Rule
+from robin.store.shard import Shard
+from robin.store.store import Store
+from robin.text import unknown
+from robin.values import Check, Duration, optional
+
+Period: TypeAlias = Duration | Literal["second", "minute", "hour", "day"]
+
+_UNITS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86_400.0}
+_YEAR = 366 * 86_400.0
+_count = values.whole(1, 10**12)
+
+
+class LimiterOptions(TypedDict, total=False):
+    wait_timeout: Duration
+    policy: Literal["raise", "skip"]
+    reschedule: int | None
+    backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None
+    ttl: Duration
+    shard: Shard | None
+
+
+def _period(name: str, value: object) -> float:
+    if isinstance(value, str) and value.strip().isalpha():
+        return _UNITS[values.one_of(*_UNITS)(f"{name}, if not a duration,", value)]
+    if not 0.001 <= (seconds := values.offset(name, value)) <= _YEAR:
+        values.refuse(name, "from a millisecond to a year", value)
+    return seconds
+
+
+def _backoff(name: str, value: object) -> object:
+    check_handler(name, value, ("count", "error", "payload"))
+    return value
+
+
+def _shard(name: str, value: object) -> Shard:
+    if not isinstance(value, Shard):
+        raise ConfigError(f"{name} must come from app.shard(url), not be a {type(value).__name__}.")
+    return value
+
+
+_OPTIONS: dict[str, tuple[Check, object]] = {
+    "wait_timeout": (values.duration, 5.0),
+    "policy": (values.one_of("raise", "skip"), "raise"),
+    "reschedule": (optional(values.whole(0)), None),
+    "backoff": (optional(_backoff), None),
+    "ttl": (values.interval, 86_400.0),
+    "shard": (optional(_shard), None),
+}
+
+
+class Limiters:
+    def __init__(self, store: Callable[[], Store]) -> None:
+        self._store = store
+
+    def concurrent(
+        self, name: str, limit: int, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]
+    ) -> Limiter:
+        """At most `limit` blocks at once. A slot that is not given back within `lock_timeout` is taken back."""
+        limit = values.whole(1, 100_000)("A limiter's limit", limit)
+        return self._make("concurrent", name, limit, 0.0, options, values.interval("lock_timeout", lock_timeout))
+
+    def bucket(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
+        """At most `limit` uses in each period, counted anew as the clock starts the next."""
+        return self._rate("bucket", name, limit, period, options)
+
+    def window(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
+        """At most `limit` uses in any span of that length."""
+        return self._rate("window", name, limit, period, options)
+
+    def leaky(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
+        """A burst of `limit` uses, and then `limit` in each period, evenly spaced."""
+        return self._rate("leaky", name, limit, period, options)
+
+    def points(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
+        """A budget of `limit` points that refills evenly over the period. Each use says what it costs."""
+        return self._rate("points", name, limit, period, options)
+
+    def unlimited(self, **options: Unpack[LimiterOptions]) -> Limiter:
+        """Stands in for any other, and never touches Redis."""
+        return self._make("unlimited", "unlimited", math.inf, 0.0, options)
+
+    def usage(self, shard: Shard | None = None) -> Iterator[LimiterUsage]:
+        """Every limiter that has been used lately, by any process."""
+        store = self._store() if shard is None else _shard("shard", shard)._store()
+        return (limits.usage(store, rule) for rule in limits.rules(store))
+
+    def _rate(self, kind: str, name: str, limit: int, period: Period, options: LimiterOptions) -> Limiter:
+        return self._make(
+            kind, name, _count("A limiter's limit", limit), _period("A limiter's period", period), options
+        )
+
+    def _make(
+        self, kind: str, name: str, limit: float, period: float, given: LimiterOptions, lock_timeout: float = 0.0
+    ) -> Limiter:
+        for option in given.keys() - _OPTIONS.keys():
+            raise ConfigError(unknown(f"option of a {kind} limiter", option, _OPTIONS))
+        chosen = {option: check(option, given.get(option, usual)) for option, (check, usual) in _OPTIONS.items()}
+        rule = Rule(kind, values.label("A limiter's name", name), limit, period, chosen["ttl"])
+        store = chosen["shard"]._store if chosen["shard"] else self._store
+        waits = (chosen["wait_timeout"], lock_timeout)
+        return Limiter(Terms(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"]))

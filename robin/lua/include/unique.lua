@@ -1,0 +1,49 @@
+-- Unique and debounced jobs. A job's `unique_key` is a digest of its name and arguments or, if it is encrypted, one
+-- for each key, so that processes on both sides of a rotation agree.
+-- A lock holds '<deadline> <jid>'. A debounce mark holds the job that waits in the schedule.
+--@include time
+
+local function digests_of(fields)
+  return string.gmatch(type(fields.unique_key) == 'string' and fields.unique_key or '', '%x+')
+end
+
+local function read_lock(digest)
+  return string.match(redis.call('GET', key.unique .. digest) or '', '^(%S+) (.*)$')
+end
+
+-- The jid of the job that has this one's lock. A cancelled job will never run, so it keeps no other out.
+local function lock_holder(fields)
+  for digest in digests_of(fields) do
+    local deadline, jid = read_lock(digest)
+    if deadline and tonumber(deadline) > now() and not redis.call('ZSCORE', key.cancelled, jid) then return jid end
+  end
+end
+
+local function take_lock(fields, deadline)
+  for digest in digests_of(fields) do
+    redis.call('SET', key.unique .. digest, as_seconds(deadline) .. ' ' .. fields.jid, 'PX', as_ttl(deadline - now()))
+  end
+end
+
+-- Only the job that holds a lock can release it.
+local function release_lock(fields)
+  for digest in digests_of(fields) do
+    if select(2, read_lock(digest)) == fields.jid then redis.call('DEL', key.unique .. digest) end
+  end
+end
+
+-- Make `job` the one that waits, and return those that it replaces. The TTL is for a job that another program removes.
+local function mark_debounced(job, fields, due)
+  local earlier = {}
+  for digest in digests_of(fields) do
+    earlier[#earlier + 1] = redis.call('GET', key.debounce .. digest) or nil
+    redis.call('SET', key.debounce .. digest, job, 'PX', as_ttl(due - now() + 30 * 86400))
+  end
+  return earlier
+end
+
+local function unmark_debounced(job, fields)
+  for digest in digests_of(fields) do
+    if redis.call('GET', key.debounce .. digest) == job then redis.call('DEL', key.debounce .. digest) end
+  end
+end
