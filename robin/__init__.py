@@ -1,6 +1,6 @@
 """Fast, reliable background jobs for Python on Redis."""
 
-from robin import backoff, events
+from robin import backoff, events, iterate
 from robin.app import Robin
 from robin.config import Config
 from robin.context import Progress, RunningJob, current_job, current_job_or_none
@@ -13,6 +13,8 @@ from robin.data.stats import Stats
 from robin.endings import Status
 from robin.errors import (
     ArgumentError,
+    BatchError,
+    BatchNotFound,
     ConfigError,
     CorruptJob,
     DecryptionError,
@@ -22,6 +24,7 @@ from robin.errors import (
     JobFailed,
     Kill,
     MissingKey,
+    NotInBatch,
     NotInJob,
     OverLimit,
     PoisonJob,
@@ -37,13 +40,17 @@ from robin.errors import (
     StoreError,
     Timeout,
     UnknownJob,
+    UnreadableFile,
 )
+from robin.features.batches.batch import Batch, current_batch
+from robin.features.batches.status import BatchFailure, BatchStatus
 from robin.features.collection import Jobs
 from robin.features.limiters.claims import Claim
 from robin.features.limiters.limiter import Limiter
 from robin.features.resources import Resource
 from robin.jobs.call import Call
 from robin.jobs.handle import BulkResult, Handle
+from robin.jobs.iterable import IterableJob
 from robin.jobs.job import AsyncJob, Job
 from robin.store.cron import CronRun
 from robin.store.limits import LimiterUsage
@@ -55,6 +62,11 @@ __version__ = VERSION
 __all__ = [
     "ArgumentError",
     "AsyncJob",
+    "Batch",
+    "BatchError",
+    "BatchFailure",
+    "BatchNotFound",
+    "BatchStatus",
     "BulkResult",
     "Call",
     "Claim",
@@ -68,6 +80,7 @@ __all__ = [
     "Discard",
     "Entry",
     "Handle",
+    "IterableJob",
     "Job",
     "JobCancelled",
     "JobFailed",
@@ -77,6 +90,7 @@ __all__ = [
     "Limiter",
     "LimiterUsage",
     "MissingKey",
+    "NotInBatch",
     "NotInJob",
     "OverLimit",
     "PoisonJob",
@@ -101,8 +115,11 @@ __all__ = [
     "StoreError",
     "Timeout",
     "UnknownJob",
+    "UnreadableFile",
     "backoff",
+    "current_batch",
     "current_job",
     "current_job_or_none",
     "events",
+    "iterate",
 ]

@@ -10,6 +10,8 @@ from robin.data.cron import Cron
 from robin.data.source import Source
 from robin.data.tracking import Tracking
 from robin.errors import ArgumentError, ConfigError
+from robin.features.batches.batch import Batch
+from robin.features.batches.catalog import Batches
 from robin.features.collection import Jobs
 from robin.features.limiters.kinds import Limiters
 from robin.features.resources import Resources
@@ -64,6 +66,7 @@ class Robin(DefinesJobs, ReadsData):
         self.client_middleware = self._client.client_middleware
         self.server_middleware = self._client.server_middleware
         self.resource = Resources(self._hooks)
+        self.batches = Batches(self._client)
         self.cron = Cron(self._source)
         self.limiter = Limiters(self._store)
         self.aio = AsyncApp(self)
@@ -98,6 +101,15 @@ class Robin(DefinesJobs, ReadsData):
     def together(self) -> Together:
         """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
         return Together(self._client)
+
+    def batch(
+        self, description: str = "", *, tags: Sequence[str] = (), atomic: bool = False, standalone: bool = False
+    ) -> Batch:
+        """A new batch, for `with`. In another's block or job it is that one's child, unless it is `standalone`.
+
+        With `atomic`, the batch and its jobs reach Redis in one step as the block ends, and not at all if it raises.
+        """
+        return self.batches._new(description, tags, atomic, standalone)
 
     def handle(self, jid: str) -> Handle[Any]:
         """A handle for a job that was pushed elsewhere."""

@@ -66,6 +66,9 @@ class Config:
     strict_args: bool | Literal["warn"] = _setting(True, _strictness)
     max_job_bytes: int = _setting(8 * 2**20, whole(256, 256 * 2**20))
     encryption_keys: Mapping[int, Any] = _setting(MappingProxyType({}), keyring.check, secret=True)
+    batch_keep_for: float = _setting(86_400.0, interval)
+    max_iteration_runtime: float | None = _setting(None, optional(interval))
+    checkpoint_interval: float = _setting(5.0, interval)
 
     # Failures
     retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], values.Duration] | None = _setting(

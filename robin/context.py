@@ -3,12 +3,16 @@
 from collections.abc import Callable, Container
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from robin import values
 from robin.errors import NotInJob
 from robin.payload import Payload, failures_of
+from robin.position import Position
 from robin.text import shorten
+
+if TYPE_CHECKING:
+    from robin.features.batches.batch import Batch
 
 _finite = values.number(-1e15, 1e15)
 
@@ -30,6 +34,7 @@ class Place:
     stopping: Callable[[], bool] = lambda: False
     cancelled: Container[str] = ()
     on_progress: Callable[[], None] = lambda: None
+    batch: Callable[[str], "Batch | None"] = lambda bid: None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +51,8 @@ class RunningJob:
     _saw_cancel = False
     _returned: Any = None
     _decrypted: Payload | None = None
+    _batch_status: object = None  # a callback's first argument
+    _position: Position | None = None
 
     def __init__(self, payload: Payload, queue: str, place: Place) -> None:
         self.payload = payload
@@ -81,9 +88,15 @@ class RunningJob:
 
     @property
     def cancelled(self) -> bool:
-        """Whether the job has been cancelled. Asking costs no round trip."""
-        self._saw_cancel = self._saw_cancel or self.jid in self._place.cancelled
+        """Whether the job or its batch has been cancelled. Asking costs no round trip."""
+        self._saw_cancel = self._saw_cancel or self.jid in self._place.cancelled or self._batch_cancelled()
         return self._saw_cancel
+
+    @property
+    def batch(self) -> "Batch | None":
+        """The batch that waits for this job. For a callback, that is the parent of the batch that it is told of."""
+        bid = self.payload.get("bid")
+        return self._place.batch(bid) if type(bid) is str else None
 
     @property
     def capsule(self) -> Capsule | None:
@@ -97,6 +110,11 @@ class RunningJob:
             None if message is None else shorten(str(message), 500),
         )
         self._place.on_progress()
+
+    def _batch_cancelled(self) -> bool:
+        """A child's callbacks run all the same, as they may have to tidy up."""
+        bid = self.payload.get("bid")
+        return type(bid) is str and bid in self._place.cancelled and "callback" not in self.payload
 
     def __repr__(self) -> str:
         return f"<RunningJob {self.name!r} jid={self.jid!r}>"

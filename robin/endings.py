@@ -7,7 +7,7 @@ from typing import Any
 
 from robin import payload
 from robin.errors import JobCancelled, JobFailed, ResultError
-from robin.text import class_name, message_of, printable, quoted
+from robin.text import class_name, message_of, printable, quoted, shorten
 
 CANCELLED_FOR = 86_400.0
 """How long the record of a cancellation is kept."""
@@ -36,8 +36,12 @@ class Ending:
 
     @classmethod
     def without_result(cls, jid: str, seconds: float, status: Status, error: BaseException | None = None) -> "Ending":
-        failure = {} if error is None else {"error_class": class_name(type(error)), "error_message": message_of(error)}
+        failure = {} if error is None else failure_fields(error)
         return cls(jid, seconds, payload.encode({"status": status.value, **failure}))
+
+
+def failure_fields(error: BaseException) -> dict[str, str]:
+    return {"error_class": shorten(class_name(type(error)), 500), "error_message": message_of(error)}
 
 
 def status_in(record: bytes) -> Status:

@@ -45,6 +45,22 @@ class NotInJob(RobinError, LookupError):
     """`current_job()` was called outside a job."""
 
 
+class NotInBatch(RobinError, LookupError):
+    """`current_batch()` was called outside a batch's block and its jobs."""
+
+
+class BatchError(RobinError):
+    """A batch can't do what was asked."""
+
+
+class BatchNotFound(BatchError, LookupError):
+    """There is no batch with that bid, or it has expired."""
+
+
+class UnreadableFile(RobinError, ValueError):
+    """A file is not in the encoding or the form that it was said to be in."""
+
+
 class UnknownJob(RobinError):
     """This process has no job of that name, or its job doesn't take those arguments."""
 

@@ -19,7 +19,7 @@ JOB_RATE_LIMITED = "job.rate_limited"
 """A job was over a limit, and was rescheduled: `job`, `limiter`, `delay`."""
 
 JOB_INTERRUPTED = "job.interrupted"
-"""The shutdown timeout ended a job's run, and it goes back to its queue: `job`."""
+"""A shutdown ended a job's run, or an iterable job stopped between items. It goes back to its queue: `job`."""
 
 JOB_POISON = "job.poison"
 """A job's process died under it too often, and it went to the dead set: `job`, `process`."""
@@ -35,6 +35,9 @@ JOB_UNKNOWN = "job.unknown"
 
 JOBS_ORPHANED = "jobs.orphaned"
 """In-flight jobs that no worker held were put back: `count`."""
+
+BATCH_ABANDONED = "batch.abandoned"
+"""A batch's creator died while it was adding jobs, so the batch can't succeed: `bid`."""
 
 CRON_ENQUEUED = "cron.enqueued"
 """This process pushed a cron entry's job for a tick: `entry`, `tick` in epoch seconds, `jid`."""

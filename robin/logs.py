@@ -52,6 +52,8 @@ def job_fields() -> dict[str, object]:
     fields: dict[str, object] = {"job": job.name, "jid": job.jid, "queue": job.queue}
     if retries := job.retry_count:
         fields["retry"] = retries
+    if bid := job.payload.get("bid"):
+        fields["bid"] = bid
     if tags := job.payload.get("tags"):
         fields["tags"] = tags
     return fields

@@ -1,7 +1,7 @@
 """The ways out of a job. The executor decides on one, and the exchange stores it."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from robin.endings import Ending
 from robin.payload import Payload
@@ -14,11 +14,18 @@ class Done:
     ending: Ending | None = None
 
 
+class MemberDone(NamedTuple):
+    """A batch's job returned, and leaves nothing else to tidy. A tuple is the quickest frozen value to make."""
+
+    bid: str
+    jid: str
+
+
 @dataclass(frozen=True, slots=True)
 class Cancelled:
     """The job was skipped, or ended early, because it was cancelled."""
 
-    ending: Ending
+    ending: Ending | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,12 +73,12 @@ class Reschedule:
 
 @dataclass(frozen=True, slots=True)
 class PushBack:
-    """The job goes back, unchanged, to the front of the list that it came from."""
+    """The job goes back to the front of the list that it came from: as `job`, or unchanged."""
+
+    job: bytes = b""
 
 
-Outcome: TypeAlias = Done | Cancelled | Expired | Retry | Die | Discard | Reschedule | PushBack
+Outcome: TypeAlias = Done | MemberDone | Cancelled | Expired | Retry | Die | Discard | Reschedule | PushBack
 
 DONE = Done()
 """A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""
-
-PUSH_BACK = PushBack()

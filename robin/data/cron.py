@@ -13,6 +13,7 @@ from robin.features.cron.schedule import Schedule, zone_of
 from robin.features.cron.table import Declared, Planned, Table
 from robin.jobs.call import Call
 from robin.jobs.handle import Handle
+from robin.jobs.iterable import IterableJob
 from robin.jobs.job import Pushable
 from robin.jobs.options import Options
 from robin.store import cron, presence
@@ -86,7 +87,7 @@ class Cron(Mapping[str, CronEntry]):
     def register(
         self,
         expression: str,
-        job: Pushable[..., Any] | Call[Any] | str,
+        job: Pushable[..., Any] | Call[Any] | type[IterableJob] | str,
         /,
         *,
         args: Sequence[Any] = (),

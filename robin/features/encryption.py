@@ -1,4 +1,4 @@
-"""`encrypt=True`: AES-256-GCM for a job's arguments and result.
+"""`encrypt=True`: AES-256-GCM for a job's arguments, cursor and result.
 
 The field `encrypted` holds `<key's number>:<base64 of nonce, ciphertext and tag>`. What it is for, the jid and, for
 arguments, the job's name are authenticated with it, so it can't be moved to another job.
@@ -52,6 +52,14 @@ def open_result(keys: Keys, jid: str, record: bytes) -> bytes:
     """The record of a job's ending, whether or not it was encrypted."""
     sealed = record.startswith(b'{"status":"done","encrypted":')
     return _open(keys, orjson.loads(record)["encrypted"], "result", jid) if sealed else record
+
+
+def seal_cursor(keys: Keys, jid: str, cursor: object) -> str:
+    return _seal(keys, orjson.dumps(cursor), "cursor", jid)
+
+
+def open_cursor(keys: Keys, jid: str, field: object) -> Any:
+    return orjson.loads(_open(keys, field, "cursor", jid))
 
 
 def digests(keys: Keys, text: bytes) -> list[bytes]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from robin.errors import ArgumentError, ReplyLost
 from robin.jobs.arguments import encode
+from robin.jobs.blocks import innermost
 from robin.jobs.call import Call
 from robin.jobs.client import Client, Groups
 from robin.jobs.definition import Definition
@@ -16,6 +17,7 @@ from robin.jobs.handle import BulkResult
 from robin.jobs.options import merged
 from robin.jobs.route import Route
 from robin.payload import Payload
+from robin.store.batches import step
 from robin.text import quoted
 from robin.threads import off_loop
 
@@ -73,7 +75,9 @@ class Bulk:
 
     def _send(self, items: Iterable[Any]) -> None:
         result = self._result
-        for groups, count, unique in self._chunks(items):
+        bid = block.bid if (block := innermost(self._client)) else ""
+        for groups, count, unique, members in self._chunks(items, bid):
+            groups += step("join", bid, *members) if members else ()
             self._client.send(groups, [partial(self._receive, unique)] if unique else [])
             result.pushed += count
 
@@ -88,12 +92,13 @@ class Bulk:
                 held.discard(result.jids[start])
             result.jids[start:] = [jid for jid in result.jids[start:] if jid not in duplicates]
 
-    def _chunks(self, items: Iterable[Any]) -> Iterator[tuple[Groups, int, list[str]]]:
-        """Each round trip's groups, its number of jobs, and the jids of those that may turn out to be duplicates."""
+    def _chunks(self, items: Iterable[Any], bid: str) -> Iterator[tuple[Groups, int, list[str], list[str]]]:
+        """Each round trip's groups, its number of jobs, the jids that may be duplicates, and those to join to `bid`."""
         total, intercepted = self._total, bool(self._client.client_middleware.layers)
         config, spread, jids, usual = self._client.config, self._spread, self._result.jids, self._route
         groups: Groups = []
         unique: list[str] = []
+        members: list[str] = []
         last_route = None
         count = size = group_start = used = 0
         random = ""
@@ -106,6 +111,8 @@ class Bulk:
                 if used == len(random):
                     random, used = os.urandom(12 * 200).hex(), 0
                 payload = route.payload(random[used : (used := used + 24)], args, kwargs, config)
+                if bid:
+                    payload["bid"] = bid
                 if not (intercepted or route.terms):
                     body = encode(payload, config)
                 elif passed := self._intercept(route, payload):
@@ -119,17 +126,19 @@ class Bulk:
                     last_route, group_start = route, len(groups)
                 groups.append(body)
                 groups[group_start - 1] = len(groups) - group_start
+                if bid and not route.terms and "bid" in payload:
+                    members.append(payload["jid"])
                 if jids is not None:
                     jids.append(payload["jid"])
                 count += 1
                 size += len(body)
                 if count == CHUNK_JOBS or size >= CHUNK_BYTES:
-                    yield groups, count, unique
-                    groups, unique, last_route, count, size = [], [], None, 0, 0
+                    yield groups, count, unique, members
+                    groups, unique, members, last_route, count, size = [], [], [], None, 0, 0
         except Exception:
-            yield groups, count, unique
+            yield groups, count, unique, members
             raise
-        yield groups, count, unique
+        yield groups, count, unique, members
 
     def _intercept(self, route: Route, payload: Payload) -> tuple[Route, bytes] | None:
         passed = []

@@ -9,19 +9,21 @@ from robin.config import Config
 from robin.context import RunningJob
 from robin.jobs import options
 from robin.jobs.arguments import encode
+from robin.jobs.blocks import innermost, open_block
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, Tracker
 from robin.jobs.middleware import Chain, around
 from robin.jobs.route import Route
 from robin.payload import Payload
+from robin.store.batches import step
 from robin.store.store import Store
 from robin.threads import off_loop
 
-Groups: TypeAlias = list[bytes | int]
+Groups: TypeAlias = list[Any]
 """The push script's arguments: for each group its route's head, how many jobs, and the jobs."""
 
 Receipt: TypeAlias = Callable[[Mapping[str, str]], None]
-"""Called once a push is in Redis, with the jid of each job that was held back and of the job that it duplicates."""
+"""Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
 
 OnTerms: TypeAlias = Callable[[Route, Payload, Config], bytes]
 """Encodes a job that is unique, debounced or encrypted."""
@@ -57,6 +59,8 @@ class Client:
     def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
         payload = route.payload(os.urandom(12).hex(), args, kwargs, self.config)
         handle: Handle[Any] = Handle(payload["jid"], False, route.origin)
+        if open_block.get() and (block := innermost(self)):
+            payload["bid"] = block.bid
         if self.client_middleware.layers:
             self.intercept(route, payload, lambda final: self._deliver(final, payload, handle))
         else:
@@ -96,7 +100,9 @@ class Client:
 
     def _deliver(self, route: Route, payload: Payload, handle: Handle[Any]) -> None:
         body, handle.jid = self.encode(route, payload), payload["jid"]
-        if route.wait is None and route.at is None and not route.terms and self._held.get() is None:
+        if "bid" in payload and not route.terms:
+            self.send([*route.head(), 1, body, *step("join", payload["bid"], handle.jid)], [handle._receive])
+        elif route.wait is None and route.at is None and not route.terms and self._held.get() is None:
             self.store().run("push_one", (route.lane, body))
             handle.pushed = True
         else:

@@ -2,18 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Protocol, Unpack, cast, overload
+from typing import Any, Protocol, TypeVar, Unpack, cast, overload
 
 from robin.errors import ConfigError
 from robin.jobs import naming, options, validation
 from robin.jobs.client import Client
 from robin.jobs.definition import Definition
+from robin.jobs.iterable import IterableJob, check_class
+from robin.jobs.iteration import runner
 from robin.jobs.job import AsyncJob, Job, P, Pushable, R
 from robin.jobs.options import JobOptions, Options
 from robin.text import quoted
 
+Kind = TypeVar("Kind", bound=type[IterableJob])
+
 
 class JobDecorator(Protocol):
+    @overload
+    def __call__(self, function: Kind, /) -> Kind: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> AsyncJob[P, R]: ...  # type: ignore[overload-overlap]
     @overload
@@ -24,6 +30,8 @@ class DefinesJobs(ABC):
     _defaults: Mapping[str, Any]
 
     @overload
+    def job(self, function: Kind, /, **given: Unpack[JobOptions]) -> Kind: ...  # type: ignore[overload-overlap]
+    @overload
     def job(  # type: ignore[overload-overlap]
         self, function: Callable[P, Coroutine[Any, Any, R]], /, **given: Unpack[JobOptions]
     ) -> AsyncJob[P, R]: ...
@@ -32,7 +40,7 @@ class DefinesJobs(ABC):
     @overload
     def job(self, /, **given: Unpack[JobOptions]) -> JobDecorator: ...
     def job(self, function: object = None, /, **given: Any) -> Any:
-        """Make a function, static method or class method a job. Use it bare, or with options."""
+        """Make a function, static method, class method or `IterableJob` a job. Use it bare, or with options."""
         checked = options.check(given, options.OF_JOB)
         if function is None:
             return lambda target: self._define(target, checked, remote=False)
@@ -51,10 +59,25 @@ class DefinesJobs(ABC):
     @abstractmethod
     def _client_for(self, job: str) -> Client: ...
 
-    def _define(self, target: object, given: Mapping[str, Any], *, remote: bool) -> Pushable[..., Any]:
+    def _define(self, target: object, given: Mapping[str, Any], *, remote: bool) -> object:
+        if remote or not (isinstance(target, type) and issubclass(target, IterableJob)):
+            if given.get("max_iteration_runtime") and not remote:
+                raise ConfigError(
+                    "max_iteration_runtime is for subclasses of robin.IterableJob. A function has timeout."
+                )
+            return self._register(target, None, given, remote=remote)
+        check_class(target)
+        function = runner(target, lambda: self._client_for(target.__qualname__).config)
+        setattr(target, "_job", self._register(function, target, given, remote=False))  # noqa: B010
+        return target
+
+    def _register(
+        self, target: object, iterable: type | None, given: Mapping[str, Any], *, remote: bool
+    ) -> Pushable[..., Any]:
         function = naming.function_of(target)
         definition = Definition(
-            name=given.get("name") or naming.default_name(function),
+            name=given.get("name") or naming.default_name(iterable or function),
+            iterable=iterable,
             function=target if callable(target) and not isinstance(target, staticmethod) else function,
             options={**self._defaults, **{name: given[name] for name in given.keys() & options.SHARED.keys()}},
             aliases=tuple(given.get("aliases", ())),
@@ -66,7 +89,7 @@ class DefinesJobs(ABC):
             raise ConfigError(
                 f'Job {quoted(definition.name)} has "tz", which is the time zone of "cron". Give it both.'
             )
-        options.check_combination(definition.name, definition.options, function)
+        options.check_combination(definition.name, definition.options, iterable or function)
         if definition.options.get("validate"):
             validation.require_pydantic(definition.name)
         job: Pushable[..., Any] = (AsyncJob if definition.is_async else Job)(definition, self, target)

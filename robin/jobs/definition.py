@@ -21,17 +21,23 @@ class Definition:
     aliases: tuple[str, ...] = ()
     named_by_default: bool = False
     remote: bool = False
+    iterable: type | None = None
     cron: tuple[object, object] | None = None  # the expression and the time zone, not yet checked
     retry_in: Callable[[int, BaseException, Payload], object] | None = field(default=None, init=False)
     retries_exhausted: Callable[[Payload, BaseException], object] | None = field(default=None, init=False)
 
+    @property
+    def declared(self) -> Callable[..., Any]:
+        """What the user wrote, whose parameters are the job's."""
+        return self.iterable or self.function
+
     @cached_property
     def signature(self) -> Signature:
-        return Signature(self.function)
+        return Signature(self.declared)
 
     @cached_property
     def validator(self) -> Validator:
-        return Validator(self.name, self.function)
+        return Validator(self.name, self.declared)
 
     @cached_property
     def is_async(self) -> bool:

@@ -22,7 +22,7 @@ def function_of(target: object) -> Callable[..., Any]:
     if not inspect.isfunction(function):
         what = f"The class {function.__name__}" if isinstance(function, type) else f"A {type(function).__name__} object"
         raise DefinitionError(
-            f"{what} can't be a job: only functions, static methods and class methods can. "
+            f"{what} can't be a job: only functions, static and class methods, and IterableJob's subclasses can. "
             "Write a function that calls it, and make that the job."
         )
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -80,7 +80,10 @@ def other_names(function: Callable[..., Any]) -> set[str]:
 
 
 def _file_of(function: Callable[..., Any]) -> Path | None:
-    file = inspect.unwrap(function).__globals__.get("__file__")
+    if isinstance(function, type):
+        file = getattr(sys.modules.get(function.__module__), "__file__", None)
+    else:
+        file = inspect.unwrap(function).__globals__.get("__file__")
     return Path(file).absolute() if file and not file.startswith("<") else None
 
 

@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     debounce: Duration | None
     expires_in: Duration | None
     encrypt: bool
+    max_iteration_runtime: Duration | None
 
 
 class JobOptions(Options, total=False):
@@ -104,6 +105,7 @@ SHARED: dict[str, Check] = {
     "debounce": optional(values.interval),
     "expires_in": optional(values.interval),
     "encrypt": values.flag,
+    "max_iteration_runtime": optional(values.interval),
 }
 OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels, "cron": _later, "tz": _later}
 OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment}
@@ -130,6 +132,7 @@ DEFAULTS: dict[str, Any] = {
     "debounce": None,
     "expires_in": None,
     "encrypt": False,
+    "max_iteration_runtime": None,
 }
 
 # A payload names exception classes, since nothing that is read from Redis is imported.

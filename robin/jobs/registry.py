@@ -114,7 +114,7 @@ class Registry(Mapping[str, Pushable[..., Any]]):
         if self._other_names is None:
             other_names: dict[str, list[Definition]] = {}
             for each in {each for each in list(self._accepted.values()) if each.named_by_default}:
-                for other in naming.other_names(each.function):
+                for other in naming.other_names(each.declared):
                     other_names.setdefault(other, []).append(each)
             self._other_names = other_names
         found = self._other_names.get(name, [])

@@ -35,7 +35,7 @@ class Route:
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
         terms = options.terms_in(chosen)
-        options.check_combination(name, chosen, definition.function if definition and terms else None)
+        options.check_combination(name, chosen, definition.declared if definition and terms else None)
         template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
         # Redis itself needs these, when it moves a job with no worker's help.
         template |= {option: defined[option] for option in ("tags", "priority", "keep_result") if defined[option]}

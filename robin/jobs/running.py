@@ -27,4 +27,6 @@ def _invoke(definition: Definition, job: RunningJob, validate: bool) -> Any:
     args, kwargs = job.args, (job._decrypted or job.payload).get("kwargs", {})
     if validate:
         args, kwargs = definition.validator.load(args, kwargs)
+    if job._batch_status is not None:
+        args = [job._batch_status, *args[1:]]
     return definition.function(*args, **kwargs)

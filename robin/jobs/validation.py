@@ -29,9 +29,13 @@ class Validator:
         from pydantic import PydanticUserError, TypeAdapter
 
         self._job = job
+        is_class = isinstance(function, type)
         try:
-            hints = get_type_hints(function, include_extras=True)
+            annotated = inspect.getattr_static(function, "__init__") if is_class else function
+            hints = get_type_hints(annotated, include_extras=True)
             self._adapters = {name: TypeAdapter(hint) for name, hint in hints.items() if hint is not Any}
+            if is_class:
+                self._adapters.pop(_RESULT, None)  # a constructor's says nothing of the job's result
         except (NameError, PydanticUserError) as error:
             reason = message_of(error).splitlines()[0]
             raise DefinitionError(f"Job {quoted(job)} has an annotation that can't be validated: {reason}") from None

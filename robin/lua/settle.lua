@@ -1,6 +1,7 @@
 -- Move jobs out of a process's in-flight hash. A job that is no longer there is left alone, so repeating is harmless.
 -- Arguments: identity, then for each job
---   field, where to ('away', 'retry', 'schedule', 'dead' or 'back'), whether it failed (1 or 0), delay, new bytes,
+--   field, where to ('done', 'skipped', 'dropped', 'retry', 'schedule', 'dead' or 'back'), whether it failed (1 or 0),
+--   delay, new bytes (for 'dropped', the error's class and message as JSON; for 'back', '' if it is unchanged),
 --   and its ending's jid ('' if it has none), seconds and record
 -- Result: 1
 local inflight = key.inflight .. ARGV[1]
@@ -20,7 +21,7 @@ for at = 2, #ARGV, 8 do
     on_leave.flight(inflight, {field})
     if to == 'back' then
       local _, number, lane = parse_field(field)
-      returning[#returning + 1] = {number = number, lane = lane, job = fetched}
+      returning[#returning + 1] = {number = number, lane = lane, job = job ~= '' and job or fetched}
     else
       on_leave.run(fetched)
       if jid ~= '' then
@@ -29,10 +30,14 @@ for at = 2, #ARGV, 8 do
       end
       if to == 'dead' then
         dead[#dead + 1] = job
-      elseif to == 'away' then
-        on_leave.life(fetched)
+      elseif to == 'retry' then
+        on_enter.retry(now() + delay, job)
+      elseif to == 'schedule' then
+        on_enter.later(key.schedule, now() + delay, {job})
+      elseif to == 'dropped' then
+        on_leave.life(fetched, 'dead', cjson.decode(job))
       else
-        on_enter.later(to == 'retry' and key.retry or key.schedule, now() + delay, {job})
+        on_leave.life(fetched, to)
       end
       processed, failed = processed + (to == 'schedule' and 0 or 1), failed + failure
     end

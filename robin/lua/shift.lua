@@ -19,7 +19,7 @@ for at = 4, #ARGV, 3 do
       on_leave.run(job)
       dead[#dead + 1] = job
     elseif to == 'away' then
-      if from ~= 'dead' then on_leave.deleted(job) end
+      if from ~= 'dead' then on_leave.deleted(job, 'skipped') end
     else
       if from == 'dead' then on_leave.death(fields) end
       if wait > 0 then

@@ -40,7 +40,9 @@ def announce(store: Store, entries: Sequence[Described]) -> tuple[float, list[fl
     return float(now), [None if paused else float(after) for after, paused in states]
 
 
-def claim(store: Store, name: str, tick: int | None, jid: str, groups: Sequence[bytes | int]) -> list[bytes] | None:
+def claim(
+    store: Store, name: str, tick: int | None, jid: str, groups: Sequence[str | bytes | int | float]
+) -> list[bytes] | None:
     """The push's reply, or None if nothing was pushed."""
     reply = store.run("cron_claim", [name, tick or "", jid, *groups])
     return None if reply == 0 else list(reply)

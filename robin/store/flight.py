@@ -3,13 +3,14 @@
 A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
-from robin import outcome
-from robin.endings import Ending
+from robin import outcome, payload
+from robin.endings import Ending, failure_fields
 from robin.store.lanes import Lane
 from robin.store.link import Link
 from robin.store.scripts import Invocation
@@ -22,8 +23,7 @@ Steps: TypeAlias = Sequence[tuple[Lane, int | None]]
 """Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(NamedTuple):
     """A job's way out of flight, other than a plain acknowledgement."""
 
     field: bytes
@@ -32,6 +32,7 @@ class Move:
     delay: float = 0.0
     job: bytes = b""
     ending: Ending | None = None
+    member: outcome.MemberDone | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +49,21 @@ def slot_of(field: bytes) -> bytes:
     return field.partition(b":")[0]
 
 
+def checkpoint(store: Store, link: Link, identity: str, field: bytes, job: bytes, *, advanced: bool) -> bool:
+    """Replace a running job's bytes. Returns False if it is no longer in flight here."""
+    return bool(store.scripts.run(link, "checkpoint", [identity, field, job, int(advanced)]))
+
+
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
-        case outcome.Done() | outcome.Cancelled() | outcome.Expired():
-            return Move(field, "away", ending=result.ending)
-        case outcome.Discard():
-            return Move(field, "away", result.failed, ending=result.ending)
+        case outcome.MemberDone():
+            return Move(field, "done", False, 0.0, b"", None, result)
+        case outcome.Done():
+            return Move(field, "done", ending=result.ending)
+        case outcome.Discard(failed=True):
+            return Move(field, "dropped", True, job=payload.encode(failure_fields(result.error)), ending=result.ending)
+        case outcome.Discard() | outcome.Cancelled() | outcome.Expired():
+            return Move(field, "skipped", ending=result.ending)
         case outcome.Retry():
             return Move(field, "retry", True, result.delay, result.job)
         case outcome.Die():
@@ -61,7 +71,7 @@ def move_for(field: bytes, result: outcome.Outcome) -> Move:
         case outcome.Reschedule():
             return Move(field, "schedule", False, result.delay, result.job)
         case outcome.PushBack():
-            return Move(field, "back")
+            return Move(field, "back", job=result.job)
         case _:
             assert_never(result)
 
@@ -86,7 +96,7 @@ class Flight:
         """
         first = self._next_number
         self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
-        invocations = [self._settle(moves)] if moves else []
+        invocations = self._settle(moves) if moves else []
         if acks or steps:
             plan = [part for lane, limit in steps for part in (lane.name, b"" if limit is None else limit)]
             head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
@@ -102,12 +112,17 @@ class Flight:
         everyone = self._link.call("HKEYS", self._store.keys.inflight + self._identity)
         return [field for field in everyone if field.startswith(self._prefix)]
 
-    def _settle(self, moves: Sequence[Move]) -> Invocation:
-        parts: list[str | bytes | float] = [self._identity]
+    def _settle(self, moves: Sequence[Move]) -> list[Invocation]:
+        parts: list[str | bytes | float] = []
+        by_batch: defaultdict[str, list[str | bytes]] = defaultdict(list)
         for move in moves:
+            if member := move.member:
+                by_batch[member.bid] += (move.field, member.jid)
+                continue
             end = move.ending or _NO_ENDING
             parts += (move.field, move.to, int(move.failed), move.delay, move.job, end.jid, end.seconds, end.record)
-        return "settle", parts
+        acks: list[Invocation] = [("batch_ack", [self._identity, bid, *done]) for bid, done in by_batch.items()]
+        return [*acks, ("settle", [self._identity, *parts])] if parts else acks
 
     def _hauls(self, rows: list[Any], steps: Steps, number: int) -> list[Haul]:
         hauls = []

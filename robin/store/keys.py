@@ -43,6 +43,15 @@ class Keys:
     limiter_uses: bytes  # + a limiter's id
     limiter_line: bytes  # + a limiter's id
     limiter_turn: bytes  # + a waiter's token
+    batches: bytes
+    batch_holds: bytes
+    batch_expiries: bytes
+    batch: bytes  # + a bid
+    batch_jobs: bytes  # + a bid
+    batch_others: bytes  # + a bid
+    batch_failures: bytes  # + a bid
+    batch_children: bytes  # + a bid
+    batch_tag: bytes  # + a tag
     leader: bytes
     nothing: bytes
 
@@ -84,6 +93,15 @@ class Keys:
             limiter_uses=own + b"limiter_uses:",
             limiter_line=own + b"limiter_line:",
             limiter_turn=own + b"limiter_turn:",
+            batches=own + b"batches",
+            batch_holds=own + b"batch_holds",
+            batch_expiries=own + b"batch_expiries",
+            batch=own + b"batch:",
+            batch_jobs=own + b"batch_jobs:",
+            batch_others=own + b"batch_others:",
+            batch_failures=own + b"batch_failures:",
+            batch_children=own + b"batch_children:",
+            batch_tag=own + b"batch_tag:",
             leader=own + b"leader",
             nothing=own + b"nothing",
         )

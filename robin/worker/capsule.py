@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from robin import context, outcome
 from robin.capsules import CapsuleSettings
 from robin.errors import Shutdown, StoreError
+from robin.features.batches.catalog import Batches
 from robin.jobs.registry import Registry
-from robin.outcome import DONE, Outcome
+from robin.outcome import DONE, MemberDone, Outcome
 from robin.threads import off_loop
 from robin.worker.crew import Crew
 from robin.worker.exchange import Exchange, Fetched
@@ -39,6 +40,7 @@ class Common:
     heartbeat: Heartbeat
     gate: SuspectGate
     expected: frozenset[str]  # the queues that the app's jobs name
+    batches: Batches
 
 
 class Capsule:
@@ -51,7 +53,8 @@ class Capsule:
         self._loop = Loop(shared, f"{name}-async", settings.async_concurrency, self._serve)
         self._lanes = Lanes(shared.store, settings, common.expected, config.fetch_timeout)
         self.exchange = Exchange(shared, number, self._lanes, self._loop, common.gate, common.heartbeat.wake)
-        place = context.Place(self.shown, shared.quiet.is_set, shared.cancelled.jids, common.heartbeat.soon)
+        cancelled, soon = shared.cancelled.jids, common.heartbeat.soon
+        place = context.Place(self.shown, shared.quiet.is_set, cancelled, soon, common.batches._batch)
         self._executor = Executor(shared, common.registry, common.timeouts, place, self._loop.hand)
         self._turn = threading.Lock()  # whoever has it fetches for all who wait
 
@@ -109,7 +112,7 @@ class Capsule:
                     result = run(seat, field, raw, queue)
                 except BaseException as fault:
                     result = self._after_fault(fault, raw)
-                if result is DONE:
+                if result is DONE or type(result) is MemberDone:
                     settle(field, result)
                 elif result is not None:
                     self._conclude(field, result)

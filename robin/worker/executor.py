@@ -10,15 +10,16 @@ from typing import Any
 from robin import errors
 from robin.context import Place, RunningJob, running
 from robin.features import encryption
+from robin.features.batches.status import BatchStatus
 from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.jobs.registry import Registry
 from robin.jobs.running import call, call_async
-from robin.outcome import DONE, Outcome, Reschedule
-from robin.payload import decode_to_run, seconds_of
+from robin.outcome import DONE, MemberDone, Outcome, Reschedule
+from robin.payload import Payload, decode_to_run, seconds_of
 from robin.store import cancellations
 from robin.text import quoted
-from robin.worker import job_log
+from robin.worker import checkpoints, job_log
 from robin.worker.loop import Handed
 from robin.worker.seat import Seat, TaskSeat, ThreadSeat
 from robin.worker.shared import Shared
@@ -28,9 +29,10 @@ from robin.worker.verdicts import Verdicts
 _UNLOCK_AGAIN_IN = 1.0
 
 # The fields that change how a job runs. The other options in a payload matter only once it has failed.
-_OPTIONS = frozenset({"timeout", "logging", "log_level", "keep_result", "validate"})
+_OPTIONS = frozenset({"timeout", "logging", "log_level", "keep_result", "validate", "max_iteration_runtime"})
+_ARGUMENTS_ELSEWHERE = frozenset({"encrypted", "callback"})
 _TIDIED_AFTER = frozenset({"recovered_at", "unique_key"})  # its strikes or its lock must go with it
-_UNUSUAL = _OPTIONS | _TIDIED_AFTER | {"timed_out_at", "expires_at", "encrypted"}
+_UNUSUAL = _OPTIONS | _TIDIED_AFTER | {"timed_out_at", "expires_at"} | _ARGUMENTS_ELSEWHERE
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,14 +41,18 @@ class _Known:
     function: Callable[..., Any]
     options: Mapping[str, Any]
     is_async: bool
+    iterable: bool
     bare: bool  # there is nothing to do before it runs
     in_bulk: bool  # a plain acknowledgement will do when it returns
 
     @classmethod
     def of(cls, definition: Definition, chosen: Mapping[str, Any], fields: Collection[str] = ()) -> "_Known":
-        bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"] or "encrypted" in fields)
+        bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"] or definition.iterable)
+        bare = bare and _ARGUMENTS_ELSEWHERE.isdisjoint(fields)
         in_bulk = not (chosen["keep_result"] or chosen["validate"]) and _TIDIED_AFTER.isdisjoint(fields)
-        return cls(definition, definition.function, chosen, definition.is_async, bare, in_bulk)
+        return cls(
+            definition, definition.function, chosen, definition.is_async, bool(definition.iterable), bare, in_bulk
+        )
 
 
 class Executor:
@@ -74,11 +80,11 @@ class Executor:
         token = running.set(job)
         try:
             known = self._known.get(payload["class"]) or self._learn(payload["class"])
-            if self._cancelled and job.jid in self._cancelled and self._still_cancelled(job):
-                return self._skip(known, self.verdicts.cancelled(job))
+            if self._cancelled and (job._batch_cancelled() or (job.jid in self._cancelled and self._is_marked(job))):
+                return self._skip(known, self.verdicts.cancelled(known.options if known else {}, job))
             if known is None:
                 return self.verdicts.unknown(job, raw, f"This process has no job named {quoted(job.name)}.")
-            if not _UNUSUAL.isdisjoint(payload):
+            if known.iterable or not _UNUSUAL.isdisjoint(payload):
                 chosen = known.options if _OPTIONS.isdisjoint(payload) else options.for_run(known.options, payload)
                 known = _Known.of(known.definition, chosen, payload)
                 if instead := self._prepare(known, job, raw):
@@ -90,7 +96,7 @@ class Executor:
             if known.bare and not self._middleware.layers:
                 started, error = 0.0, seat.call(known.function, job, field, raw)
                 if error is None and known.in_bulk and not job._saw_cancel:
-                    return DONE
+                    return DONE if "bid" not in payload else _done(payload)
             else:
                 started = self._begin(known, seat, field)
                 error = seat.call(self._wrapped(known, job), job, field, raw)
@@ -106,12 +112,12 @@ class Executor:
         if known.bare and not self._middleware.layers:
             started, error = 0.0, await seat.call(known.function, job, field, raw)
             if error is None and known.in_bulk and not job._saw_cancel:
-                return DONE
+                return _done(job.payload)
         else:
             started = self._begin(known, seat, field)
             error = await seat.call(self._wrapped(known, job), job, field, raw)
             self._timeouts.end(seat)
-        if error is None and not job._saw_cancel:
+        if error is None and not (job._saw_cancel or known.iterable):
             return self._end(known, seat, job, raw, None, started)
         return lambda: self._end(known, seat, job, raw, error, started)
 
@@ -121,7 +127,7 @@ class Executor:
         known = self._known[name] = _Known.of(definition, self._registry.client.options_of(definition))
         return known
 
-    def _still_cancelled(self, job: RunningJob) -> bool:
+    def _is_marked(self, job: RunningJob) -> bool:
         """Retrying a dead job takes its mark away."""
         with suppress(errors.StoreError):
             if not cancellations.is_marked(self._shared.store, job.jid):
@@ -136,11 +142,15 @@ class Executor:
             return self.verdicts.raised(known.definition, known.options, job, raw, ended)
         if "expires_at" in payload and shared.now() > (seconds_of(payload["expires_at"]) or math.inf):
             return self._skip(known, self.verdicts.expired(known.options, job))
-        if "encrypted" in payload:
-            try:
+        try:
+            if "encrypted" in payload:
                 job._decrypted = encryption.open_arguments(shared.config.encryption_keys, payload)
-            except errors.DecryptionError as error:
-                return self._skip(known, self.verdicts.unreadable(known.options, job, raw, error))
+            if known.iterable:
+                job._position = checkpoints.position_in(job, known.options, shared.config)
+        except errors.DecryptionError as error:
+            return self._skip(known, self.verdicts.unreadable(known.options, job, raw, error))
+        if "callback" in payload and "batch_status" in payload:
+            job._batch_status = BatchStatus.of(payload["batch_status"], self._registry.client.store)
         if payload.get("unique_until") == "start" and "unique_key" in payload:
             try:
                 shared.store.run("unlock", [job.jid, str(payload["unique_key"])])
@@ -163,7 +173,7 @@ class Executor:
 
     def _wrapped(self, known: _Known, job: RunningJob) -> Callable[..., Any]:
         layers, validate = self._middleware.layers, known.options["validate"]
-        if not (layers or validate or job._decrypted):
+        if not (layers or validate or job._decrypted or job._batch_status):
             return known.function
         # Middleware may change the arguments, so they are read from the job afterwards.
         return lambda *_, **__: (call_async if known.is_async else call)(
@@ -173,13 +183,23 @@ class Executor:
     def _end(
         self, known: _Known, seat: Seat, job: RunningJob, raw: bytes, error: BaseException | None, started: float
     ) -> Outcome:
-        if error is None:
+        paused = None
+        if position := job._position:
+            raw, paused = checkpoints.with_mark(raw, position.mark, self._shared.config), position.paused
+        if error is None and paused:
+            result = self.verdicts.interrupted(job, raw, to_back=paused == "turn")
+        elif error is None:
             plain = known.in_bulk and not job._saw_cancel
-            result = DONE if plain else self.verdicts.returned(known.definition, known.options, job)
+            result = _done(job.payload) if plain else self.verdicts.returned(known.definition, known.options, job)
         elif seat.aimed is errors.Shutdown:
-            result = self.verdicts.interrupted(job)
+            result = self.verdicts.interrupted(job, raw if position else b"")
         else:
             result = self.verdicts.raised(known.definition, known.options, job, raw, error)
         if started:
             job_log.end(known.options["log_level"], started, result)
         return result
+
+
+def _done(payload: Payload) -> Outcome:
+    bid, jid = payload.get("bid"), payload.get("jid")
+    return MemberDone(bid, jid) if type(bid) is str and type(jid) is str else DONE

@@ -6,13 +6,14 @@ from typing import Any
 
 from robin import backoff, errors, payload, values
 from robin.config import Config
+from robin.endings import failure_fields
 from robin.hooks import Hooks
 from robin.jobs.definition import Definition
 from robin.jobs.options import DEFAULT_RETRIES
 from robin.logs import format_error
 from robin.outcome import Die, Discard, Outcome, Reschedule, Retry
 from robin.payload import Payload
-from robin.text import class_name, message_of, shorten
+from robin.text import class_name, shorten
 
 _MOST_BACKTRACE_LINES = 1000
 _OF_ONE_RUN = ("recovered_at", "timed_out_at")
@@ -35,7 +36,7 @@ class Policy:
 
     def after_failure(self, failure: Failure) -> Outcome:
         error, options = failure.error, failure.options
-        job = _with_error(_reread(failure.raw, failure.queue), error, failure.now)
+        job = _with_error(reread(failure.raw, failure.queue), error, failure.now)
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
@@ -65,7 +66,7 @@ class Policy:
 
     def when_unknown(self, raw: bytes, queue: str, reason: str, now: float) -> Outcome:
         """During a deploy, newer code may be about to take over. So wait for it, whatever the job's options say."""
-        job = _reread(raw, queue)
+        job = reread(raw, queue)
         grace = self._config.unknown_job_grace
         waited = max(0.0, now - (payload.seconds_of(job.get("unknown_at")) or now))
         if waited < grace:
@@ -80,7 +81,7 @@ class Policy:
         self, options: Mapping[str, Any], raw: bytes, queue: str, error: Exception, now: float
     ) -> Outcome:
         """The job is kept, whatever its options say. A missing key may be about to arrive, so that earns retries."""
-        job = _with_error(_reread(raw, queue), error, now) | _for_redis(options)
+        job = _with_error(reread(raw, queue), error, now) | _for_redis(options)
         count = payload.failures_of(job)
         if isinstance(error, errors.MissingKey) and count <= DEFAULT_RETRIES:
             return Retry(payload.encode(job), backoff.exponential().delay(count), error)
@@ -88,7 +89,7 @@ class Policy:
 
     def when_limited(self, raw: bytes, queue: str, error: errors.OverLimit) -> Reschedule | None:
         """None once the job has been rescheduled as often as it may be."""
-        job = _reread(raw, queue)
+        job = reread(raw, queue)
         count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
         if count > (self._config.max_rate_limit_retries if error.reschedule is None else error.reschedule):
             return None
@@ -137,7 +138,7 @@ class Policy:
         return [shorten(line, 1000) for line in lines[-keep:]]
 
 
-def _reread(raw: bytes, queue: str) -> Payload:
+def reread(raw: bytes, queue: str) -> Payload:
     """The job as it was fetched, whatever its code has done to its arguments since."""
     job = payload.decode(raw)
     for name in _OF_ONE_RUN:
@@ -154,8 +155,7 @@ def _for_redis(options: Mapping[str, Any]) -> Payload:
 
 def _with_error(job: Payload, error: BaseException, now: float) -> Payload:
     earlier = payload.failures_of(job)
-    job["error_class"] = shorten(class_name(type(error)), 500)
-    job["error_message"] = message_of(error)
+    job |= failure_fields(error)
     job["retry_count"] = earlier
     job.pop("error_backtrace", None)
     job["retried_at" if earlier else "failed_at"] = int(now * 1000)

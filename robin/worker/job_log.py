@@ -8,6 +8,7 @@ from robin.outcome import Outcome
 
 _WORDS = {
     outcome.Done: "done",
+    outcome.MemberDone: "done",
     outcome.Cancelled: "cancelled",
     outcome.Expired: "expired",
     outcome.Retry: "retry",

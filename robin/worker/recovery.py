@@ -1,4 +1,4 @@
-"""The leader's duty of putting back the jobs of dead processes, and of telling the handlers."""
+"""The leader's duty of tidying up after dead processes, their jobs and batches, and of telling the handlers."""
 
 import logging
 import math
@@ -7,7 +7,7 @@ import time
 from robin import events, payload
 from robin.errors import CorruptJob, PoisonJob
 from robin.logs import log
-from robin.store import presence
+from robin.store import batches, presence
 from robin.text import quoted
 from robin.worker.heartbeat import Heartbeat
 from robin.worker.leader import Election
@@ -30,11 +30,16 @@ class Recovery(Service):
         expired, notices = presence.survey(store, self._link)
         for notice in notices:
             self._announce(notice)
-        for identity in expired if self._others_had_time() else ():
+        settled = self._others_had_time()
+        for identity in expired if settled else ():
             back, dead = presence.recover(store, self._link, identity, "expired")
             if back or dead:
                 log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {back} of its jobs.")
-        return 0 if notices else min(1.0, self._shared.config.heartbeat_interval)
+        abandoned, more = batches.sweep(store, self._link) if settled else ([], False)
+        for bid in abandoned:
+            log(logging.WARNING, f"The process that was adding jobs to batch {bid} is gone, so it can't succeed.")
+            self._shared.hooks.emit(events.BATCH_ABANDONED, bid=bid)
+        return 0 if notices or more else min(1.0, self._shared.config.heartbeat_interval)
 
     def close(self) -> None:
         self._link.close()

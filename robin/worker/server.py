@@ -20,6 +20,7 @@ from robin.text import quoted, unknown
 from robin.version import VERSION
 from robin.worker import checks
 from robin.worker.capsule import Capsule, Common
+from robin.worker.checkpoints import Checkpoints
 from robin.worker.cron import Ticker
 from robin.worker.heartbeat import Heartbeat
 from robin.worker.inbox import Inbox
@@ -71,7 +72,8 @@ class Server:
         named = expected.union(*(each.selection.names for each in chosen))
         self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers, _dead_limits(app, config))
         self._timeouts = Timeouts(shared, self._excuse, deadlines)
-        self._services: list[Service] = [self._heartbeat, self._timeouts, Inbox(shared, self._obey)]
+        self._checkpoints = Checkpoints(shared, self.seats)
+        self._services: list[Service] = [self._heartbeat, self._timeouts, self._checkpoints, Inbox(shared, self._obey)]
         election = self._election = Election(shared)
         self._ticker = Ticker(shared, election, app.cron._table)
         election.duties = [
@@ -81,7 +83,7 @@ class Server:
             Sweeper(shared, election, app._source, named),
         ]
         self._leadership: list[Service] = [election, *election.duties] if config.leader_candidate else []
-        common = Common(shared, registry, self._timeouts, self._heartbeat, SuspectGate(), expected)
+        common = Common(shared, registry, self._timeouts, self._heartbeat, SuspectGate(), expected, app.batches)
         self._capsules = [Capsule(common, settings, number) for number, settings in enumerate(chosen, 1)]
 
     def register(self) -> None:
@@ -101,6 +103,7 @@ class Server:
         self.shared.quiet.set()
         for capsule in self._capsules:
             capsule.quiet()
+        self._checkpoints.wake()  # an item that can't be interrupted may be the process's last
         self._heartbeat.wake()
         self.shared.fire_aside("quiet")
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from robin.data.cron import servers_by_version
+from robin.data.entries import Entry
 from robin.data.sets import JobSet
 from robin.data.source import Source
 from robin.endings import Status
@@ -46,6 +47,10 @@ class Sweeper(Service):
         old = self._link.call("ZRANGEBYSCORE", key, 0, int(before * 1e6), "LIMIT", 0, _MOST_MARKS)
         if not (jids := {jid.decode() for jid in old}):
             return
+
+        def marked(entry: Entry) -> bool:
+            return entry.jid in jids or (str(entry.payload.get("bid")) in jids and "callback" not in entry.payload)
+
         for status in (Status.SCHEDULED, Status.RETRYING):
-            JobSet(self._source, status, keep=lambda entry: entry.jid in jids).clear()
+            JobSet(self._source, status, keep=marked).clear()
         self._link.call("ZREM", key, *old)

@@ -16,10 +16,10 @@ from robin.jobs.arguments import encode_result
 from robin.jobs.definition import Definition
 from robin.jobs.middleware import NOT_RUN
 from robin.logs import log
-from robin.outcome import PUSH_BACK, Outcome
-from robin.payload import decode
+from robin.outcome import Outcome
+from robin.payload import decode, encode
 from robin.text import quoted
-from robin.worker.failures import Failure, Policy
+from robin.worker.failures import Failure, Policy, reread
 from robin.worker.shared import Shared
 
 _OWN_CODE = os.path.dirname(errors.__file__) + os.sep
@@ -35,7 +35,7 @@ class Verdicts:
     def returned(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
         """A result that can't be kept is reported, and the job is done all the same."""
         if job._saw_cancel:
-            return self.cancelled(job)
+            return self.cancelled(chosen, job)
         result, seconds, config = job._returned, chosen["keep_result"], self._shared.config
         try:
             if result is NOT_RUN:
@@ -47,8 +47,10 @@ class Verdicts:
             self._hooks.report(error, "result", job=job.payload)
             return outcome.Done(seconds and Ending.without_result(job.jid, seconds, Status.DONE, error))
 
-    def cancelled(self, job: RunningJob) -> Outcome:
+    def cancelled(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
         self._hooks.emit(events.JOB_CANCELLED, job=job.payload)
+        if not (job.jid in self._place.cancelled or chosen.get("keep_result") or job.payload.get("keep_result")):
+            return outcome.Cancelled(None)  # with its batch, which may have millions, and nobody waits for it
         return outcome.Cancelled(Ending.without_result(job.jid, CANCELLED_FOR, Status.CANCELLED))
 
     def expired(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
@@ -60,9 +62,10 @@ class Verdicts:
         self._hooks.report(error, "queue", job=job.payload)
         return self._policy.when_unreadable(chosen, raw, job.queue, error, self._shared.now())
 
-    def interrupted(self, job: RunningJob) -> Outcome:
+    def interrupted(self, job: RunningJob, raw: bytes, *, to_back: bool = False) -> Outcome:
+        """`raw` is empty if the job is unchanged. The way to the back of its queue is through the schedule."""
         self._hooks.emit(events.JOB_INTERRUPTED, job=job.payload)
-        return PUSH_BACK
+        return outcome.Reschedule(encode(reread(raw, job.queue)), 0.0) if to_back else outcome.PushBack(raw)
 
     def raised(
         self, definition: Definition, defined: Mapping[str, Any], job: RunningJob, raw: bytes, error: BaseException
@@ -81,7 +84,7 @@ class Verdicts:
             self._hooks.report(error, "job", job=stored)
         if job.cancelled:
             release(error)
-            return self.cancelled(job)
+            return self.cancelled(chosen, job)
         if isinstance(error, errors.Discard):
             result: Outcome = outcome.Discard({**stored, "discarded_at": int(now * 1000)}, error, failed=False)
         else:

@@ -14,6 +14,7 @@ from robin.jobs.call import Call
 from robin.jobs.client import Together, acknowledge
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle
+from robin.jobs.iterable import IterableJob, job_of
 from robin.jobs.job import Pushable
 from robin.jobs.registry import Registry
 from robin.jobs.route import Route
@@ -39,7 +40,8 @@ class Declared:
 
     @property
     def shown(self) -> str:
-        return str(self.name or getattr(self.job, "name", None) or getattr(self.job, "__qualname__", self.job))
+        job = getattr(self.job, "_job", self.job)  # an iterable job's class has it there
+        return str(self.name or getattr(job, "name", None) or getattr(job, "__qualname__", job))
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +113,8 @@ class Table:
     def _target(self, entry: Declared) -> tuple[Definition, Mapping[str, Any], Any, Any]:
         """The job, the options that it came with, and its arguments."""
         job = entry.job
+        if isinstance(job, type) and issubclass(job, IterableJob):
+            job = job_of(job)
         if isinstance(job, Call):
             if entry.args or entry.kwargs:
                 raise ArgumentError("It has a prepared call and arguments too. Give one or the other.")

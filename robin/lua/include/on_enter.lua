@@ -1,12 +1,12 @@
 -- Every move that puts jobs somewhere goes through here.
+--@include batches
 --@include dead
 --@include endings
 --@include lanes
+--@include moves
 --@include on_leave
 --@include slices
 --@include time
-
-local on_enter = {}
 
 local function index_lane(lane)
   local tag, queue = parse_lane(lane)
@@ -35,6 +35,13 @@ function on_enter.later(set, due, jobs)
   sliced('ZADD', set, scored)
 end
 
+-- The retry set.
+function on_enter.retry(due, job)
+  on_enter.later(key.retry, due, {job})
+  local member = member_of_batch(job)
+  if member then member_failed(member, member, false) end
+end
+
 -- A process's in-flight hash. entries[1..last] are field, job, field, job...
 function on_enter.flight(inflight, entries, last)
   sliced('HSET', inflight, entries, 1, last)
@@ -47,7 +54,7 @@ function on_enter.dead(jobs, cause)
     local name = dead_set_for(job)
     by_set[name] = by_set[name] or {}
     table.insert(by_set[name], job)
-    on_leave.life(job)
+    on_leave.life(job, 'dead', cause)
     ended(job, 'dead', cause)
   end
   for name, dead in pairs(by_set) do

@@ -1,10 +1,11 @@
 -- Every move that takes jobs from somewhere goes through here.
+--@include batches
 --@include endings
 --@include jobs
 --@include lanes
+--@include moves
 --@include slices
 --@include unique
-local on_leave = {}
 
 -- The front of a lane.
 function on_leave.lane(list, count)
@@ -29,16 +30,22 @@ function on_leave.place(name, is_list, job)
   return true
 end
 
--- The places from which a job would run: it is done, dropped or dead.
-function on_leave.life(job)
-  local unique = decode_with(job, 'unique_key')
+-- The places from which a job would run. It is 'done', 'skipped', 'replaced' by a debounced push, or 'dead', which
+-- is any failure for good: for `cause`, as `ended` takes it.
+function on_leave.life(job, how, cause)
+  local unique, member = decode_with(job, 'unique_key'), member_of_batch(job)
   if unique then release_lock(unique) end
+  if member and how == 'dead' then
+    member_failed(member, cause or member, true)
+  elseif member then
+    members_ended(member.bid, {member.jid}, how)
+  end
 end
 
 -- Redis, by someone's wish and without running.
-function on_leave.deleted(job)
+function on_leave.deleted(job, how)
   on_leave.run(job)
-  on_leave.life(job)
+  on_leave.life(job, how)
   ended(job, 'discarded', {})
 end
 
@@ -58,4 +65,15 @@ end
 function on_leave.run(job)
   local fields = decode_with(job, 'recovered_at')
   if fields then redis.call('HDEL', key.recoveries, recovery_id(fields)) end
+end
+
+-- A process's in-flight hash. Returns something true in the place of each field that was still there.
+function on_leave.flight_each(inflight, fields)
+  local held = {}
+  for from = 1, #fields, 1000 do
+    local jobs = redis.call('HMGET', inflight, unpack(fields, from, math.min(from + 999, #fields)))
+    for i = 1, #jobs do held[from + i - 1] = jobs[i] end
+  end
+  sliced('HDEL', inflight, fields)
+  return held
 end

@@ -1,52 +1,46 @@
 -- New jobs, which are a script's arguments from some point on: any number of groups, each of
---   lane, when ('' for now, '+<seconds>' or '@<epoch seconds>'), 1 if its jobs have terms, count,
---   and that many jobs without their closing brace
--- A job's terms are its fields `unique_for`, `debounce` and `expires_in`.
+--   lane, when (as `due_time` takes it), 1 if its jobs have terms, count, and that many jobs without their closing brace
+-- or of
+--   one of `batch_steps`, a bid, 2, count, and that many arguments
+-- A job's terms are its fields `unique_for`, `debounce` and `expires_in`. Such a job joins its batch by itself.
+--@include arrivals
+--@include batch_steps
 --@include on_enter
 --@include types
 --@include unique
 
--- Call `visit` with each group's lane, due time (false for now), whether it has terms, and first and last argument.
+-- Call `visit` with each group's first three arguments, and the range of the rest.
 local function each_group(at, visit)
   while at <= #ARGV do
-    local when, last = ARGV[at + 1], at + 3 + ARGV[at + 3]
-    local due = when ~= '' and string.sub(when, 2) + (string.sub(when, 1, 1) == '+' and now() or 0)
-    visit(ARGV[at], due and due > now() and due, ARGV[at + 2] == '1', at + 4, last)
+    local last = at + 3 + ARGV[at + 3]
+    visit(ARGV[at], ARGV[at + 1], ARGV[at + 2], at + 4, last)
     at = last + 1
   end
 end
 
-local function check_group(lane, due, has_terms)
-  if due or has_terms then expect(key.schedule, 'zset') end
-  if has_terms then expect(key.cancelled, 'zset') end
-  if due then return end
+local function check_group(lane, when, kind)
+  if kind ~= '0' and lane ~= 'join' then expect_places() end
+  if kind == '2' then return end
+  if due_time(when) then return expect(key.schedule, 'zset') end
   expect(key.queues, 'set')
   expect(key.lanes, 'zset')
   expect(list_of(lane), 'list')
 end
 
-local function closing(due)
-  local ms = now_ms()
-  return due and ',"created_at":' .. ms .. '}' or ',"created_at":' .. ms .. ',"enqueued_at":' .. ms .. '}'
-end
-
-local function place(lane, due, jobs)
-  if due then on_enter.later(key.schedule, due, jobs) else on_enter.back(lane, jobs) end
-end
-
--- Returns the jid of the job that this one would duplicate, and its own, if it is held back.
+-- If the job is held back, returns its jid and that of the job which it duplicates.
 local function push_on_terms(lane, due, body)
   local fields = decode(body .. '}')
   local holder = fields.unique_for and lock_holder(fields)
-  if holder then return holder, fields.jid end
+  if holder then return fields.jid, holder end
   if fields.debounce then due = math.max(due or 0, now() + fields.debounce) end
-  local expires_at = fields.expires_in and (due or now()) + fields.expires_in
-  local job = body .. (expires_at and string.format(',"expires_at":%.0f', expires_at * 1000) or '') .. closing(due)
+  local expires_at = expiry_of(fields, due)
+  local job = body .. closing(due, expires_at)
   -- A job that has expired where it waits must not keep out the one that would do its work.
   if fields.unique_for then take_lock(fields, math.min((due or now()) + fields.unique_for, expires_at or math.huge)) end
+  if type(fields.bid) == 'string' then join_batch(fields.bid, {fields.jid}) end
   place(lane, due, {job})
   for _, earlier in ipairs(fields.debounce and mark_debounced(job, fields, due) or {}) do
-    if on_leave.place(key.schedule, false, earlier) then on_leave.deleted(earlier) end
+    if on_leave.place(key.schedule, false, earlier) then on_leave.deleted(earlier, 'replaced') end
   end
 end
 
@@ -54,20 +48,23 @@ local function check_pushes(at)
   each_group(at, check_group)
 end
 
--- Returns {jid, the jid of the job that it duplicates, ...} for those that were held back.
+-- Returns {name, detail, name, detail...} for what was not done: a duplicate's jid and the jid of the job that has its
+-- lock, or what a batch's step returned and ''.
 local function push_all(at)
-  local duplicates = {}
-  each_group(at, function(lane, due, has_terms, first, last)
-    if has_terms then
-      for n = first, last do
-        local holder, jid = push_on_terms(lane, due, ARGV[n])
-        if holder then duplicates[#duplicates + 1], duplicates[#duplicates + 2] = jid, holder end
-      end
+  local undone = {}
+  local function note(name, detail)
+    if name then undone[#undone + 1], undone[#undone + 2] = name, detail or '' end
+  end
+  each_group(at, function(lane, when, kind, first, last)
+    if kind == '2' then return note(steps[lane](when, first, last)) end
+    local due = due_time(when)
+    if kind == '1' then
+      for n = first, last do note(push_on_terms(lane, due, ARGV[n])) end
     else
       local ending, jobs = closing(due), {}
       for n = first, last do jobs[n - first + 1] = ARGV[n] .. ending end
       place(lane, due, jobs)
     end
   end)
-  return duplicates
+  return undone
 end

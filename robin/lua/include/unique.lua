@@ -1,6 +1,6 @@
 -- Unique and debounced jobs. A job's `unique_key` is a digest of its name and arguments or, if it is encrypted, one
 -- for each key, so that processes on both sides of a rotation agree.
--- A lock holds '<deadline> <jid>'. A debounce mark holds the job that waits in the schedule.
+-- A lock holds '<deadline> <jid> <bid, if any>'. A debounce mark holds the job that waits in the schedule.
 --@include time
 
 local function digests_of(fields)
@@ -8,21 +8,21 @@ local function digests_of(fields)
 end
 
 local function read_lock(digest)
-  return string.match(redis.call('GET', key.unique .. digest) or '', '^(%S+) (.*)$')
+  return string.match(redis.call('GET', key.unique .. digest) or '', '^(%S+) (.*) (%x*)$')
 end
 
 -- The jid of the job that has this one's lock. A cancelled job will never run, so it keeps no other out.
 local function lock_holder(fields)
   for digest in digests_of(fields) do
-    local deadline, jid = read_lock(digest)
-    if deadline and tonumber(deadline) > now() and not redis.call('ZSCORE', key.cancelled, jid) then return jid end
+    local deadline, jid, bid = read_lock(digest)
+    local marks = deadline and tonumber(deadline) > now() and redis.call('ZMSCORE', key.cancelled, jid, bid)
+    if marks and not (marks[1] or marks[2]) then return jid end
   end
 end
 
 local function take_lock(fields, deadline)
-  for digest in digests_of(fields) do
-    redis.call('SET', key.unique .. digest, as_seconds(deadline) .. ' ' .. fields.jid, 'PX', as_ttl(deadline - now()))
-  end
+  local lock = as_seconds(deadline) .. ' ' .. fields.jid .. ' ' .. (type(fields.bid) == 'string' and fields.bid or '')
+  for digest in digests_of(fields) do redis.call('SET', key.unique .. digest, lock, 'PX', as_ttl(deadline - now())) end
 end
 
 -- Only the job that holds a lock can release it.

@@ -1,0 +1,1 @@
+"""Groups of jobs that are counted together, and that call back when they end."""

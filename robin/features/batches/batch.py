@@ -1,0 +1,185 @@
+"""The object through which a batch is filled, read and cancelled."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
+
+from robin import values
+from robin.context import running
+from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch
+from robin.features.batches.filling import Filling
+from robin.features.batches.holds import Holds
+from robin.features.batches.status import BatchStatus
+from robin.jobs.blocks import innermost, open_block
+from robin.jobs.client import Client, Groups
+from robin.jobs.job import Pushable
+from robin.jobs.route import Route
+from robin.store import batches
+from robin.store.batches import step
+from robin.text import quoted
+from robin.threads import off_loop
+
+P = ParamSpec("P")
+Event: TypeAlias = Literal["success", "complete", "death"]
+
+_event = values.one_of("success", "complete", "death")
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A batch that is not in Redis yet."""
+
+    description: str
+    tags: Sequence[str]
+    atomic: bool
+    standalone: bool
+    callbacks: Groups
+
+
+class Batch:
+    """Jobs that are pushed in its `with` or `async with` block join it."""
+
+    def __init__(self, client: Client, holds: Holds, bid: str, draft: Draft | None = None) -> None:
+        self.bid = bid
+        self._client = client
+        self._holds = holds
+        self._draft = draft
+
+    @property
+    def aio(self) -> "AsyncBatch":
+        """The methods that wait for Redis, to await."""
+        return AsyncBatch(self)
+
+    def on(
+        self, event: Event, job: Pushable[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        """Have `job(status, *args, **kwargs)` enqueued, once, when the event happens, or now if it has."""
+        event = _event("A batch's event", event)
+        if not isinstance(job, Pushable):
+            raise ConfigError("A batch's callback must be a job, which takes the batch's status first.")
+        client = self._client
+        # Nothing may hold a callback back or replace it.
+        route = client.route(job._definition, {**job._overrides, "unique_for": None, "debounce": None})
+        payload = route.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
+
+        def deliver(final: Route) -> None:
+            lane, when, _ = final.head()
+            callback = step("on", self.bid, b" ".join((event.encode(), lane, when, client.encode(final, payload))))
+            if self._draft:
+                self._draft.callbacks.extend(callback)
+            else:
+                client.send(callback, [self._check_found])
+
+        client.intercept(route, payload, deliver)
+
+    def status(self) -> BatchStatus:
+        if (record := batches.statuses(self._client.store(), [self.bid])[0]) is None:
+            raise self._not_found()
+        return BatchStatus.of(record, self._client.store)
+
+    def children(self) -> list["Batch"]:
+        """Those that have not expired, from the oldest."""
+        store = self._client.store()
+        records = batches.listed(store, store.keys.batch_children + self.bid.encode(), newest_first=False)
+        return [Batch(self._client, self._holds, record["bid"]) for record in records]
+
+    def cancel(self) -> bool:
+        """Have its jobs, and its children's, skipped. Returns False if it had succeeded or been cancelled."""
+        if (changed := batches.cancel(self._client.store(), self.bid)) is None:
+            raise self._not_found()
+        return changed
+
+    def __enter__(self) -> Self:
+        filling, begin = self._enter()
+        try:
+            begin()
+        except BaseException:
+            filling.leave()
+            raise
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._leave().end(raised=kind is not None)
+
+    async def __aenter__(self) -> Self:
+        filling, begin = self._enter()
+        try:
+            await off_loop(begin)
+        except BaseException:
+            filling.leave()
+            raise
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        await off_loop(partial(self._leave().end, raised=kind is not None))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Batch) and other.bid == self.bid
+
+    def __hash__(self) -> int:
+        return hash(self.bid)
+
+    def __repr__(self) -> str:
+        return f"<Batch {self.bid!r}>"
+
+    def _enter(self) -> tuple[Filling, Callable[[], None]]:
+        draft, self._draft = self._draft, None
+        first = self._creation(draft) if draft else []
+        held, atomic = self._of_running_job() != self.bid, bool(draft and draft.atomic)
+        filling = Filling(self, self.bid, self._client, self._holds, held=held, atomic=atomic)
+        filling.enter()
+        return filling, partial(filling.begin, first)
+
+    def _leave(self) -> Filling:
+        filling = block.owner if (block := open_block.get()) else None
+        if not (isinstance(filling, Filling) and filling.batch is self):
+            raise BatchError("A batch's block must end in the thread or task that began it, after those inside it.")
+        filling.leave()
+        return filling
+
+    def _creation(self, draft: Draft) -> Groups:
+        config, block, own = self._client.config, innermost(self._client), self._of_running_job()
+        parent = None if draft.standalone else block.bid if block else own
+        tags = "".join(f"\n{tag}" for tag in draft.tags)
+        kept = (config.batch_keep_for, max(config.batch_keep_for, config.dead_keep_for))
+        creation = step("create", self.bid, draft.description, tags, parent or "", int(parent == own), *kept)
+        return [*creation, *draft.callbacks]
+
+    def _of_running_job(self) -> str | None:
+        batch = job.batch if (job := running.get()) else None
+        return batch.bid if batch and batch._client is self._client else None
+
+    def _check_found(self, undone: Mapping[str, str]) -> None:
+        if self.bid in undone:
+            raise self._not_found()
+
+    def _not_found(self) -> BatchNotFound:
+        return BatchNotFound(f"There is no batch {quoted(self.bid)}. It has expired, or its block has not stored it.")
+
+
+class AsyncBatch:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+
+    async def on(
+        self, event: Event, job: Pushable[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        await off_loop(lambda: self._batch.on(event, job, *args, **kwargs))
+
+    async def status(self) -> BatchStatus:
+        return await off_loop(self._batch.status)
+
+    async def cancel(self) -> bool:
+        return await off_loop(self._batch.cancel)
+
+
+def current_batch() -> Batch:
+    """The batch whose block this is in, or else the running job's. Raises `NotInBatch` if there is neither."""
+    filling = block.owner if (block := innermost()) else None
+    if isinstance(filling, Filling) and isinstance(filling.batch, Batch):
+        return filling.batch
+    if (job := running.get()) and (batch := job.batch):
+        return batch
+    raise NotInBatch("This is neither a batch's job nor its with block. In a job, current_job().batch may be None.")

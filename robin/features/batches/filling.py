@@ -1,0 +1,72 @@
+"""One `with` block in which jobs are added to a batch."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+
+from robin.errors import BatchError, StoreError
+from robin.features.batches.holds import Holds
+from robin.jobs.blocks import Block, open_block
+from robin.jobs.client import Client, Groups, Together
+from robin.store.batches import step
+from robin.text import quoted
+
+
+class Filling:
+    """`enter` and `leave` change the caller's context. `begin` and `end` talk to Redis, on any thread.
+
+    A hold keeps the batch from completing meanwhile. One of the batch's own jobs needs none: it is pending itself.
+    """
+
+    def __init__(self, batch: object, bid: str, client: Client, holds: Holds, *, held: bool, atomic: bool) -> None:
+        self.batch = batch
+        self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
+        self._bid = bid
+        self._client = client
+        self._holds = holds
+        self._together = Together(client) if atomic else None
+
+    def enter(self) -> None:
+        if self._together:
+            self._together.__enter__()
+        self._block = Block(self._client, self._bid, open_block.get(), self)
+        open_block.set(self._block)
+        if self.hold:
+            self._holds.add(self.hold)
+
+    def begin(self, first: Groups) -> None:
+        """`first` makes the batch, if it is new."""
+        if self.hold:
+            taking = step("hold", self._bid, self.hold, self._client.config.heartbeat_ttl)
+            self._client.send([*first, *taking], [self._check_taken])
+
+    def leave(self) -> None:
+        self._block.pid = None
+        open_block.set(self._block.outer)
+        if self._together:
+            self._together._close()
+        if self.hold:
+            self._holds.discard(self.hold)
+
+    def end(self, *, raised: bool) -> None:
+        if self.hold is None or (raised and self._together):
+            return
+        release = step("release", self._bid, self.hold, int(raised))
+        if raised:
+            with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
+                self._client.send(release, [])
+        elif held := self._together:
+            self._client.send([*held.groups, *release], held.receipts)
+        else:
+            self._client.send(release, [self._check_released])
+
+    def _check_taken(self, undone: Mapping[str, str]) -> None:
+        if self.hold in undone:
+            raise BatchError(f"The batch {quoted(self._bid)} has succeeded or expired, so it takes no more jobs.")
+
+    def _check_released(self, undone: Mapping[str, str]) -> None:
+        if self.hold in undone:
+            raise BatchError(
+                f"The batch {quoted(self._bid)} was taken to be abandoned, as Redis heard nothing from this process "
+                f"for heartbeat_ttl ({self._client.config.heartbeat_ttl:g} s). Its jobs run, but it can't succeed."
+            )

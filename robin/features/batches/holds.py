@@ -1,0 +1,53 @@
+"""Keeps alive a process's holds on the batches that it is adding to. Those of a dead process lapse."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from robin.config import Config
+from robin.errors import StoreError
+from robin.store import batches
+from robin.store.store import Store
+
+
+class Holds:
+    """One thread serves them all, and lives only while there are any."""
+
+    def __init__(self, config: Config, store: Callable[[], Store]) -> None:
+        self._config = config
+        self._store = store
+        self._by_process: dict[int, _Keeper] = {}  # a fork leaves the thread, and the blocks, behind
+
+    def add(self, hold: str) -> None:
+        keeper = self._by_process.setdefault(os.getpid(), _Keeper())
+        with keeper.changed:
+            if not keeper.running:
+                threading.Thread(target=self._renew, args=[keeper], name="robin-batches", daemon=True).start()
+                keeper.running = True
+            keeper.holds.add(hold)
+
+    def discard(self, hold: str) -> None:
+        keeper = self._by_process[os.getpid()]
+        with keeper.changed:
+            keeper.holds.discard(hold)
+            keeper.changed.notify()
+
+    def _renew(self, keeper: "_Keeper") -> None:
+        config, store = self._config, self._store()
+        link = store.link()
+        while True:
+            with keeper.changed:
+                if keeper.changed.wait_for(lambda: not keeper.holds, config.heartbeat_interval):
+                    keeper.running = False
+                    return link.close()
+                holds = list(keeper.holds)
+            with suppress(StoreError):  # after an outage, the leader allows a few intervals for this
+                batches.renew(store, link, holds, config.heartbeat_ttl)
+
+
+class _Keeper:
+    def __init__(self) -> None:
+        self.holds: set[str] = set()
+        self.running = False
+        self.changed = threading.Condition()

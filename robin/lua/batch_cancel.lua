@@ -1,0 +1,19 @@
+-- Cancel a batch, and its children that have not succeeded, and theirs.
+-- Arguments: bid
+-- Result: 1, or 0 if it has succeeded or was cancelled already, or -1 if it is gone
+local root = ARGV[1]
+--@include server
+--@include batch_state
+--@include marks
+
+if redis.call('EXISTS', key.batch .. root) == 0 then return -1 end
+local todo, changed = {root}, 0
+while #todo > 0 do
+  local bid = table.remove(todo)
+  if is_live(bid) and redis.call('HSETNX', key.batch .. bid, 'cancelled_at', as_seconds(now())) == 1 then
+    changed = 1
+    mark_cancelled(bid)
+    for _, child in ipairs(redis.call('ZRANGE', key.batch_children .. bid, 0, -1)) do todo[#todo + 1] = child end
+  end
+end
+return changed
