@@ -5,7 +5,7 @@ from importlib import metadata
 
 import click
 
-from bench import capsules, deploys, latency, limits, throughput
+from bench import batches, capsules, deploys, latency, limits, throughput
 from bench.rig import PEERS, Rig
 
 _PARTS = {
@@ -13,6 +13,7 @@ _PARTS = {
     "latency": latency.run,
     "capsules": capsules.run,
     "limits": limits.run,
+    "batches": batches.run,
     "deploys": deploys.run,
     "leaks": deploys.leaks,
 }

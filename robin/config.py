@@ -43,7 +43,7 @@ def _mapping(name: str, value: object) -> Mapping[str, Any]:
 
 def _swarm_count(name: str, value: object) -> int | float:
     """A whole number is a count of processes, and one with a decimal point is a count for each core."""
-    if isinstance(value, float) or "." in str(value):
+    if isinstance(value, float) or "." in str(value) or "," in str(value):
         return float(values.number(0.01, 100)(f"{name}, as processes for each core,", value))
     return int(whole(1, 1000)(name, value))
 

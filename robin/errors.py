@@ -92,13 +92,13 @@ class OverLimit(RobinError):
         message: str = "Over a rate limit.",
         *,
         limiter: str | None = None,
-        retry_after: float | None = None,
+        retry_after: float | timedelta | str | None = None,
         reschedule: int | None = None,
         backoff: Callable[[int, "OverLimit", dict[str, Any]], float | timedelta | None] | None = None,
     ) -> None:
         super().__init__(message)
         self.limiter = limiter
-        self.retry_after = retry_after
+        self.retry_after: Any = retry_after
         self.reschedule = reschedule
         self.backoff = backoff
 

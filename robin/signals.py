@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeAlias
 
+import psutil
+
 Handlers: TypeAlias = Mapping[int, Callable[[int, FrameType | None], Any]]
 
 STOP = (signal.SIGTERM, signal.SIGINT)
@@ -79,6 +81,14 @@ class Signals:
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
         self._reader.close()
         self._writer.close()
+
+
+def kill_descendants(pid: int) -> None:
+    """End the subprocesses of a server that leaves jobs unfinished, or they would overlap those jobs' next runs."""
+    with suppress(psutil.Error):
+        for descendant in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                descendant.kill()
 
 
 _active: list[Signals] = []

@@ -17,6 +17,7 @@ from robin.text import nearest, quoted
 _DEFAULT_FILES = ("config/robin.yml", "config/robin.yaml", "pyproject.toml")
 _MAX_FILE_BYTES = 2**20
 _TABLES = frozenset({"job_defaults", "capsules"})
+_NOT_SECTIONS = frozenset({"redis", "swarm", "robin", "server", "settings", "logging", "health", "jobs"})
 _VARIABLES = {f"ROBIN_{name.upper()}": name for name in (SETTINGS - {"url"}) | {"app"}}
 
 
@@ -111,7 +112,10 @@ def _from_file(path: Path, environment: str | None, warnings: list[str]) -> dict
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     wanted = _tidy_key(environment or common.get("environment", "development"))
-    if wanted not in sections and (match := nearest(wanted, sections, 0.8)):
+    for name in _NOT_SECTIONS & sections.keys() - {wanted}:
+        raise ConfigError(f"{path}: {quoted(name)} would be an environment's section. Move its settings up a level.")
+    alike = [name for name in sections if name.startswith(wanted) or wanted.startswith(name)]
+    if wanted not in sections and (match := nearest(wanted, sections, 0.8) or next(iter(alike), None)):
         warnings.append(f"{path} has no section for the environment {quoted(wanted)}. Did you mean {quoted(match)}?")
     return {**common, **sections.get(wanted, {})}
 
@@ -169,7 +173,11 @@ def _read(path: Path) -> object:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply to read.") from None
-    return table.get("tool", {}).get("robin") if path.name == "pyproject.toml" or "tool" in table else table
+    if not isinstance(tools := table.get("tool", {}), dict):
+        return table
+    if "robin" in tools or path.name == "pyproject.toml":
+        return tools.get("robin")
+    return {name: value for name, value in table.items() if name != "tool"}
 
 
 def _yaml(text: str, source: str) -> object:
@@ -192,5 +200,9 @@ def _yaml(text: str, source: str) -> object:
         # The error's own text quotes the line, which may hold a password.
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{source}{where} is not valid YAML: {error.problem}.") from None
+    except ConfigError:
+        raise
+    except ValueError as error:
+        raise ConfigError(f"{source} has a date or number that is not one: {error}. Put it in quotes.") from None
     except yaml.YAMLError:
         raise ConfigError(f"{source} holds control characters. Save it as UTF-8 text.") from None

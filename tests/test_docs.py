@@ -40,3 +40,13 @@ def test_the_readmes_example_runs(project):
     project.file("jobs.py", re.search("```python\n(.*?)```", readme, re.DOTALL)[1])
     assert project.python("-c", re.search("python -c '(.*)'", readme)[1]).status == 0
     project.swarm(1).await_log("sent 1")
+
+
+def test_the_import_example_totals_a_file_and_names_a_bad_one(project):
+    example = ROOT / "examples" / "import_csv.py"
+    project.file("sales.csv", "region,amount\n" + "north,1.10\nsouth,2\n" * 1300)
+    ended = project.python(example, "sales.csv")
+    assert (ended.status, ended.output) == (0, "'north': 1430.00\n'south': 2600\n")
+    (project.folder / "sales.csv").write_bytes("region,amount\nsüd,1\n".encode("cp1252"))
+    ended = project.python(example, "sales.csv")
+    assert (ended.status, "Split failed: robin.UnreadableFile" in ended.output) == (1, True)

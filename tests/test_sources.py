@@ -92,6 +92,7 @@ def test_a_misspelt_variable_or_environment_earns_a_warning(monkeypatch):
     first, second = sources.gather({"environment": "prodution"}).warnings
     assert first.endswith("Did you mean ROBIN_CONCURRENCY?")
     assert second.endswith('Did you mean "production"?')
+    assert sources.gather({"environment": "prod"}).warnings[1].endswith('Did you mean "production"?')
 
 
 @pytest.mark.parametrize(
@@ -109,6 +110,10 @@ def test_a_misspelt_variable_or_environment_earns_a_warning(monkeypatch):
         ("a.yml", "tag: " + "[" * 5000, "nested too deeply"),
         ("a.yml", "#" * 2**21, "over 1 MiB"),
         ("a.toml", "concurrency: 4", "not valid TOML"),
+        ("a.yml", "redis:\n  url: redis://:hunter2@host", '"redis" would be an environment'),
+        ("a.yml", "tag: 2026-13-45", "Put it in quotes"),
+        ("a.toml", "tool = 1", 'Unknown setting "tool"'),
+        ("a.toml", "concurency = 3\n[tool.other]", 'Unknown setting "concurency"'),
         ("a.ini", "", "must end in .yml, .yaml or .toml"),
     ],
     ids=lambda value: str(value)[:20],

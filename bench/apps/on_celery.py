@@ -1,6 +1,7 @@
+import os
 import signal
 
-from celery import Celery
+from celery import Celery, chord
 
 from bench import work
 
@@ -9,15 +10,23 @@ ONE = f"{_WORKER} -P solo --prefetch-multiplier 100"  # its thread pool drains m
 FOUR = f"{_WORKER} -P prefork -c 4"
 RESTART = signal.SIGHUP
 
-app = Celery(broker=work.URL)
+# A chord needs a result backend, which would slow the other measurements.
+app = Celery(broker=work.URL, backend=work.URL if "BENCH_CHORD" in os.environ else None)
 app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True, task_ignore_result=True)
 noop = app.task(work.noop)
 task = app.task(work.task)
+member = app.task(work.noop, name="member", ignore_result=False)
 
 
 def push_noops(count: int) -> None:
     for number in range(count):
         noop.delay(number)
+
+
+def push_batch(count: int) -> None:
+    with Celery(broker=work.URL, backend=work.URL, set_as_current=False) as producer:
+        members = (producer.signature("member", [number]) for number in range(count))
+        chord(members, app=producer)(producer.signature(task.name, ["callback", 0], immutable=True))
 
 
 def push_task(label: str, seconds: float) -> None:

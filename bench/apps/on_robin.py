@@ -41,6 +41,17 @@ def push_bulk(count: int) -> None:
     noop.perform_bulk([number] for number in range(count))
 
 
+@app.job
+def callback(status: robin.BatchStatus) -> None:
+    work.task("callback", 0)
+
+
+def push_batch(count: int) -> None:
+    with app.batch() as batch:
+        batch.on("success", callback)
+        push_bulk(count)
+
+
 def push_task(label: str, seconds: float) -> None:
     task.perform_async(label, seconds)
 

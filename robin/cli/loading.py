@@ -31,6 +31,7 @@ def read_settings(given: Mapping[str, Any], *, server: bool) -> Outside:
     target = settings.get("app") or os.environ.get("ROBIN_APP")
     if target and os.path.isdir(target) and (not target.isidentifier() or not Path(target, "__init__.py").is_file()):
         file = file and os.path.abspath(file)
+        settings |= {"pidfile": os.path.abspath(settings["pidfile"])} if "pidfile" in settings else {}
         os.chdir(target)
         return sources.gather(settings, file, server=server, app_from_file=True)
     return sources.gather(settings, file, server=server)

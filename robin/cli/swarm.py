@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from robin.cli import flags, log_setup, serving, swarm_child
+from robin.cli.errand import run_errand
 from robin.cli.loading import read_settings
 from robin.sources import Outside
 from robin.supervisor import reexec
@@ -40,7 +41,7 @@ def swarm(**given: Any) -> None:
         leave(0)
     handover = reexec.take_handover()
     log_setup.before_import(given["log_format"] or (handover or {}).get("log_format"))
-    Master(swarm_child.run_errand, handover).run(configure, partial(_load, greet=True))
+    Master(run_errand, handover).run(configure, partial(_load, greet=True))
 
 
 def _load(outside: Outside, *, greet: bool) -> Program:

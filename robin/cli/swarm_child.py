@@ -1,6 +1,5 @@
-"""What a swarm's master forks: a child that runs a server, and the errands that tidy up after one."""
+"""A swarm's child, which runs a server."""
 
-import logging
 import os
 import time
 from collections.abc import Callable
@@ -11,14 +10,10 @@ from typing import Any
 from robin.app import Robin
 from robin.cli import serving
 from robin.cli.loading import apps_code
-from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError, StoreError
-from robin.logs import log
+from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError
 from robin.signals import OF_A_SERVER, Abort, Signals
-from robin.store import presence
-from robin.store.store import Store, StoreSettings
 from robin.supervisor.brood import resident_mb
 from robin.supervisor.child import Parent
-from robin.supervisor.errands import Errand
 from robin.supervisor.program import BootError
 from robin.worker.process import Process
 from robin.worker.server import Server
@@ -73,22 +68,3 @@ def _check_memory(limit: int | None) -> None:
         raise ConfigError(
             f"memory_limit_mb is {limit}, but a child uses {used:.0f} MB before its first job. Raise the limit."
         )
-
-
-def run_errand(errand: Errand) -> None:
-    """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
-    ticket, master = errand["ticket"], os.getppid()
-    store = Store(StoreSettings.of(ticket["store"]))
-    link = store.link()
-    give_up = time.monotonic() + ticket["ttl"]  # by then the heartbeat has expired, and the leader takes over
-    while True:
-        try:
-            if errand["kind"] == "vouch":
-                presence.vouch(store, link, ticket["identity"], ticket["ttl"])
-            elif back := presence.recover(store, link, ticket["identity"], errand["kind"], errand["overdue"])[0]:
-                log(logging.WARNING, f"Put back {back} jobs of the process {ticket['identity']}, which is gone.")
-            return
-        except StoreError:
-            if errand["kind"] == "vouch" or time.monotonic() >= give_up or os.getppid() != master:
-                return
-        time.sleep(_RETRY_GAP)

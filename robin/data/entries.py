@@ -127,8 +127,8 @@ class Entry:
         old = encryption.open_arguments(keys, job) if self.encrypted and partly else job
         given = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
         new = as_stored(route.payload(self.jid, *given, client.config), client.config)
-        job.pop("kwargs", None)
-        job.pop("iteration", None)  # a cursor belongs to the old arguments
+        for name in ("kwargs", "iteration", "unique_key"):  # a cursor and a lock belong to the old arguments
+            job.pop(name, None)
         job |= {name: new[name] for name in ("args", "kwargs") if name in new}
         return encryption.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
 

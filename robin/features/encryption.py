@@ -62,6 +62,11 @@ def open_cursor(keys: Keys, jid: str, field: object) -> Any:
     return orjson.loads(_open(keys, field, "cursor", jid))
 
 
+def key_of(keys: Keys, job: Payload) -> Keys:
+    """The key of the job's arguments, if they are encrypted. Its producer has that one, and may lack a newer."""
+    return {number: keys[number] for number in keys if str(job.get("encrypted")).startswith(f"{number}:")} or keys
+
+
 def digests(keys: Keys, text: bytes) -> list[bytes]:
     """One for each key. Without that key, nobody can test a guess at `text` against it."""
     return [hmac.digest(hmac.digest(key, b"robin unique_key", "sha256"), text, "sha256") for key in keys.values()]

@@ -1,6 +1,7 @@
 """Unique and debounced jobs: what makes two pushes the same."""
 
 import hashlib
+from inspect import BoundArguments
 from typing import Any
 
 import orjson
@@ -30,11 +31,12 @@ def _counted(route: Route, job: Payload, config: Config) -> tuple[Any, Any]:
         if bound is None:
             return args, kwargs
         # Leaving defaults out, rather than filling them in, keeps a key as it was when a parameter is added.
-        for name, parameter in bound.signature.parameters.items():
-            if type(given := bound.arguments.get(name)) is type(parameter.default) and given == parameter.default:
+        for name, default in _defaults(route, bound).items():
+            if type(given := bound.arguments.get(name)) is type(default) and given == default:
                 bound.arguments.pop(name, None)
         return bound.args, bound.kwargs
     if bound is not None:
+        bound.arguments.update({**_defaults(route, bound), **bound.arguments})
         bound.apply_defaults()
         args, kwargs = bound.args, bound.kwargs
     if callable(chosen):
@@ -46,9 +48,20 @@ def _counted(route: Route, job: Payload, config: Config) -> tuple[Any, Any]:
         )
     else:
         named = {**(bound.arguments if bound else {}), **kwargs}
-        counted = [named.get(name) for name in sorted(chosen)]
+        for name in set(chosen) - named.keys():
+            raise ArgumentError(f"Job {quoted(job['class'])}: unique_args names {quoted(name)}, which this push lacks.")
+        counted = [named[name] for name in sorted(chosen)]
     counted = list(counted) if isinstance(counted, list | tuple) else [counted]
     try:
         return as_stored({**job, "args": counted, "kwargs": {}}, config)["args"], {}
     except ArgumentError as error:
         raise ArgumentError(f"What unique_args gave is not plain JSON. {error}") from None
+
+
+def _defaults(route: Route, bound: BoundArguments) -> dict[str, Any]:
+    defaults = {
+        name: each.default for name, each in bound.signature.parameters.items() if each.default is not each.empty
+    }
+    if validator := route.validator:
+        return {name: validator.dump_default(name, default) for name, default in defaults.items()}
+    return defaults

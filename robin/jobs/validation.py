@@ -3,6 +3,7 @@
 import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, get_type_hints
 
@@ -54,6 +55,12 @@ class Validator:
     def load(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         return self._each(self._load, args, kwargs)
 
+    def dump_default(self, name: str, value: object) -> Any:
+        """A parameter's default as it would travel, if it could."""
+        with suppress(ArgumentError):
+            return self._dump(name, value, strict=False)
+        return value
+
     def dump_result(self, value: object, strict: bool | str) -> Any:
         return self._dump(_RESULT, value, strict)
 
@@ -101,7 +108,13 @@ class Validator:
         from pydantic import ValidationError
 
         faults = error.errors() if isinstance(error, ValidationError) else []
-        said = [": ".join(filter(None, (".".join(map(str, each["loc"])), each["msg"]))) for each in faults[:5]]
+        schema = repr(self._adapters[name].core_schema)
+
+        def shown(step: int | str) -> str:
+            """A field's name is the code's, and a dict's key is data."""
+            return str(step) if f"'{step}'" in schema or (isinstance(step, int) and step < 1000) else "*"
+
+        said = [": ".join(filter(None, (".".join(map(shown, each["loc"])), each["msg"]))) for each in faults[:5]]
         return ArgumentError(
             f"{self._subject(name)} is not valid: {printable('; '.join(said) or message_of(error, 200))}."
         )

@@ -1,11 +1,20 @@
 -- Charge a points limiter more than was reserved, or less.
--- Arguments: id, limit, seconds to live, the difference
+-- Arguments: id, limit, seconds to live, the use's number, the difference
 -- Result: 1
+local ttl, number, difference = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 --@include server
 --@include limiter
 
-local full = math.max(0, level() + ARGV[4])
-set_level(full)
+local lows = read_lows()
+for _, low in ipairs(lows) do
+  if difference < 0 and low[1] > number then
+    difference = math.max(difference, -low[2])
+    low[2] = low[2] + difference
+  end
+end
+write_lows(lows)
+local before, at = level()
+set_level(before + difference, at)
 redis.call('HSET', state, 'limit', ARGV[2])
-keep(moment + full * period / limit, tonumber(ARGV[3]))
+keep(at + math.max(0, before + difference) * period / limit, ttl)
 return 1

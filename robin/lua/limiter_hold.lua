@@ -21,9 +21,11 @@ elseif patience <= 0 then
   serve_line()
   tally('over_limit', 1)
   place = ''
-elseif place == '' or not redis.call('LPOS', line, place) then
-  place = token .. ' ' .. count .. ' ' .. whole(moment + patience)
-  redis.call('RPUSH', line, place)
+else
+  -- A waiter asks again every second, so those of a dead process all lapse soon, and don't each take a turn.
+  local index = place ~= '' and redis.call('LPOS', line, place)
+  place = token .. ' ' .. count .. ' ' .. whole(moment + math.min(patience, 3e6))
+  if index then redis.call('LSET', line, index, place) else redis.call('RPUSH', line, place) end
 end
 redis.call('DEL', key.limiter_turn .. token)
 redis.call('HSET', state, 'limit', ARGV[2])

@@ -1,7 +1,7 @@
 -- Reserve uses of a rate limiter at the first moment that its rule allows, if that is soon enough. A waiter then only
 -- sleeps: it needs no second round trip, and none can take its turn.
 -- Arguments: id, limit, seconds to live, uses wanted, microseconds to wait at most
--- Result: {1 if they are reserved, microseconds until that moment}
+-- Result: {the use's number, or 0 if it is over the limit, microseconds until that moment}
 local ttl, wanted, patience = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 --@include server
 --@include limiter
@@ -45,22 +45,29 @@ rules.window = function()
 end
 
 rules.leaky = function()
-  local full = level() + wanted
+  local before, at = level()
   -- The thousandth of a microsecond keeps a rounding error from refusing what fits exactly.
-  return moment + math.max(0, math.ceil((full - limit) * period / limit - 0.001)), function()
-    set_level(full)
-    return moment + full * period / limit
+  local wait = math.max(0, math.ceil((before + wanted - limit) * period / limit - 0.001))
+  return at + wait, function(number)
+    before = math.max(0, before - wait * limit / period)
+    set_level(before + wanted, at + wait)
+    if kind == 'points' then
+      local lows = read_lows()
+      lows[#lows + 1] = {number, before}
+      write_lows(lows)
+    end
+    return at + wait + (before + wanted) * period / limit
   end
 end
 
 local due, reserve = rules[kind == 'points' and 'leaky' or kind]()
 local granted = due - moment <= patience
-local till = granted and reserve() or moment
-tally(granted and 'granted' or 'over_limit', 1)
+local number = tally(granted and 'granted' or 'over_limit', 1)
+local till = granted and reserve(number) or moment
 if granted and due > moment then
   tally('waited', 1)
   tally('wait_us', due - moment)
 end
 redis.call('HSET', state, 'limit', ARGV[2])
 keep(till, ttl)
-return {granted and 1 or 0, whole(due - moment)}
+return {granted and number or 0, whole(due - moment)}

@@ -13,6 +13,7 @@ elseif kind == 'window' then
   local begun = redis.call('ZCOUNT', uses, '-inf', whole(moment))
   in_use = begun > gone and logged(begun - 1) - select(2, logged(gone)) or 0
 else
-  in_use = math.min(level(), limit)
+  local full, at = level()
+  in_use = math.min(full + (at - moment) * limit / period, limit)
 end
 return {tostring(in_use), unpack(redis.call('HMGET', state, 'granted', 'waited', 'wait_us', 'over_limit', 'overruns'))}

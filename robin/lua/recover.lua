@@ -1,5 +1,5 @@
 -- Put back the jobs of a process that is gone, end its lease and unregister it.
--- Arguments: identity, why ('expired', 'died' or 'stopped'), max_recoveries,
+-- Arguments: identity, why ('expired', 'died', 'bloated' or 'stopped'), max_recoveries,
 --   then the slots of any jobs that were past their timeout
 -- Result: {jobs put back, jobs sent to the dead set}
 local identity, why, most_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
@@ -19,8 +19,9 @@ expect(key.recovered, 'list')
 local timed_out = {}
 for at = 4, #ARGV do timed_out[ARGV[at]] = true end
 
--- No job is to blame when its process was stopping anyway, or was ended because of a timeout.
-local blame = why ~= 'stopped' and #ARGV == 3 and redis.call('HGET', key.holders, identity) ~= 'stopping'
+-- No job is to blame when its process was ended because of a timeout, or was stopping anyway, unless for its memory.
+local stopping = why == 'stopped' or redis.call('HGET', key.holders, identity) == 'stopping'
+local blame = #ARGV == 3 and (why == 'bloated' or not stopping)
 local held, fields, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
 for at = 1, #held, 2 do
   local slot, number, lane = parse_field(held[at])

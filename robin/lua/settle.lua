@@ -30,10 +30,8 @@ for at = 2, #ARGV, 8 do
       end
       if to == 'dead' then
         dead[#dead + 1] = job
-      elseif to == 'retry' then
-        on_enter.retry(now() + delay, job)
-      elseif to == 'schedule' then
-        on_enter.later(key.schedule, now() + delay, {job})
+      elseif to == 'retry' or to == 'schedule' then
+        on_enter.again(to == 'retry' and key.retry or key.schedule, now() + delay, job)
       elseif to == 'dropped' then
         on_leave.life(fetched, 'dead', cjson.decode(job))
       else

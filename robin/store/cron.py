@@ -34,9 +34,10 @@ class CronRun:
     jid: str | None
 
 
-def announce(store: Store, entries: Sequence[Described]) -> tuple[float, list[float | None]]:
+def announce(store: Store, entries: Sequence[Described], *, first: bool) -> tuple[float, list[float | None]]:
     """Redis's time, and for each entry the moment after which its ticks are unclaimed, or None if it is paused."""
-    now, states = store.run("cron_announce", [part for each in entries for part in (each.version, orjson.dumps(each))])
+    parts = [part for each in entries for part in (each.version, orjson.dumps(each))]
+    now, states = store.run("cron_announce", [int(first), *parts])
     return float(now), [None if paused else float(after) for after, paused in states]
 
 

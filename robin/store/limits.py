@@ -41,14 +41,14 @@ class LimiterUsage:
     """Those that held a slot for longer than `lock_timeout`."""
 
 
-def reserve(store: Store, rule: Rule, amount: float, patience: float) -> tuple[bool, float]:
-    """Whether the uses are reserved, and the seconds until there is room for them."""
-    granted, wait = store.run("limiter_reserve", [*rule.head, amount, _micro(patience)])
-    return bool(granted), int(wait) / 1e6
+def reserve(store: Store, rule: Rule, amount: float, patience: float) -> tuple[int, float]:
+    """The reservation's number, or 0 if there is none, and the seconds until there is room for it."""
+    number, wait = store.run("limiter_reserve", [*rule.head, amount, _micro(patience)])
+    return number, int(wait) / 1e6
 
 
-def adjust(store: Store, rule: Rule, difference: float) -> None:
-    store.run("limiter_adjust", [*rule.head, difference])
+def adjust(store: Store, rule: Rule, number: int, difference: float) -> None:
+    store.run("limiter_adjust", [*rule.head, number, difference])
 
 
 def hold(

@@ -63,13 +63,14 @@ def recover(
     store: Store,
     link: Link,
     identity: str,
-    why: Literal["expired", "died", "stopped"],
+    why: Literal["expired", "died", "bloated", "stopped"],
     timed_out: Sequence[str | bytes] = (),
 ) -> tuple[int, int]:
     """Put back a process's jobs, end its lease and unregister it. Returns how many went back, and how many died.
 
-    `why` is "expired" if only its heartbeat says that it is gone, "died" if that is certain, and "stopped" if it
-    was told to stop. `timed_out` names the slots of jobs that were past their timeout.
+    `why` is "expired" if only its heartbeat says that it is gone, "died" if that is certain, "bloated" if it was
+    over its memory limit, and otherwise "stopped" if it was told to stop. `timed_out` names the slots of jobs that
+    were past their timeout.
     """
     back, dead = store.scripts.run(link, "recover", [identity, why, store.settings.max_recoveries, *timed_out])
     return back, dead

@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from robin.logs import log
+from robin.signals import kill_descendants
 from robin.supervisor import messages as m
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.errands import Errands
@@ -33,6 +34,7 @@ class Brood:
         self._errands = errands
         self._tell = tell
         self._warned_of_limit = False
+        self._timeout_grace = 0.0
 
     def add(self, child_id: int, child: ChildProcess) -> None:
         self.children[child_id] = child
@@ -40,6 +42,8 @@ class Brood:
 
     def send(self, child_id: int, number: int) -> None:
         if child := self.children.get(child_id):
+            if number == signal.SIGKILL:
+                kill_descendants(child.pid)
             os.kill(child.pid, number)  # it is not reaped yet, so the PID is still its own
             child.dismissed |= number == signal.SIGTERM
 
@@ -49,6 +53,7 @@ class Brood:
 
     def inspect(self, timeout_grace: float) -> Iterator[m.Event]:
         """Look for deadlines that have passed, and for limits that are broken."""
+        self._timeout_grace = timeout_grace
         for child_id, child in list(self.children.items()):
             if child.board.overdue(time.monotonic() - timeout_grace):
                 yield m.Overdue(child_id)
@@ -64,8 +69,9 @@ class Brood:
             if stacks := child.board.stacks():
                 log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
             if ticket := child.said.get("ticket"):
-                kind = "stopped" if child.dismissed else "died"
-                self._errands.add(kind, ticket, child.board.overdue(time.monotonic()))
+                kind = "bloated" if child.bloated else "stopped" if child.dismissed else "died"
+                # A deadline that passed only while the child was stuck is another job's fault.
+                self._errands.add(kind, ticket, child.board.overdue(time.monotonic() - self._timeout_grace))
             child.close()
             self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
 
@@ -97,7 +103,10 @@ class Brood:
 
     def _wear(self, child: ChildProcess) -> str | None:
         limit, status = self.limits.memory_mb, child.said.get("status")
-        if not (limit and status) or (used := resident_mb(child.pid)) <= limit:
+        if not (limit and status and (used := resident_mb(child.pid))):  # one that has just died measures 0
+            return None
+        child.bloated = used > limit
+        if not child.bloated:
             return None
         if status["finished"] or status["busy"]:
             return f"it uses {used:.0f} MB, and the limit is {limit} MB"

@@ -99,6 +99,7 @@ class ChildProcess:
     said: dict[str, Any] = field(default_factory=dict)  # the latest value of each kind of message
     unread: bytes = b""
     dismissed: bool = False  # it was sent TERM, whether or not it could hear that
+    bloated: bool = False  # it was over the memory limit when it was last measured
 
     def __post_init__(self) -> None:
         private(self.channel).setblocking(False)

@@ -2,21 +2,29 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
+import orjson
+
+from robin.signals import OF_A_SERVER
+from robin.supervisor.board import anonymous_file
 from robin.supervisor.forking import Forker
 
 Errand: TypeAlias = Mapping[str, Any]
-"""`kind` ("vouch", "died" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
+"""`kind` ("vouch", "died", "bloated" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
 
 
 class Errands:
+    """`run` is called in a fork. Its module must also run as a program, which reads an errand from its input."""
+
     def __init__(self, forker: Forker, run: Callable[[Errand], None], state: Mapping[str, Any] | None) -> None:
         self._forker = forker
         self._run = run
+        self._environment = dict(os.environ)  # before the app can change it
         self.waiting: list[Errand] = state["waiting"] if state else []
         self.pids: list[int] = state["pids"] if state else []
 
@@ -24,10 +32,11 @@ class Errands:
         if (errand := {"kind": kind, "ticket": ticket, "overdue": overdue}) not in self.waiting:
             self.waiting.append(errand)
 
-    def start(self) -> None:
+    def start(self, *, may_fork: bool) -> None:
         with suppress(OSError):  # no room for a process: they wait for the next call
             while self.waiting:
-                self.pids.append(self._forker.fork(partial(self._main, self.waiting[0])))
+                errand = self.waiting[0]
+                self.pids.append(self._forker.fork(partial(self._main, errand)) if may_fork else self._spawn(errand))
                 del self.waiting[0]
 
     def kill(self) -> None:
@@ -37,6 +46,14 @@ class Errands:
 
     def state(self) -> dict[str, Any]:
         return {"waiting": self.waiting, "pids": self.pids}
+
+    def _spawn(self, errand: Errand) -> int:
+        """Slower than a fork, but safe while another thread imports the app."""
+        with anonymous_file() as file:
+            os.write(file.fileno(), orjson.dumps(errand))
+            os.lseek(file.fileno(), 0, os.SEEK_SET)
+            command, given = [sys.executable, "-P", "-m", self._run.__module__], (os.POSIX_SPAWN_DUP2, file.fileno(), 0)
+            return os.posix_spawn(command[0], command, self._environment, file_actions=[given], setsigmask=OF_A_SERVER)
 
     def _main(self, errand: Errand) -> int:
         self._run(errand)  # with signals still blocked, so that a Ctrl-C doesn't cut it short

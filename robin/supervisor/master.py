@@ -139,8 +139,7 @@ class Master:
             if self._trial:
                 self._trial.kill_if_late()
         self._systemd.update(self._fleet.phase, reports.status_line(self._fleet))
-        if threading.current_thread() is threading.main_thread():
-            self._errands.start()
+        self._errands.start(may_fork=threading.current_thread() is threading.main_thread())
         while self._actions:
             self._perform(self._actions.popleft())
 

@@ -13,7 +13,10 @@ def read(path: str) -> int:
     try:
         text = Path(path).read_bytes()[:100].decode("utf-8-sig", "replace").strip()
     except OSError as error:
-        raise ConfigError(f"Can't read the pidfile {quoted(path)}: {error.strerror}. Is the swarm running?") from None
+        raise ConfigError(
+            f"Can't read the pidfile {quoted(path)}: {error.strerror}. Is the swarm running? "
+            "If deploys swap a symlink, keep the pidfile outside the release."
+        ) from None
     if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**31):
         raise ConfigError(f"The pidfile {quoted(path)} does not hold a PID.")
     return int(text)

@@ -158,6 +158,8 @@ class Capsule:
         return outcome.Reschedule(raw, _AFTER_OWN_FAULT)
 
     def _conclude(self, field: bytes, result: Outcome) -> None:
+        if self._shared.bloated and isinstance(result, outcome.PushBack):
+            return  # it stays in flight, for recovery to count. Otherwise a job that is too large would run for ever
         self.exchange.settle(field, result)
         if isinstance(result, outcome.Die | outcome.Discard):
             if self._shared.hooks.has("death") or self._shared.hooks.has("event"):

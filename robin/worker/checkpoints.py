@@ -31,7 +31,8 @@ def with_mark(raw: bytes, mark: Mark | None, config: Config) -> bytes:
     job = payload.decode(raw)
     earlier, cursor = job.get("iteration"), {"cursor": mark.cursor}
     if "encrypted" in job:
-        cursor = {"encrypted": encryption.seal_cursor(config.encryption_keys, str(job.get("jid", "")), mark.cursor)}
+        keys = encryption.key_of(config.encryption_keys, job)
+        cursor = {"encrypted": encryption.seal_cursor(keys, str(job.get("jid", "")), mark.cursor)}
     job["iteration"] = {**cursor, "done": mark.done}
     job.pop("expires_at", None)  # it has started
     if not (type(earlier) is dict and earlier.get("done") == mark.done) and mark.done:

@@ -29,13 +29,15 @@ class Ticker(Service):
         self._table = table
         self._watching_since: float | None = None
         self._lag = 0
+        self._new = True
         self._next: dict[str, tuple[float, int]] = {}  # a moment, and the first tick after it
 
     def tick(self) -> float:
         if not (entries := list(self.entries.values())):
             return math.inf
         watching, self._watching_since = self._watching_since, None  # a failure leaves it so
-        now, states = cron.announce(self._shared.store, [each.described for each in entries])
+        now, states = cron.announce(self._shared.store, [each.described for each in entries], first=self._new)
+        self._new = False
         began, lag, watching = time.monotonic(), 0 if self._election.leading else BACKUP_AFTER, watching or now
         # The ticks that it was leaving to the last leader were not missed, so a new leader pushes each of them.
         moments = [now - behind for behind in range(max(lag, self._lag), lag - 1, -1) if now - behind >= watching]

@@ -16,7 +16,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.registry import Registry
 from robin.jobs.running import call, call_async
 from robin.outcome import DONE, MemberDone, Outcome, Reschedule
-from robin.payload import Payload, decode_to_run, seconds_of
+from robin.payload import Payload, decode_to_run, encode, seconds_of
 from robin.store import cancellations
 from robin.text import quoted
 from robin.worker import checkpoints, job_log
@@ -26,7 +26,8 @@ from robin.worker.shared import Shared
 from robin.worker.timeouts import Timeouts
 from robin.worker.verdicts import Verdicts
 
-_UNLOCK_AGAIN_IN = 1.0
+_LOCK_AGAIN_IN = 1.0
+_OF_LOCK = frozenset({"jid", "bid", "unique_key", "unique_for", "unique_until", "expires_in", "expires_at"})
 
 # The fields that change how a job runs. The other options in a payload matter only once it has failed.
 _OPTIONS = frozenset({"timeout", "logging", "log_level", "keep_result", "validate", "max_iteration_runtime"})
@@ -151,12 +152,12 @@ class Executor:
             return self._skip(known, self.verdicts.unreadable(known.options, job, raw, error))
         if "callback" in payload and "batch_status" in payload:
             job._batch_status = BatchStatus.of(payload["batch_status"], self._registry.client.store)
-        if payload.get("unique_until") == "start" and "unique_key" in payload:
+        if "unique_for" in payload and (payload.get("unique_until") == "start" or "expires_at" in payload):
             try:
-                shared.store.run("unlock", [job.jid, str(payload["unique_key"])])
+                shared.store.run("lock_start", [encode({name: payload[name] for name in _OF_LOCK & payload.keys()})])
             except errors.StoreError as error:
                 shared.outage.failed(error)
-                return Reschedule(raw, _UNLOCK_AGAIN_IN)  # running now would drop the pushes that it is meant to allow
+                return Reschedule(raw, _LOCK_AGAIN_IN)  # it must not run with its lock in the wrong state
         return None
 
     def _skip(self, known: _Known | None, result: Outcome) -> Outcome:

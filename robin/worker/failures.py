@@ -91,8 +91,10 @@ class Policy:
         """None once the job has been rescheduled as often as it may be."""
         job = reread(raw, queue)
         count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
-        if count > (self._config.max_rate_limit_retries if error.reschedule is None else error.reschedule):
+        if count > (error.reschedule if type(error.reschedule) is int else self._config.max_rate_limit_retries):
             return None
+        if error.retry_after is not None:  # a job may raise it with an HTTP header's text
+            error.retry_after = self._seconds("OverLimit's retry_after", error.retry_after)
         stored, chooser = payload.encode(job), error.backoff or self._config.rate_limit_backoff
         answer = self._hooks.guard("rate limit backoff", chooser, count, error, job) if chooser else None
         delay = None if answer is None else self._seconds("A rate limit backoff's answer", answer)

@@ -3,6 +3,7 @@
 import faulthandler
 import gc
 import logging
+import os
 import select
 import signal
 import sys
@@ -15,7 +16,7 @@ from typing import Any, Protocol
 from setproctitle import setproctitle
 
 from robin.logs import log
-from robin.signals import STOP, Signals
+from robin.signals import STOP, Signals, kill_descendants
 from robin.text import printable
 from robin.version import VERSION
 from robin.worker.idle_gc import IdleGc
@@ -124,6 +125,8 @@ class Process:
         retired = False
         try:
             retired = self._server.stop(lambda: self._host.supervised)
+            if self._server.busy:
+                kill_descendants(os.getpid())
         finally:
             self._retired = retired
             self._signals.wake()

@@ -8,6 +8,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from robin import capsules, events
 from robin.app import Robin
 from robin.config import Config
@@ -125,6 +127,8 @@ class Server:
         self.begin_stop()
         if not self._join(deadline) and self.busy:
             log(logging.WARNING, f"The shutdown timeout is over. Interrupting {self.busy} jobs, to run again later.")
+            limit = self.config.memory_limit_mb
+            shared.bloated = bool(limit and supervised() and psutil.Process().memory_info().rss > limit * 2**20)
             for capsule in self._capsules:
                 capsule.interrupt()
             self._join(deadline + INTERRUPT_GRACE)
@@ -239,7 +243,7 @@ class Server:
         timed_out = [slot_of(run[1]) for seat in self.seats() if (run := seat.run) and seat.aimed is Timeout]
         link = shared.store.link()
         try:
-            presence.recover(shared.store, link, shared.identity, "stopped", timed_out)
+            presence.recover(shared.store, link, shared.identity, "bloated" if shared.bloated else "stopped", timed_out)
         except StoreError as error:
             log(logging.WARNING, f"{error} Any jobs that this process held will be recovered once Redis is back.")
             return False

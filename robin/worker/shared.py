@@ -36,6 +36,8 @@ class Shared:
     identity: str = field(default_factory=lambda: f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}")
     quiet: threading.Event = field(default_factory=threading.Event)
     stopping: threading.Event = field(default_factory=threading.Event)
+    bloated: bool = False
+    """Its shutdown timeout ended while it was over its memory limit. What it then interrupts earns a strike."""
     _clock_offset: float = field(default_factory=lambda: time.time() - time.monotonic())
     _firing: dict[str, threading.Thread] = field(default_factory=dict)
 

@@ -125,7 +125,8 @@ class Verdicts:
     def _record(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob, result: object) -> bytes:
         config, secret = self._shared.config, chosen["encrypt"] or "encrypted" in job.payload
         record = encode_result(definition.name, result, config, secret=secret)
-        return encryption.seal_result(config.encryption_keys, definition.name, job.jid, record) if secret else record
+        keys = encryption.key_of(config.encryption_keys, job.payload)
+        return encryption.seal_result(keys, definition.name, job.jid, record) if secret else record
 
 
 def _over_limit(error: BaseException) -> errors.OverLimit | None:

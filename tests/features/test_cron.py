@@ -232,3 +232,14 @@ def test_the_commands_work_from_a_redis_url_alone(project):
     server.stop()
     assert "No running server" in project.call("cron", "run", "new [b]year").output
     assert json.loads(project.call("cron", "run", "new [b]year", "-r", "jobs", "--json").output)["pushed"]
+
+
+def test_going_back_to_an_earlier_expression_does_not_fire_for_the_past(app, db, clock):
+    new = robin.Robin(app.config.url)
+    Clock(new, db)
+    app.job(name="job", cron="5 * * * *")(lambda: None)
+    new.job(name="job", cron="50 * * * *")(lambda: None)
+    for each in (app, new, app):
+        ticker(each)
+        clock.advance(200)
+    assert (db.queued(), robin.Robin(app.config.url).cron["job"].expression) == ([], "5 * * * *")

@@ -180,3 +180,21 @@ def test_a_bad_key_is_refused_and_not_shown(keys):
     with pytest.raises(robin.ConfigError, match="encryption_keys") as refused:
         robin.Robin(encryption_keys=keys)
     assert "hunter2" not in str(refused.value)
+
+
+def test_a_result_has_its_arguments_key_which_its_producer_is_sure_to_have(app, serve):
+    app.job(name="job", keep_result=60)(lambda: "done")
+    handle = robin.Robin(app.config.url, encryption_keys={1: ONE}).push("job", encrypt=True)
+    serve(app, encryption_keys={1: ONE, 2: TWO})
+    assert handle.result(10) == "done"
+
+
+def test_a_validation_error_shows_no_key_of_a_dict(app, db, serve, caplog):
+    @app.job(encrypt=True, validate=True, keep_result=60)
+    def job(card: str) -> dict[str, int]:
+        return {card: "not a number"}
+
+    serve(app)
+    with pytest.raises(robin.ResultError, match="its result is not valid"):
+        job.perform_async(SECRET).result(10)
+    assert SECRET not in repr([db.everything(), caplog.text])

@@ -49,11 +49,11 @@ def test_each_request_gets_the_first_moment_that_the_rule_allows(app, db, clock,
         wanted = min(wanted, limit)
         granted, wait = limits.reserve(app._store(), Rule(kind, "test", limit, seconds, 600), wanted, patience)
         due = clock.microseconds + round(wait * MILLION)
-        assert granted == (wait <= patience)
+        assert bool(granted) == (wait <= patience)
         assert allows([*grants, (due, wanted)], limit, period)
         for earlier in {clock.microseconds, (clock.microseconds + due) // 2, due - 1} if wait else ():
             assert not allows([*grants, (earlier, wanted)], limit, period)
-        grants += [(due, wanted)] * granted
+        grants += [(due, wanted)] * bool(granted)
 
 
 @settings(max_examples=60)
@@ -94,3 +94,21 @@ def test_slots_are_granted_exactly_when_they_are_free(app, db, clock, steps):
                 claim.__enter__()
         else:
             held.append((claim.__enter__(), wanted, clock.microseconds + 4 * MILLION))
+
+
+@settings(max_examples=100)
+@given(st.lists(st.tuples(GAPS, st.integers(1, 10), st.integers(0, 20), st.integers(0, 10)), min_size=3, max_size=20))
+def test_a_late_refund_frees_exactly_what_had_not_refilled_or_been_promised(app, db, clock, steps):
+    db.flushall()
+    clock.set(START)
+    store, rule, grants = app._store(), Rule("points", "test", 10, 5, 600), []
+    for gap, wanted, which, refund in steps:
+        clock.advance(gap / MILLION)
+        number, wait = limits.reserve(store, rule, wanted, 1000)
+        due = clock.microseconds + round(wait * MILLION)
+        assert leaky_allows([*grants, (due, wanted)], 10, 5 * MILLION)
+        assert not (wait and leaky_allows([*grants, (due - 1, wanted)], 10, 5 * MILLION))
+        grants.append((due, wanted))
+        at, cost = grants[which := which % number]
+        limits.adjust(store, rule, which + 1, -min(refund, cost))
+        grants[which] = (at, max(0, cost - refund))

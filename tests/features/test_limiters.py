@@ -4,11 +4,13 @@ import signal
 import sys
 import threading
 import time
+from datetime import timedelta
 from itertools import accumulate
 
 import pytest
 
 import robin
+from robin.store import limits
 from tests.support.waiting import until
 
 KINDS = ["concurrent", "bucket", "window", "leaky", "points"]
@@ -310,3 +312,24 @@ def test_four_racing_processes_fill_the_slots_and_no_more(project):
     uses = race(project, "concurrent('api', 3, wait_timeout=60)", 0.03, 200)
     assert max(accumulate(each.value for each in uses)) == 3
     assert len({each.pid for each in uses}) == 4
+
+
+@pytest.mark.parametrize(("given", "least"), [("30", 30), (timedelta(minutes=1), 60), ("Fri, 1 Jan", 5)])
+def test_a_job_may_say_for_itself_that_it_is_over_a_limit(app, db, serve, given, least):
+    @app.job
+    def job():
+        raise robin.OverLimit(retry_after=given)
+
+    job.perform_async()
+    serve(app)
+    assert until(lambda: db.members("schedule"))[0]["limited_count"] == 1
+    assert least - 4 < db.due_in("schedule")[0] <= least * 1.25
+
+
+def test_dead_waiters_do_not_each_take_a_turn(app, clock):
+    limiter = make(app, "concurrent", wait_timeout=0)
+    with limiter.within_limit():
+        for token in "abcdef":
+            limits.hold(app._store(), limiter._terms.rule, 1, token, b"", patience=600, hold_for=30, waited=0)
+    clock.advance(3)
+    assert limiter.call(str, "ran") == "ran"

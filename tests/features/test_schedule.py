@@ -117,6 +117,8 @@ def test_a_wrong_time_zone_is_refused(zone):
     [
         ("0 0 30 2 *", "never comes"),
         ("0 0 31 4,6 *", "never comes"),
+        ("0 0 15W * MON", "an entry of its own"),
+        ("0 0 * * 1#1,5", "an entry of its own"),
         ("R 9 * * *", "random minute"),
         ("0 24 * * *", '"24" for its hour'),
         ("0 9 * * monday", '"monday" for its day of the week'),

@@ -2,7 +2,9 @@
 
 import asyncio
 import sys
+import threading
 import time
+from datetime import date
 
 import pytest
 
@@ -264,3 +266,52 @@ def test_a_retry_expires_but_not_a_job_that_an_operator_retries(app, db, serve):
     serve(app)
     until(lambda: db.total("processed") == 2)
     assert ran == ["dead"]
+
+
+@pytest.mark.parametrize("error", [ValueError, robin.OverLimit])
+@pytest.mark.parametrize("during_the_run", [False, True])
+def test_a_debounced_job_that_must_run_again_gives_way_to_a_later_push(app, db, serve, error, during_the_run):
+    @app.job(debounce=0.01, unique_args=[])
+    def sync(version):
+        if during_the_run:
+            sync.perform_in(600, "new")
+        raise error
+
+    sync.perform_async("old")
+    serve(app)
+    until(lambda: [each for each in (*app.retries, *app.scheduled) if each.at.timestamp() > db.now() + 2])
+    until(lambda: not db.in_flight())
+    if not during_the_run:
+        sync.perform_in(600, "new")
+    assert [each.args for each in (*app.retries, *app.scheduled)] == [["new"]]
+
+
+def test_a_job_that_started_in_time_keeps_its_lock_past_its_expiry(app, db, serve):
+    gate = threading.Event()
+    job = app.job(name="job", unique_for=600, expires_in=60)(lambda: gate.wait(30) and 1 / 0)
+    job.perform_async()
+    assert 50 < db.ttl(locks(db)[0]) <= 60
+    serve(app)
+    until(lambda: 500 < db.ttl(locks(db)[0]) <= 600)
+    gate.set()
+    until(lambda: db.members("retry"))
+    assert db.ttl(locks(db)[0]) <= 60
+
+
+def test_a_name_in_unique_args_that_a_push_lacks_is_refused(app):
+    with pytest.raises(robin.ArgumentError, match='names "acount", which this push lacks'):
+        app.push("job", kwargs={"account": 1}, unique_for=60, unique_args=["acount"])
+
+
+@pytest.mark.parametrize("chosen", [None, ["day"]])
+def test_a_validated_default_counts_as_it_would_travel(app, chosen):
+    @app.job(unique_for=60, validate=True, unique_args=chosen)
+    def report(day: date = date.min): ...
+
+    assert [report.perform_async(*args).pushed for args in ([], [date.min], [date.max])] == [True, False, True]
+
+
+def test_new_arguments_free_the_old_ones_lock(app):
+    job, _ = recording(app, unique_for=60)
+    app.locate(job.perform_in(600, 1).jid).retry(args=[2])
+    assert job.perform_async(1).pushed

@@ -1,6 +1,7 @@
 """Read by mypy, and never run."""
 
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, assert_type
 
@@ -127,3 +128,34 @@ async def limited() -> None:
         assert_type(await llm.aio.call(fetch, "url"), bytes | None)
         await claim.aio.adjust(20)
     stripe.call(receipt, "1")  # type: ignore[arg-type]
+
+
+@app.job
+def import_done(status: robin.BatchStatus, file_id: int) -> None:
+    assert_type(robin.current_job().batch, robin.Batch | None)
+
+
+@app.job(max_iteration_runtime=600)
+@dataclass
+class Backfill(robin.IterableJob):
+    path: str
+
+    def build_iterator(self, cursor: str | None) -> Iterator[tuple[list[str], str]]:
+        return robin.iterate.csv_rows(self.path, cursor=cursor)
+
+    def each_iteration(self, row: list[str]) -> None: ...
+
+
+async def workflows() -> None:
+    async with app.batch(description="Import", tags=["imports"], atomic=False) as batch:
+        batch.on("success", import_done, file_id=7)
+        batch.on("death", import_done.set(queue="low"), 7)
+        batch.on("success", import_done, file_id="7")  # type: ignore[arg-type]
+        batch.on("success", receipt)  # type: ignore[arg-type]
+        Backfill.perform_async("a.csv")
+        Backfill.set(queue="low").perform_in(5, path="a.csv")
+        await Backfill.aio.perform_async("a.csv")
+        Backfill.perform_async(1)  # type: ignore[arg-type]
+        Backfill.set(queue="low").perform_async()  # type: ignore[call-arg]
+    assert_type(app.batches.get(batch.bid).status().pending, int)
+    app.cron.register("@daily", Backfill, args=["a.csv"])

@@ -321,3 +321,62 @@ def test_the_master_works_as_pid_1(project):
     until(lambda: len(master.children()) == 1)
     master.terminate()
     assert outer.wait() == 0
+
+
+@pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 9)", "[time.sleep(0.01) for _ in range(6000)]"])
+def test_a_job_that_always_breaks_the_memory_limit_is_poison_in_the_end(project, ending):
+    project.write(
+        f"""
+        @app.job(name="hog")
+        def hog():
+            held = b"x" * 200 * 2**20
+            while not robin.current_job().stopping:
+                time.sleep(0.01)
+            {ending}
+        """,
+        max_recoveries=1,
+    )
+    project.push("hog")
+    project.swarm(1, "--memory-limit-mb", 150, "-t", 0.3)
+    until(lambda: len(project.client.dead))
+
+
+def test_a_stuck_jobs_subprocess_does_not_outlive_it(project):
+    project.write(
+        """
+        import subprocess
+
+        @app.job(name="shell", timeout=0.2, retry=0)
+        def shell():
+            process = subprocess.Popen(["sleep", "600"])
+            mark("began", process.pid)
+            process.wait()
+        """,
+        timeout_grace=0.2,
+    )
+    project.push("shell")
+    project.swarm(1, "-t", 0.3)
+    until(lambda: len(project.client.dead))
+    until(lambda: is_gone(project.values("began")[0]))
+
+
+def test_a_neighbour_whose_deadline_passes_behind_a_stuck_job_runs_again(project, db):
+    project.write("@app.job(name='guilty')\ndef guilty():\n    time.sleep(0.1); hold_the_gil(60)", timeout_grace=3)
+    project.push("guilty", timeout=0.5, retry=0)
+    project.push("gated", timeout=3.4, retry=0)
+    project.swarm(1)
+    project.await_marks("start", 2)
+    project.open()
+    project.await_marks("end")
+    until(lambda: [each["class"] for each in db.members("dead")] == ["guilty"])
+
+
+def test_a_dead_childs_jobs_go_back_while_the_master_imports_new_code(project):
+    project.push("gated")
+    swarm = project.swarm(2)
+    (first,) = project.await_marks("start")
+    project.write(f"if os.getpid() == {swarm.pid}:\n    mark('importing'); wait_at('import')", release=2)
+    swarm.signal(signal.SIGUSR2)
+    project.await_marks("importing")
+    os.kill(first.pid, signal.SIGKILL)
+    assert project.await_marks("start", 2)[1].release == 1

@@ -40,6 +40,8 @@ def zone_of(value: object) -> tuple[str, tzinfo]:
         sign, hours, minutes = found[1], int(found[2]), int(found[3] or 0)
         offset = timedelta(hours=hours, minutes=minutes)
         return f"{sign}{hours:02}:{minutes:02}", timezone(-offset if sign == "-" else offset)
+    if name.lower() in ("localtime", "posixrules"):
+        raise ConfigError(f'The time zone {quoted(name)} may differ between hosts. Name one, such as "Europe/Paris".')
     try:
         return name, zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -97,6 +99,11 @@ class Schedule:
             raise self._refusal(
                 f"has {len(fields)} fields. It takes a minute, hour, day of the month, month and day of the week, "
                 "and may end with a second"
+            )
+        days = f"{fields[2]} {fields[4]}"
+        if re.search(r"(?i)\dW|W\d|LW|#|L\d", days) and ("," in days or {fields[2], fields[4]}.isdisjoint("*?")):
+            raise self._refusal(
+                "has a day with W, # or L and a number, beside other days. Give each an entry of its own"
             )
         return [
             ",".join(self._part(place, name, part) for part in field.split(","))

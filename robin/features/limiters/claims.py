@@ -51,6 +51,7 @@ class Claim:
     def __init__(self, terms: Terms, amount: float) -> None:
         self._terms = terms
         self._amount = amount
+        self._number = 0
 
     @property
     def aio(self) -> "AsyncClaim":
@@ -83,7 +84,7 @@ class Claim:
             raise ConfigError(f"Only a points limiter can adjust or refund, and {quoted(rule.name)} is a {rule.kind}.")
         difference, self._amount = points - self._amount, points
         if difference and rule.kind == "points":
-            limits.adjust(self._terms.store(), rule, difference)
+            limits.adjust(self._terms.store(), rule, self._number, difference)
 
 
 class AsyncClaim:
@@ -114,8 +115,8 @@ class Reservation(Claim):
 
     def _reserve(self) -> float:
         terms = self._terms
-        granted, wait = limits.reserve(terms.store(), terms.rule, self._amount, terms.wait_timeout)
-        if not granted:
+        self._number, wait = limits.reserve(terms.store(), terms.rule, self._amount, terms.wait_timeout)
+        if not self._number:
             raise terms.over_limit(wait)
         return time.monotonic() + wait
 

@@ -88,9 +88,11 @@ class Limiters:
         """A budget of `limit` points that refills evenly over the period. Each use says what it costs."""
         return self._rate("points", name, limit, period, options)
 
-    def unlimited(self, **options: Unpack[LimiterOptions]) -> Limiter:
+    def unlimited(self, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]) -> Limiter:
         """Stands in for any other, and never touches Redis."""
-        return self._make("unlimited", "unlimited", math.inf, 0.0, options)
+        return self._make(
+            "unlimited", "unlimited", math.inf, 0.0, options, values.interval("lock_timeout", lock_timeout)
+        )
 
     def usage(self, shard: Shard | None = None) -> Iterator[LimiterUsage]:
         """Every limiter that has been used lately, by any process."""
@@ -106,7 +108,11 @@ class Limiters:
         self, kind: str, name: str, limit: float, period: float, given: LimiterOptions, lock_timeout: float = 0.0
     ) -> Limiter:
         for option in given.keys() - _OPTIONS.keys():
-            raise ConfigError(unknown(f"option of a {kind} limiter", option, _OPTIONS))
+            raise ConfigError(
+                unknown(
+                    f"option of a {kind} limiter", option, [*_OPTIONS, "lock_timeout"] if lock_timeout else _OPTIONS
+                )
+            )
         chosen = {option: check(option, given.get(option, usual)) for option, (check, usual) in _OPTIONS.items()}
         rule = Rule(kind, values.label("A limiter's name", name), limit, period, chosen["ttl"])
         store = chosen["shard"]._store if chosen["shard"] else self._store

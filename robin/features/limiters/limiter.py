@@ -15,6 +15,7 @@ from robin.text import quoted
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_NOT_AWAITED = "An async function would run after its turn had ended. Await limiter.aio.call(function)."
 _CLAIMS = {"concurrent": Slots, "unlimited": Claim}
 
 
@@ -48,7 +49,7 @@ class Limiter:
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | None:
         """Call the function within the limit. Over it, this raises `OverLimit`, or returns None if it is to skip."""
         if inspect.iscoroutinefunction(inspect.unwrap(function)):
-            raise ConfigError("An async function would run after its turn had ended. Await limiter.aio.call(function).")
+            raise ConfigError(_NOT_AWAITED)
         with ExitStack() as stack:
             try:
                 stack.enter_context(self._claim(self._cost))
@@ -56,7 +57,10 @@ class Limiter:
                 if self._terms.skips:
                     return None
                 raise
-            return function(*args, **kwargs)
+            if inspect.iscoroutine(result := function(*args, **kwargs)):
+                result.close()
+                raise ConfigError(_NOT_AWAITED)
+            return result
 
     def costing(self, amount: float) -> "Limiter":
         """This limiter, with each call counting as so many uses or points."""

@@ -1,5 +1,5 @@
 -- One limiter, whose id, '<kind>:<period>:<name>', and limit are a script's first two arguments. Its hash holds its
--- counts, and a leaky or points limiter's `level` and its time, `at`.
+-- counts, and a leaky or points limiter's `level` and its time, `at`, which is its last reservation's or later.
 -- Times are microseconds, which a double holds exactly.
 --@include time
 local id, limit = ARGV[1], tonumber(ARGV[2])
@@ -12,14 +12,32 @@ local function whole(number)
   return string.format('%.0f', number)
 end
 
--- Leaky and points: what is in the bucket now. It is above the limit by what has been promised to waiters.
+-- Leaky and points: what is in the bucket, and when: now, or as the last waiter begins.
 local function level()
   local was, at = unpack(redis.call('HMGET', state, 'level', 'at'))
-  return math.max(0, (tonumber(was) or 0) - math.max(0, moment - (tonumber(at) or 0)) * limit / period)
+  at = tonumber(at) or 0
+  return math.max(0, (tonumber(was) or 0) - math.max(0, moment - at) * limit / period), math.max(moment, at)
 end
 
-local function set_level(to)
-  redis.call('HSET', state, 'level', string.format('%.17g', math.max(0, to)), 'at', whole(moment))
+local function set_level(to, at)
+  redis.call('HSET', state, 'level', string.format('%.17g', math.max(0, to)), 'at', whole(at))
+end
+
+-- Points: a refund can lower the level only by the least that it has been since that use. The rest had refilled anyway,
+-- and would be spent twice. So `lows` has {a use's number, the level just before it}, for each that no later one is below.
+local function read_lows()
+  return cmsgpack.unpack(redis.call('HGET', state, 'lows') or cmsgpack.pack({}))
+end
+
+local function write_lows(lows)
+  local rising = {}
+  for _, low in ipairs(lows) do
+    while #rising > 0 and rising[#rising][2] >= low[2] do table.remove(rising) end
+    rising[#rising + 1] = low
+  end
+  -- Merging the two oldest keeps it short, and can only make a refund smaller.
+  if #rising > 32 then rising[1][1] = table.remove(rising, 2)[1] end
+  redis.call('HSET', state, 'lows', cmsgpack.pack(rising))
 end
 
 -- Window: `uses` is a log, scored by time, of '<running total after it> <running total before it>'.
@@ -40,5 +58,5 @@ local function keep(till, ttl)
 end
 
 local function tally(field, amount)
-  redis.call('HINCRBY', state, field, whole(amount))
+  return redis.call('HINCRBY', state, field, whole(amount))
 end

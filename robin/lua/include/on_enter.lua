@@ -35,10 +35,22 @@ function on_enter.later(set, due, jobs)
   sliced('ZADD', set, scored)
 end
 
--- The retry set.
-function on_enter.retry(due, job)
-  on_enter.later(key.retry, due, {job})
-  local member = member_of_batch(job)
+-- The place of the debounced job that waits, which it replaces.
+function on_enter.debounce(job, fields, due)
+  for _, earlier in ipairs(mark_debounced(job, fields, due)) do
+    if on_leave.place(key.schedule, false, earlier) or on_leave.place(key.retry, false, earlier) then
+      on_leave.deleted(earlier, 'replaced')
+    end
+  end
+end
+
+-- The schedule or the retry set, after a run. Old arguments must not outlast those of a later debounced push.
+function on_enter.again(set, due, job)
+  local unique, member = decode_with(job, 'unique_key'), set == key.retry and member_of_batch(job)
+  if unique and unique.debounce and is_superseded(unique) then return on_leave.deleted(job, 'replaced') end
+  on_enter.later(set, due, {job})
+  if unique and unique.debounce then on_enter.debounce(job, unique, due) end
+  if unique then renew_lock(unique, false) end
   if member then member_failed(member, member, false) end
 end
 

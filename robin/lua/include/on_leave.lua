@@ -17,7 +17,7 @@ function on_leave.later(set, count)
   redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
 end
 
--- The schedule, for each job that was debounced.
+-- The schedule or the retry set, for each job that was debounced.
 function on_leave.debounce(job, fields)
   unmark_debounced(job, fields)
 end
@@ -25,7 +25,7 @@ end
 -- Anywhere in a list or a sorted set. Returns whether the job was there.
 function on_leave.place(name, is_list, job)
   if (is_list and redis.call('LREM', name, -1, job) or redis.call('ZREM', name, job)) == 0 then return false end
-  local debounced = name == key.schedule and decode_with(job, 'debounce')
+  local debounced = not is_list and decode_with(job, 'debounce')
   if debounced then on_leave.debounce(job, debounced) end
   return true
 end

@@ -35,13 +35,10 @@ local function push_on_terms(lane, due, body)
   if fields.debounce then due = math.max(due or 0, now() + fields.debounce) end
   local expires_at = expiry_of(fields, due)
   local job = body .. closing(due, expires_at)
-  -- A job that has expired where it waits must not keep out the one that would do its work.
   if fields.unique_for then take_lock(fields, math.min((due or now()) + fields.unique_for, expires_at or math.huge)) end
   if type(fields.bid) == 'string' then join_batch(fields.bid, {fields.jid}) end
   place(lane, due, {job})
-  for _, earlier in ipairs(fields.debounce and mark_debounced(job, fields, due) or {}) do
-    if on_leave.place(key.schedule, false, earlier) then on_leave.deleted(earlier, 'replaced') end
-  end
+  if fields.debounce then on_enter.debounce(job, fields, due) end
 end
 
 local function check_pushes(at)

@@ -1,6 +1,6 @@
 -- Unique and debounced jobs. A job's `unique_key` is a digest of its name and arguments or, if it is encrypted, one
 -- for each key, so that processes on both sides of a rotation agree.
--- A lock holds '<deadline> <jid> <bid, if any>'. A debounce mark holds the job that waits in the schedule.
+-- A lock holds '<deadline> <jid> <bid, if any>'. A debounce mark holds the job that waits in the schedule or the retry set.
 --@include time
 
 local function digests_of(fields)
@@ -25,6 +25,14 @@ local function take_lock(fields, deadline)
   for digest in digests_of(fields) do redis.call('SET', key.unique .. digest, lock, 'PX', as_ttl(deadline - now())) end
 end
 
+-- A job that expires where it waits must not keep out the one that would do its work. So its lock ends with its expiry,
+-- other than while it runs.
+local function renew_lock(fields, running)
+  local expiry, lasts, within = tonumber(fields.expires_at), tonumber(fields.unique_for), tonumber(fields.expires_in)
+  if not (expiry and lasts and within) or lock_holder(fields) ~= fields.jid then return end
+  take_lock(fields, expiry / 1000 + (running and lasts - within or math.min(0, lasts - within)))
+end
+
 -- Only the job that holds a lock can release it.
 local function release_lock(fields)
   for digest in digests_of(fields) do
@@ -40,6 +48,16 @@ local function mark_debounced(job, fields, due)
     redis.call('SET', key.debounce .. digest, job, 'PX', as_ttl(due - now() + 30 * 86400))
   end
   return earlier
+end
+
+-- Whether a later push of the same job is waiting.
+local function is_superseded(fields)
+  for digest in digests_of(fields) do
+    local waiting = redis.call('GET', key.debounce .. digest)
+    local waits = waiting and (redis.call('ZSCORE', key.schedule, waiting) or redis.call('ZSCORE', key.retry, waiting))
+    local other = waits and decode(waiting)
+    if other and (tonumber(other.created_at) or 0) >= (tonumber(fields.created_at) or 0) then return true end
+  end
 end
 
 local function unmark_debounced(job, fields)
