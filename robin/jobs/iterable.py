@@ -40,7 +40,7 @@ def check_class(kind: type["IterableJob"]) -> None:
 
 
 class _Aio:
-    def __get__(self, instance: object, owner: Callable[P, Any]) -> AsyncPushes[P, Any]:
+    def __get__(self, instance: object, owner: Any) -> AsyncPushes[..., Any]:
         return job_of(owner).aio
 
 

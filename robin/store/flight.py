@@ -3,11 +3,11 @@
 A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any, TypeAlias, assert_never
 
 from robin import outcome, payload
 from robin.endings import Ending, failure_fields
@@ -18,12 +18,17 @@ from robin.store.store import Store
 
 MAX_FETCH_BYTES = 4 * 2**20
 _NO_ENDING = Ending("", 0, b"")
+_BID = itemgetter(1)
+
+Member: TypeAlias = tuple[bytes, str, str]
+"""The in-flight field, bid and jid of a batch's job that needs only an acknowledgement."""
 
 Steps: TypeAlias = Sequence[tuple[Lane, int | None]]
 """Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Move:
     """A job's way out of flight, other than a plain acknowledgement."""
 
     field: bytes
@@ -32,7 +37,6 @@ class Move(NamedTuple):
     delay: float = 0.0
     job: bytes = b""
     ending: Ending | None = None
-    member: outcome.MemberDone | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +61,7 @@ def checkpoint(store: Store, link: Link, identity: str, field: bytes, job: bytes
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
         case outcome.MemberDone():
-            return Move(field, "done", False, 0.0, b"", None, result)
+            return Move(field, "done")
         case outcome.Done():
             return Move(field, "done", ending=result.ending)
         case outcome.Discard(failed=True):
@@ -88,7 +92,12 @@ class Flight:
         self.cancelled_at = b""  # the stamp of the last cancellation, as the last fetch saw it
 
     def exchange(
-        self, acks: Sequence[bytes], moves: Sequence[Move], steps: Steps = (), count: int = 0
+        self,
+        acks: Sequence[bytes],
+        moves: Sequence[Move],
+        steps: Steps = (),
+        count: int = 0,
+        members: Sequence[Member] = (),
     ) -> list[Haul] | None:
         """In one round trip, record what has finished, and fetch up to `count` jobs: at most so many at each step.
 
@@ -96,7 +105,8 @@ class Flight:
         """
         first = self._next_number
         self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
-        invocations = self._settle(moves) if moves else []
+        invocations = [self._settle(moves)] if moves else []
+        invocations += [self._acknowledge(members)] if members else []
         if acks or steps:
             plan = [part for lane, limit in steps for part in (lane.name, b"" if limit is None else limit)]
             head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
@@ -112,17 +122,19 @@ class Flight:
         everyone = self._link.call("HKEYS", self._store.keys.inflight + self._identity)
         return [field for field in everyone if field.startswith(self._prefix)]
 
-    def _settle(self, moves: Sequence[Move]) -> list[Invocation]:
-        parts: list[str | bytes | float] = []
-        by_batch: defaultdict[str, list[str | bytes]] = defaultdict(list)
+    def _settle(self, moves: Sequence[Move]) -> Invocation:
+        parts: list[str | bytes | float] = [self._identity]
         for move in moves:
-            if member := move.member:
-                by_batch[member.bid] += (move.field, member.jid)
-                continue
             end = move.ending or _NO_ENDING
             parts += (move.field, move.to, int(move.failed), move.delay, move.job, end.jid, end.seconds, end.record)
-        acks: list[Invocation] = [("batch_ack", [self._identity, bid, *done]) for bid, done in by_batch.items()]
-        return [*acks, ("settle", [self._identity, *parts])] if parts else acks
+        return "settle", parts
+
+    def _acknowledge(self, members: Sequence[Member]) -> Invocation:
+        parts: list[str | bytes | int] = [self._identity]
+        for bid, of_batch in groupby(sorted(members, key=_BID), _BID):
+            fields, _, jids = zip(*of_batch, strict=True)
+            parts += (bid, len(jids), *fields, *jids)
+        return "batch_ack", parts
 
     def _hauls(self, rows: list[Any], steps: Steps, number: int) -> list[Haul]:
         hauls = []

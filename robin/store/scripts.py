@@ -16,7 +16,8 @@ Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
 
 _KEY = re.compile(r"\bkey\.(\w+)")
 _COMMENT = re.compile(r"^ *-- .*\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*?^end\n", re.MULTILINE | re.DOTALL)
+_FUNCTION = re.compile(r"^((?:local )?function ([\w.]+)\(.*\n(?:.*\n)*?end\n)", re.MULTILINE)
+_NAME = re.compile(r"\w+(?:\.\w+)*")
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
 
 
@@ -27,11 +28,14 @@ def _read(folder: str) -> dict[str, str]:
 
 def _without_unused(code: str) -> str:
     """Drop the functions that nothing calls. Lua would make each anew on every run, which shows in a push's cost."""
-    for found in _FUNCTION.finditer(code):
-        rest = code[: found.start()] + code[found.end() :]
-        if not re.search(rf"\b{re.escape(found[1])}\b", rest):
-            return _without_unused(rest)
-    return code
+    between = (parts := _FUNCTION.split(code))[::3]
+    bodies, used, todo = dict(zip(parts[2::3], parts[1::3], strict=True)), set[str](), ["".join(between)]
+    while todo:
+        found = (bodies.keys() & _NAME.findall(todo.pop())) - used
+        used |= found
+        todo += [bodies[name] for name in found]
+    kept = [body if name in used else "" for name, body in bodies.items()]
+    return "".join(text + body for text, body in zip(between, [*kept, ""], strict=True))
 
 
 # Read at import: a deploy may replace the files under a process that is still running.

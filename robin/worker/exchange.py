@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
+from operator import itemgetter
 from typing import TypeAlias, TypeVar
 
 from robin import events
 from robin.logs import log
-from robin.outcome import DONE, Outcome
-from robin.store.flight import Flight, Haul, Move, Steps, move_for
+from robin.outcome import DONE, MemberDone, Outcome
+from robin.store.flight import Flight, Haul, Member, Move, Steps, move_for
 from robin.worker.lanes import Lanes
 from robin.worker.loop import Loop
 from robin.worker.service import Service
@@ -42,6 +43,7 @@ class Exchange(Service):
         self.ready: deque[Fetched] = deque()
         self.finished = 0
         self._acks: deque[bytes] = deque()
+        self._members: deque[Member] = deque()
         self._moves: deque[Move] = deque()
         self._dozing = False
         self._lanes = lanes
@@ -58,6 +60,7 @@ class Exchange(Service):
         self._flight = Flight(shared.store, self._link, shared.identity, number)
         self._held: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
+        self._unsent_members: list[Member] = []
         self._unsent_moves: list[Move] = []
         self._suspect: bytes | None = None
         self._in_doubt = False
@@ -70,6 +73,8 @@ class Exchange(Service):
         """Record the way out of a job, with the next round trip."""
         if outcome is DONE:
             self._acks.append(field)
+        elif type(outcome) is MemberDone:
+            self._members.append((field, outcome.bid, outcome.jid))
         else:
             self._moves.append(move_for(field, outcome))
         if self._dozing:
@@ -129,7 +134,8 @@ class Exchange(Service):
     @property
     def unrecorded(self) -> bool:
         """Whether a job has been settled here and not yet in Redis."""
-        return bool(self._acks or self._moves or self._unsent_acks or self._unsent_moves)
+        unsent = self._unsent_acks, self._unsent_members, self._unsent_moves
+        return any((self._acks, self._members, self._moves, *unsent))
 
     def tick(self) -> float:
         self._dozing = True  # before looking, so that a job which is settled just after is not missed
@@ -207,13 +213,14 @@ class Exchange(Service):
         return self._round(steps, count)
 
     def _round(self, steps: Steps, count: int) -> list[Haul] | None:
-        acks, moves = self._unsent_acks, self._unsent_moves
+        acks, members, moves = self._unsent_acks, self._unsent_members, self._unsent_moves
+        _transfer(self._members, members)
         _transfer(self._acks, acks)
         _transfer(self._moves, moves)
-        if not (acks or moves or steps):
+        if not (acks or members or moves or steps):
             return []
         try:
-            hauls = self._flight.exchange(acks, moves, steps, count)
+            hauls = self._flight.exchange(acks, moves, steps, count, members)
             if hauls and self._flight.cancelled_at != self._shared.cancelled.stamp:
                 self._shared.cancelled.update(self._link)
         except Exception:
@@ -223,9 +230,9 @@ class Exchange(Service):
                 self.wake()
             raise
         self._sent_at = time.monotonic()
-        self._held.difference_update(acks, [move.field for move in moves])
-        self.finished += len(acks) + sum(move.to != "back" for move in moves)
-        self._unsent_acks, self._unsent_moves = [], []
+        self._held.difference_update(acks, map(itemgetter(0), members), [move.field for move in moves])
+        self.finished += len(acks) + len(members) + sum(move.to != "back" for move in moves)
+        self._unsent_acks, self._unsent_members, self._unsent_moves = [], [], []
         for haul in hauls or ():
             self._held.update(haul.fields)
         if self._suspect is not None and self._suspect not in self._held:

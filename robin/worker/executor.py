@@ -203,4 +203,5 @@ class Executor:
 
 def _done(payload: Payload) -> Outcome:
     bid, jid = payload.get("bid"), payload.get("jid")
-    return MemberDone(bid, jid) if type(bid) is str and type(jid) is str else DONE
+    # This spares the class's own constructor, a tenth of what the job costs.
+    return tuple.__new__(MemberDone, (bid, jid)) if type(bid) is str and type(jid) is str else DONE

@@ -88,7 +88,7 @@ class World:
         move = move_for(
             field,
             {
-                "ok": outcome.MemberDone(job["bid"], job["jid"]) if "bid" in job else outcome.DONE,
+                "ok": outcome.DONE,
                 "slowly": outcome.Done(),
                 "retry": outcome.Retry(raw, 600, error),
                 "dead": outcome.Die(raw, job, error),
@@ -99,7 +99,8 @@ class World:
             }[fate],
         )
         for _ in range(self.random.choice([1, 2])):  # as after a lost reply
-            self.flight.exchange([], [move])
+            in_bulk = fate == "ok" and "bid" in job
+            self.flight.exchange([], [move] * (not in_bulk), members=[(field, job.get("bid"), job["jid"])] * in_bulk)
         self.record(job, fate)
 
     def operate(self):

@@ -67,13 +67,9 @@ function on_leave.run(job)
   if fields then redis.call('HDEL', key.recoveries, recovery_id(fields)) end
 end
 
--- A process's in-flight hash. Returns something true in the place of each field that was still there.
-function on_leave.flight_each(inflight, fields)
+-- A process's in-flight hash. Returns whether each of fields[first..last] was still there.
+function on_leave.flight_each(inflight, fields, first, last)
   local held = {}
-  for from = 1, #fields, 1000 do
-    local jobs = redis.call('HMGET', inflight, unpack(fields, from, math.min(from + 999, #fields)))
-    for i = 1, #jobs do held[from + i - 1] = jobs[i] end
-  end
-  sliced('HDEL', inflight, fields)
+  for at = first, last do held[at - first + 1] = redis.call('HDEL', inflight, fields[at]) == 1 end
   return held
 end
