@@ -1,7 +1,10 @@
 """Keeps Robin's descriptors out of the processes that it, or a job, forks."""
 
 import os
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol, TypeVar
 
 
@@ -12,6 +15,9 @@ class Closable(Protocol):
 C = TypeVar("C", bound=Closable)
 
 _private: "weakref.WeakSet[Closable]" = weakref.WeakSet()
+_opening: set[object] = set()
+_gate = threading.Condition()
+_MOST_WAIT = 0.5
 
 
 def private(resource: C) -> C:
@@ -20,9 +26,31 @@ def private(resource: C) -> C:
     return resource
 
 
-def _close_all() -> None:
+@contextmanager
+def opening() -> Iterator[None]:
+    """A descriptor that is being opened has no owner to close it yet, so a fork waits a moment for this block."""
+    token = object()
+    with _gate:
+        _opening.add(token)
+    try:
+        yield
+    finally:
+        with _gate:
+            _opening.discard(token)
+            _gate.notify_all()
+
+
+def _before_fork() -> None:
+    _gate.acquire()
+    _gate.wait_for(lambda: not _opening, _MOST_WAIT)
+
+
+def _in_child() -> None:
+    global _gate
+    _gate = threading.Condition()
+    _opening.clear()
     for resource in list(_private):
         resource.close()
 
 
-os.register_at_fork(after_in_child=_close_all)
+os.register_at_fork(before=_before_fork, after_in_parent=lambda: _gate.release(), after_in_child=_in_child)

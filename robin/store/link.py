@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import hiredis
 
-from robin.descriptors import private
+from robin.descriptors import opening, private
 from robin.errors import ConfigError, RedisRefused, RedisUnavailable, ReplyLost, StoreError
 from robin.store.address import Address
 from robin.text import printable, shorten
@@ -157,8 +157,9 @@ class Link:
 
     def _open(self) -> socket.socket:
         self.close()
-        connection = self.endpoint.connect()
-        self._close_socket = closing_with(self, connection)
+        with opening():
+            connection = self.endpoint.connect()
+            self._close_socket = closing_with(self, connection)
         self._reader = hiredis.Reader()
         self._poller = select.poll()
         self._poller.register(connection, select.POLLIN)
