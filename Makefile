@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check bench lock redis clean
+.PHONY: demo test lint wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
@@ -22,6 +22,13 @@ wheel-check: .venv/.dev redis
 bench: .venv/.bench redis
 	$(BIN)/python -m bench $(ARGS)
 
+chaos: .venv/.dev redis
+	$(BIN)/python -m chaos $(ARGS)
+
+# Needs micromamba.
+test-matrix:
+	scripts/test-matrix $(ARGS)
+
 # Needs uv. Add ARGS=--upgrade to move to newer releases.
 COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS) pyproject.toml
 lock:
@@ -41,4 +48,4 @@ $(BIN)/pip:
 	@touch $@
 
 clean:
-	rm -rf .venv .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

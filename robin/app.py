@@ -1,6 +1,7 @@
 """`Robin`: ties settings, jobs, handlers and Redis together."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from robin import capsules, sources, values
@@ -18,16 +19,18 @@ from robin.features.resources import Resources
 from robin.features.terms import encode_on_terms
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
-from robin.jobs.client import Client, Together
+from robin.jobs.client import Client
 from robin.jobs.decorators import DefinesJobs
 from robin.jobs.handle import Handle, Origin
 from robin.jobs.job import Pushable
 from robin.jobs.options import PushOptions
 from robin.jobs.registry import Registry
+from robin.jobs.together import Together
 from robin.payload import Payload
 from robin.store import address
-from robin.store.shard import Shard
-from robin.store.store import OF_STORE, Store, StoreSettings
+from robin.store.settings import OF_STORE
+from robin.store.shard import Shard, check_shard
+from robin.store.store import Store
 from robin.threads import off_loop
 
 if TYPE_CHECKING:
@@ -54,13 +57,11 @@ class Robin(DefinesJobs, ReadsData):
         self._in_server = outside.server
         self._defaults = {}
         self._hooks = Hooks()
-        self._opened: Store | None = None
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
-        self._shards: dict[str, Shard] = {}
         self._server_setup: list[Callable[[Config], object]] = []
         self._tracking = Tracking(lambda: self._source)
-        self._client = Client(self.config, self._store, self._tracking, encode_on_terms)
+        self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms)
         self._registry = Registry(self._client)
         self._source = Source(self._store, self._registry, self._hooks)
         self.client_middleware = self._client.client_middleware
@@ -68,7 +69,7 @@ class Robin(DefinesJobs, ReadsData):
         self.resource = Resources(self._hooks)
         self.batches = Batches(self._client)
         self.cron = Cron(self._source)
-        self.limiter = Limiters(self._store)
+        self.limiter = Limiters(lambda: self._client.stores)
         self.aio = AsyncApp(self)
         self.config.watch(self._setting_changed)
         self.include(*([include] if isinstance(include, str | Jobs) else include))
@@ -100,7 +101,7 @@ class Robin(DefinesJobs, ReadsData):
 
     def together(self) -> Together:
         """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
-        return Together(self._client)
+        return self._client.together()
 
     def batch(
         self, description: str = "", *, tags: Sequence[str] = (), atomic: bool = False, standalone: bool = False
@@ -113,16 +114,22 @@ class Robin(DefinesJobs, ReadsData):
 
     def handle(self, jid: str) -> Handle[Any]:
         """A handle for a job that was pushed elsewhere."""
-        return Handle(values.label("A jid", jid), True, Origin(self._tracking))
+        return Handle(values.label("A jid", jid), True, Origin(self._tracking.on(self._client.store())))
 
     def cancel(self, *jids: str) -> None:
         """Have these jobs skipped if they have not started. Those that have see `cancelled`."""
-        self._tracking.cancel(values.labels("the jids", jids))
+        self._tracking.on(self._client.store()).cancel(values.labels("the jids", jids))
 
-    def shard(self, url: str, **settings: Any) -> Shard:
-        """Another Redis, for limiters. It takes the settings of connections and keys, and has the app's otherwise."""
-        shard = Shard(self.config, {**settings, "url": url})
-        return self._shards.setdefault(repr(sorted(shard._settings.items())), shard)  # so that its pool is shared
+    def shard(self, url: str | None = None, *, name: str | None = None, **settings: Any) -> Shard:
+        """Another Redis, or other keys in this one. It takes the settings of connections, and has the app's otherwise.
+
+        `name` lets `--shard` and `shard=` refer to it.
+        """
+        return self._client.stores.declare(settings if url is None else {**settings, "url": url}, name)
+
+    def via(self, shard: Shard | str) -> AbstractContextManager[None]:
+        """In this block, pushes, new batches and the data API use that shard."""
+        return self._client.using(self._client.stores.find(check_shard("via's argument", shard))._store())
 
     def capsule(self, name: str, **settings: Any) -> None:
         """Give servers a set of workers with queues of its own. The config file's `capsules` overrides this."""
@@ -137,7 +144,7 @@ class Robin(DefinesJobs, ReadsData):
         """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""
         from robin.worker.embedded import Embedded
 
-        for name in settings.keys() & {*OF_STORE, "job_defaults"}:
+        for name in settings.keys() & {*OF_STORE, "job_defaults", "shard", "shards", "reliable_push", "push_deferrer"}:
             raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
         config = self.config.copy()
         for configure in self._server_setup:
@@ -188,13 +195,11 @@ class Robin(DefinesJobs, ReadsData):
         return f"<Robin key_prefix={self.config.key_prefix!r}>"
 
     def _store(self) -> Store:
-        if (store := self._opened) is None:
-            store = self._opened = Store(StoreSettings.of(vars(self.config)))
-        return store
+        return self._client.stores.own()
 
     def _setting_changed(self, name: str) -> None:
-        if name in OF_STORE:
-            self._opened = None
+        if name in OF_STORE or name == "shard":
+            self._client.stores.forget()
         elif name == "job_defaults":
             self._client.reset()
 

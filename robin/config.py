@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal, TypeVar
 
 from robin import capsules as capsule_settings
-from robin import keyring, values
+from robin import connections, keyring, values
 from robin.errors import ConfigError, OverLimit
 from robin.queues import HIGHEST, LOWEST
 from robin.text import unknown
@@ -41,6 +41,20 @@ def _mapping(name: str, value: object) -> Mapping[str, Any]:
     return MappingProxyType(dict(value))
 
 
+def _shards(name: str, value: object) -> Mapping[str, Any]:
+    if not (isinstance(value, Mapping) and all(isinstance(each, str | Mapping) for each in value.values())):
+        raise ConfigError(f"{name} must map each shard's name to its URL, or to its settings.")
+    named = {values.word("A shard's name", str(shard)): given for shard, given in value.items()}
+    return MappingProxyType(
+        {shard: {"url": each} if isinstance(each, str) else dict(each) for shard, each in named.items()}
+    )
+
+
+def _buffer_size(name: str, value: object) -> bool | int:
+    """In the environment, 1 means true."""
+    return True if value == "1" else values.flag_or_count(name, value)
+
+
 def _swarm_count(name: str, value: object) -> int | float:
     """A whole number is a count of processes, and one with a decimal point is a count for each core."""
     if isinstance(value, float) or "." in str(value) or "," in str(value):
@@ -60,6 +74,21 @@ class Config:
     pool_timeout: float = _setting(5.0, interval)
     connect_timeout: float = _setting(5.0, interval)
     read_timeout: float = _setting(5.0, interval)
+    write_timeout: float = _setting(5.0, interval)
+    idle_timeout: float | None = _setting(None, optional(interval))
+    client_name: str = _setting("robin", connections.client_name)
+    ssl_params: Mapping[str, Any] = _setting(MappingProxyType({}), connections.ssl_params, secret=True)
+    sentinels: Any = _setting((), connections.nodes(26379))
+    master_name: str | None = _setting(None, optional(values.label))
+    sentinel_username: str | None = _setting(None, optional(values.label))
+    sentinel_password: str | None = _setting(None, optional(connections.secret), secret=True)
+    cluster_nodes: Any = _setting((), connections.nodes(6379))
+    shards: Mapping[str, Any] = _setting(MappingProxyType({}), _shards, secret=True)
+    shard: str | None = _setting(None, optional(_url), secret=True)
+    reliable_push: bool | int = _setting(False, _buffer_size)
+    push_deferrer: Callable[[list[dict[str, Any]], Callable[[], None]], object] | None = _setting(
+        None, optional(values.function)
+    )
 
     # Jobs
     job_defaults: Mapping[str, Any] = _setting(MappingProxyType({}), _mapping)

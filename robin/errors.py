@@ -37,6 +37,18 @@ class RedisRefused(StoreError):
     """Redis answered with an error: a wrong password, no memory left, or a key of the wrong type."""
 
 
+class RedisFull(RedisRefused):
+    """Redis has reached its `maxmemory`, and refuses pushes until workers have drained some."""
+
+
+class PushDropped(StoreError):
+    """`reliable_push`'s buffer was full, so its oldest jobs were dropped. This goes to the error handlers."""
+
+
+class PushLost(StoreError):
+    """Jobs in `reliable_push`'s buffer could not be pushed, and never will be. This goes to the error handlers."""
+
+
 class PoolTimeout(StoreError):
     """All `pool_size` connections stayed in use for `pool_timeout`. Nothing was sent."""
 

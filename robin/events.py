@@ -51,6 +51,12 @@ LEADER_ELECTED = "leader.elected"
 LEADER_LOST = "leader.lost"
 """This process is no longer the leader: `process`, `term`."""
 
+PUSH_BUFFERED = "push.buffered"
+"""Redis is away, and `reliable_push` is holding jobs for it: `count`."""
+
+PUSH_FLUSHED = "push.flushed"
+"""Jobs that were buffered have reached Redis: `count`."""
+
 REDIS_DOWN = "redis.down"
 """This process's commands began to fail: `reason`."""
 

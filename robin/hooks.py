@@ -82,7 +82,7 @@ class Hooks:
 
 
 def _log_error(error: BaseException, source: str) -> None:
-    explains_itself = isinstance(error, RobinError) and source in ("redis", "queue", "recovery", "result")
+    explains_itself = isinstance(error, RobinError) and source in ("redis", "queue", "recovery", "result", "push")
     log(
         logging.ERROR,
         f"Error in {source}: {class_name(type(error))}: {message_of(error, 1000)}",

@@ -16,7 +16,7 @@ from robin.text import nearest, quoted
 
 _DEFAULT_FILES = ("config/robin.yml", "config/robin.yaml", "pyproject.toml")
 _MAX_FILE_BYTES = 2**20
-_TABLES = frozenset({"job_defaults", "capsules"})
+_TABLES = frozenset({"job_defaults", "capsules", "shards", "ssl_params"})
 _NOT_SECTIONS = frozenset({"redis", "swarm", "robin", "server", "settings", "logging", "health", "jobs"})
 _VARIABLES = {f"ROBIN_{name.upper()}": name for name in (SETTINGS - {"url"}) | {"app"}}
 
@@ -129,8 +129,11 @@ def _settings(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _tidy_setting(name: str, value: object) -> object:
-    if name == "capsules" and isinstance(value, dict):
-        return {capsule: _tidy(settings) for capsule, settings in value.items()}  # a capsule's name stays as it is
+    if name in ("capsules", "shards") and isinstance(value, dict):  # their names stay as they are
+        return {
+            each: settings if isinstance(settings, str) and name == "shards" else _tidy(settings)
+            for each, settings in value.items()
+        }
     return _tidy(value) if name in _TABLES else value
 
 

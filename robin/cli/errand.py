@@ -10,7 +10,8 @@ import orjson
 from robin.errors import StoreError
 from robin.logs import log
 from robin.store import presence
-from robin.store.store import Store, StoreSettings
+from robin.store.settings import StoreSettings
+from robin.store.store import Store
 from robin.supervisor.errands import Errand
 
 _RETRY_GAP = 0.25

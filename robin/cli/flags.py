@@ -45,6 +45,7 @@ of_config = _all_of(
 
 of_client = _all_of(
     click.option("-r", "--require", "app", metavar="APP", help="pkg.module, pkg.module:app, a file or a directory."),
+    setting("shard", "--shard", metavar="NAME|URL", help="Use this shard, in place of the app's own Redis."),
     of_config,
 )
 

@@ -36,6 +36,9 @@ def greet(app: Robin, outside: Outside) -> None:
         f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
         f"{config.environment}, on Redis at {app._store().endpoint.address}. {capsules}.",
     )
+    unpinned = [name for name, each in app.cron._table.plan().items() if each.route.shard is None]
+    if config.shard and unpinned:
+        log(logging.WARNING, f"These cron entries have no shard=, so they fire on every shard: {', '.join(unpinned)}.")
     for warning in outside.warnings:
         log(logging.WARNING, warning)
 

@@ -22,28 +22,28 @@ class ReadsData:
 
     def stats(self) -> stats.Stats:
         """The totals, and each queue's size and latency."""
-        return stats.read(self._source.store())
+        return stats.read(self._source.current().store())
 
     @property
     def queues(self) -> Queues:
-        return Queues(self._source)
+        return Queues(self._source.current())
 
     @property
     def scheduled(self) -> JobSet:
-        return JobSet(self._source, Status.SCHEDULED)
+        return JobSet(self._source.current(), Status.SCHEDULED)
 
     @property
     def retries(self) -> JobSet:
-        return JobSet(self._source, Status.RETRYING)
+        return JobSet(self._source.current(), Status.RETRYING)
 
     @property
     def dead(self) -> JobSet:
-        return JobSet(self._source, Status.DEAD)
+        return JobSet(self._source.current(), Status.DEAD)
 
     @property
     def dead_sets(self) -> Mapping[str, JobSet]:
         """The named dead sets that servers have declared or jobs have died into."""
-        return sets.dead_sets(self._source)
+        return sets.dead_sets(self._source.current())
 
     def dead_set(
         self, name: str, *, max_jobs: int | EllipsisType | None = ..., keep_for: Duration | EllipsisType = ...
@@ -53,18 +53,18 @@ class ReadsData:
         for option, value in (("max_jobs", max_jobs), ("keep_for", keep_for)):
             if value is not ...:
                 self._dead_sets.setdefault(name, {})[option] = check_setting(f"dead_{option}", value, option)
-        return JobSet(self._source, Status.DEAD, name)
+        return JobSet(self._source.current(), Status.DEAD, name)
 
     @property
     def processes(self) -> list[Process]:
         """The servers that have a heartbeat."""
-        return processes.processes(self._source.store())
+        return processes.processes(self._source.current().store())
 
     @property
     def running(self) -> list[Work]:
         """The jobs that were running at each server's last heartbeat."""
-        return processes.running(self._source)
+        return processes.running(self._source.current())
 
     def locate(self, jid: str) -> Entry | None:
         """Search every place for a job. The entry's `status` says where it is."""
-        return locating.locate(self._source, jid)
+        return locating.locate(self._source.current(), jid)

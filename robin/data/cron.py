@@ -18,6 +18,7 @@ from robin.jobs.job import Pushable
 from robin.jobs.options import Options
 from robin.store import cron, presence
 from robin.store.cron import CronRun, Described
+from robin.store.shard import Shard
 from robin.store.store import Store
 from robin.text import quoted
 
@@ -29,7 +30,7 @@ def servers_by_version(store: Store) -> dict[str, Process]:
 
 
 class CronEntry:
-    def __init__(self, owner: "Cron", described: Described, planned: Planned | None) -> None:
+    def __init__(self, table: Table, store: Store, described: Described, planned: Planned | None) -> None:
         self.name = described.name
         self.expression = described.expression
         self.tz = described.tz
@@ -38,12 +39,12 @@ class CronEntry:
         self.description = described.description
         self._version = described.version
         self._planned = planned
-        self._table = owner._table
-        self._store = owner._source.store
+        self._table = table
+        self._store = store
 
     @property
     def paused(self) -> bool:
-        return cron.is_paused(self._store(), self.name)
+        return cron.is_paused(self._store, self.name)
 
     def next_runs(self, count: int = 5) -> list[datetime]:
         """In its own time zone, whether or not it is paused."""
@@ -55,21 +56,21 @@ class CronEntry:
 
     def history(self) -> list[CronRun]:
         """Its last 100 pushes, from the newest."""
-        return cron.history(self._store(), self.name)
+        return cron.history(self._store, self.name)
 
     def pause(self) -> None:
         """Skip its ticks, through deploys too, until it is resumed."""
-        cron.set_paused(self._store(), self.name, True)
+        cron.set_paused(self._store, self.name, True)
 
     def resume(self) -> None:
-        cron.set_paused(self._store(), self.name, False)
+        cron.set_paused(self._store, self.name, False)
 
     def run(self) -> Handle[Any] | None:
         """Push its job now, even if it is paused. Without its code, this asks a server to, and returns None."""
         if self._planned:
-            return self._table.fire(self._planned, None)
-        server = servers_by_version(self._store()).get(self._version)
-        if not (server and presence.command(self._store(), server.identity, f"CRON {self.name}")):
+            return self._table.fire(self._planned, None, self._store)
+        server = servers_by_version(self._store).get(self._version)
+        if not (server and presence.command(self._store, server.identity, f"CRON {self.name}")):
             raise ConfigError(f"No running server has the cron entry {quoted(self.name)}. Start one, or load its app.")
         return None
 
@@ -95,10 +96,12 @@ class Cron(Mapping[str, CronEntry]):
         tz: str | tzinfo | None = None,
         name: str | None = None,
         description: str = "",
+        shard: Shard | str | None = None,
         **options: Unpack[Options],
     ) -> None:
         """Declare an entry, before a server starts. Nothing is checked until `verify`, which a server's boot calls."""
-        self._table.declared.append(Declared(expression, job, tz, name, description, args, kwargs, options))
+        given = {**options, "shard": shard} if shard else options
+        self._table.declared.append(Declared(expression, job, tz, name, description, args, kwargs, given))
 
     def verify(self) -> None:
         """Raise one `ConfigError` that lists every problem with this app's entries. It needs no Redis."""
@@ -120,13 +123,15 @@ class Cron(Mapping[str, CronEntry]):
         return self._entries().items()
 
     def _entries(self) -> dict[str, CronEntry]:
-        store = self._source.store()
+        store = self._source.current().store()
         live = servers_by_version(store)
         any_server = bool(live or processes(store))
         found = {
-            each.name: CronEntry(self, each, None)
+            each.name: CronEntry(self._table, store, each, None)
             for each in cron.announced(store)
             if each.version in live or not any_server
         }
-        found |= {name: CronEntry(self, each.described, each) for name, each in self._table.plan().items()}
+        found |= {
+            name: CronEntry(self._table, store, each.described, each) for name, each in self._table.on(store).items()
+        }
         return dict(sorted(found.items()))

@@ -13,3 +13,10 @@ class Source:
     store: Callable[[], Store]
     registry: Registry
     hooks: Hooks
+
+    def on(self, store: Store) -> "Source":
+        return Source(lambda: store, self.registry, self.hooks)
+
+    def current(self) -> "Source":
+        """For the shard that this code is using now, which what is read through it then stays with."""
+        return self.on(store) if (store := self.registry.client.via.get()) else self

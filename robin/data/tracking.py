@@ -12,11 +12,15 @@ from robin.data.source import Source
 from robin.endings import Status
 from robin.features import encryption
 from robin.store import cancellations
+from robin.store.store import Store
 
 
 class Tracking:
     def __init__(self, source: Callable[[], Source]) -> None:
         self._source = source
+
+    def on(self, store: Store) -> "Tracking":
+        return Tracking(lambda: self._source().on(store))
 
     def status(self, jid: str) -> Status:
         if (record := self.ending(jid)) is None:

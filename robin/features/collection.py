@@ -12,4 +12,4 @@ class Jobs(Collection):
 
     def __init__(self, **defaults: Unpack[Options]) -> None:
         super().__init__(**defaults)
-        self.limiter = Limiters(lambda: self._included("This limiter").client.store())
+        self.limiter = Limiters(lambda: self._included("This limiter").client.stores)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 @dataclass(eq=False, slots=True)
 class Block:
     client: object
+    store: object
     bid: str
     outer: "Block | None"
     owner: object

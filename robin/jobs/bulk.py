@@ -9,12 +9,12 @@ from typing import Any
 
 from robin.errors import ArgumentError, ReplyLost
 from robin.jobs.arguments import encode
-from robin.jobs.blocks import innermost
 from robin.jobs.call import Call
-from robin.jobs.client import Client, Groups
+from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.handle import BulkResult
 from robin.jobs.options import merged
+from robin.jobs.parcels import Groups, Parcel
 from robin.jobs.route import Route
 from robin.payload import Payload
 from robin.store.batches import step
@@ -75,10 +75,11 @@ class Bulk:
 
     def _send(self, items: Iterable[Any]) -> None:
         result = self._result
-        bid = block.bid if (block := innermost(self._client)) else ""
+        store = self._client.store_for(self._route)
+        bid = self._client.bid_for(store)
         for groups, count, unique, members in self._chunks(items, bid):
             groups += step("join", bid, *members) if members else ()
-            self._client.send(groups, [partial(self._receive, unique)] if unique else [])
+            self._client.send(Parcel(store, groups, [partial(self._receive, unique)] if unique else [], bool(bid)))
             result.pushed += count
 
     def _receive(self, unique: list[str], duplicates: Mapping[str, str]) -> None:
@@ -154,6 +155,8 @@ class Bulk:
             raise self._misuse(f"was given an item of type {type(item).__name__}")
         if item.definition is not self._definition:
             raise self._misuse(f"was given a call of {quoted(item.name)}")
+        if item.options.get("shard", self._route.shard) != self._route.shard:
+            raise ArgumentError("One perform_bulk goes to one shard. Use job.set(shard=shard).perform_bulk(...).")
         if not item.options:
             return self._route, item.args, item.kwargs
         return self._client.route(self._definition, merged(self._overrides, item.options)), item.args, item.kwargs

@@ -1,43 +1,48 @@
 """Pushing: from a job's arguments to one round trip."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from robin.config import Config
-from robin.context import RunningJob
+from robin.context import RunningJob, running
+from robin.errors import BatchError
+from robin.hooks import Hooks
 from robin.jobs import options
 from robin.jobs.arguments import encode
 from robin.jobs.blocks import innermost, open_block
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, Tracker
 from robin.jobs.middleware import Chain, around
+from robin.jobs.outbox import USUAL_SIZE, Outbox
+from robin.jobs.parcels import Parcel
 from robin.jobs.route import Route
+from robin.jobs.together import Together
 from robin.payload import Payload
 from robin.store.batches import step
+from robin.store.shard import Stores
 from robin.store.store import Store
-from robin.threads import off_loop
-
-Groups: TypeAlias = list[Any]
-"""The push script's arguments: for each group its route's head, how many jobs, and the jobs."""
-
-Receipt: TypeAlias = Callable[[Mapping[str, str]], None]
-"""Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
 
 OnTerms: TypeAlias = Callable[[Route, Payload, Config], bytes]
 """Encodes a job that is unique, debounced or encrypted."""
 
 
 class Client:
-    def __init__(self, config: Config, store: Callable[[], Store], tracker: Tracker, on_terms: OnTerms) -> None:
+    def __init__(self, config: Config, hooks: Hooks, tracker: Tracker, on_terms: OnTerms) -> None:
         self.config = config
+        self.stores = Stores(config)
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
         self.server_middleware: Chain[RunningJob] = Chain("server", "job")
-        self.store = store
+        self.via: ContextVar[Store | None] = ContextVar("robin.via", default=None)
+        self._hooks = hooks
         self._tracker = tracker
         self._on_terms = on_terms
         self._held: ContextVar[Together | None] = ContextVar("robin.together", default=None)
+        self._outboxes: dict[tuple[int, Store], Outbox] = {}  # by process, so that a fork starts with none
         self.reset()
 
     def reset(self) -> None:
@@ -56,15 +61,41 @@ class Client:
             route = self._routes[job] = Route.of(job, self.options_of(job), overrides, self._tracker)
         return route
 
+    def store(self) -> Store:
+        """The one that this code is using now."""
+        return self.via.get() or self.stores.own()
+
+    @contextmanager
+    def using(self, store: Store) -> Iterator[None]:
+        token = self.via.set(store)
+        try:
+            yield
+        finally:
+            self.via.reset(token)
+
+    def store_for(self, route: Route) -> Store:
+        return self.store() if route.shard is None else self.stores.find(route.shard)._store()
+
+    def bid_for(self, store: Store) -> str:
+        """The batch that a push joins, or ""."""
+        if (block := innermost(self)) and block.store is not store:
+            raise BatchError("A batch and its jobs must be on one shard. Make the batch inside app.via(shard).")
+        return block.bid if block else ""
+
     def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
-        payload = route.payload(os.urandom(12).hex(), args, kwargs, self.config)
-        handle: Handle[Any] = Handle(payload["jid"], False, route.origin)
-        if open_block.get() and (block := innermost(self)):
-            payload["bid"] = block.bid
-        if self.client_middleware.layers:
-            self.intercept(route, payload, lambda final: self._deliver(final, payload, handle))
+        payload, origin = route.payload(os.urandom(12).hex(), args, kwargs, self.config), route.origin
+        if route.shard is None and self.via.get() is None:
+            store = self.stores.own()
         else:
-            self._deliver(route, payload, handle)
+            store = self.store_for(route)
+            origin = replace(origin, tracker=origin.tracker.on(store))
+        handle: Handle[Any] = Handle(payload["jid"], False, origin)
+        if open_block.get() and (bid := self.bid_for(store)):
+            payload["bid"] = bid
+        if self.client_middleware.layers:
+            self.intercept(route, payload, lambda final: self._deliver(store, final, payload, handle))
+        else:
+            self._deliver(store, route, payload, handle)
         return handle
 
     def encode(self, route: Route, payload: Payload) -> bytes:
@@ -77,73 +108,44 @@ class Client:
             payload[name] = payload[name] and payload[name].copy()  # the next push shares these
         around(self.client_middleware.layers, payload, lambda: deliver(route.following(payload)))
 
-    def send(self, groups: Groups, receipts: Sequence[Receipt]) -> None:
-        """Push now, or at the end of the `together` block that this is in."""
+    def together(self) -> Together:
+        return Together(self._held, self.send)
+
+    def send(self, parcel: Parcel) -> None:
+        """Push now, or at the end of the `together` block that this is in, or when the deferrer says."""
         held = self._held.get()
         # A task or a fork that began inside a block may outlive it, and then pushes on its own.
         while held is not None and held.pid != os.getpid():
             held = held.outer
         if held is not None:
-            held.groups += groups
-            held.receipts += receipts
-        elif groups:
-            acknowledge(receipts, self.store().run("push", groups))
+            held.add(parcel)
+        elif parcel.groups:
+            deferrer = self.config.push_deferrer
+            if not (deferrer and deferrer(parcel.payloads(), partial(self._dispatch, parcel))):
+                self._dispatch(parcel)
 
-    def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], "Together"]:
+    def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], Together]:
         """Make a push and send nothing, for a script that does more in the same step."""
-        held = Together(self)
+        held = self.together()
         held.__enter__()
         try:
             return push(), held
         finally:
-            held._close()
+            held.close()
 
-    def _deliver(self, route: Route, payload: Payload, handle: Handle[Any]) -> None:
-        body, handle.jid = self.encode(route, payload), payload["jid"]
-        if "bid" in payload and not route.terms:
-            self.send([*route.head(), 1, body, *step("join", payload["bid"], handle.jid)], [handle._receive])
-        elif route.wait is None and route.at is None and not route.terms and self._held.get() is None:
-            self.store().run("push_one", (route.lane, body))
+    def _dispatch(self, parcel: Parcel) -> None:
+        # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.
+        if not (size := self.config.reliable_push) or parcel.of_batch or running.get():
+            return parcel.send()
+        outbox = self._outboxes.setdefault((os.getpid(), parcel.store), Outbox(self._hooks))
+        return outbox.send(parcel, USUAL_SIZE if size is True else size)
+
+    def _deliver(self, store: Store, route: Route, payload: Payload, handle: Handle[Any]) -> None:
+        body, handle.jid, config = self.encode(route, payload), payload["jid"], self.config
+        plain = route.wait is None and route.at is None and not route.terms and "bid" not in payload
+        if plain and self._held.get() is None and not (config.reliable_push or config.push_deferrer):
+            store.run("push_one", (route.lane, body))
             handle.pushed = True
-        else:
-            self.send([*route.head(), 1, body], [handle._receive])
-
-
-def acknowledge(receipts: Sequence[Receipt], reply: Sequence[bytes]) -> None:
-    duplicates = {jid.decode(): holder.decode() for jid, holder in zip(reply[::2], reply[1::2], strict=True)}
-    for receipt in receipts:
-        receipt(duplicates)
-
-
-class Together:
-    """The pushes of one `with app.together()` or `async with app.together()` block."""
-
-    def __init__(self, client: Client) -> None:
-        self._client = client
-
-    def __enter__(self) -> None:
-        self.groups: Groups = []
-        self.receipts: list[Receipt] = []
-        self.pid: int | None = os.getpid()  # None once the block has ended
-        self.outer = self._client._held.get()
-        self._token = self._client._held.set(self)
-
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self._close()
-        if kind is None:
-            self._send()
-
-    async def __aenter__(self) -> None:
-        self.__enter__()
-
-    async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self._close()
-        if kind is None:
-            await off_loop(self._send)
-
-    def _send(self) -> None:
-        self._client.send(self.groups, self.receipts)
-
-    def _close(self) -> None:
-        self.pid = None
-        self._client._held.reset(self._token)
+            return
+        joining = step("join", payload["bid"], handle.jid) if "bid" in payload and not route.terms else ()
+        self.send(Parcel(store, [*route.head(), 1, body, *joining], [handle._receive], "bid" in payload))

@@ -11,6 +11,7 @@ from robin import values
 from robin.context import Progress
 from robin.endings import Status
 from robin.errors import ResultError, ResultTimeout
+from robin.store.store import Store
 from robin.text import quoted
 from robin.threads import off_loop
 from robin.values import Duration
@@ -20,6 +21,8 @@ R_co = TypeVar("R_co", covariant=True)
 
 class Tracker(Protocol):
     """What a handle needs from the data API."""
+
+    def on(self, store: Store) -> "Tracker": ...
 
     def status(self, jid: str) -> Status: ...
 
@@ -44,7 +47,7 @@ class Origin:
 
 
 class Handle(Generic[R_co]):
-    """One job. `pushed` is false if it was held back, and inside `together` until the block has ended.
+    """One job. `pushed` is false if it was held back, and until a push that is waiting has reached Redis.
 
     If uniqueness held it back, `duplicate_of` is the jid of the job that has the lock.
     """
@@ -98,7 +101,7 @@ class Handle(Generic[R_co]):
         if self.duplicate_of:
             raise ResultError("The job was a duplicate. To wait for the first, use app.handle(handle.duplicate_of).")
         if not self.pushed:
-            raise ResultError("The job was not pushed: a middleware held it back, or its together() has not ended.")
+            raise ResultError("The job was not pushed: a middleware held it back, or it is still waiting to be sent.")
         return None if timeout is None else values.duration("timeout", timeout)
 
     def _late(self, seconds: float | None) -> ResultTimeout:

@@ -10,6 +10,7 @@ from robin import backoff, values
 from robin.backoff import Backoff
 from robin.errors import ConfigError
 from robin.queues import priority, queue_name
+from robin.store.shard import Shard, check_shard
 from robin.text import class_name, quoted, unknown
 from robin.values import Check, Duration, Moment, optional
 
@@ -53,6 +54,7 @@ class JobOptions(Options, total=False):
 class PushOptions(Options, total=False):
     wait: Duration
     at: Moment
+    shard: Shard | str | None
 
 
 def _exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
@@ -108,7 +110,7 @@ SHARED: dict[str, Check] = {
     "max_iteration_runtime": optional(values.interval),
 }
 OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels, "cron": _later, "tz": _later}
-OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment}
+OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment, "shard": optional(check_shard)}
 
 DEFAULTS: dict[str, Any] = {
     "queue": "default",

@@ -11,6 +11,7 @@ from robin.jobs.handle import Origin, Tracker
 from robin.jobs.validation import Validator
 from robin.payload import Payload
 from robin.store.lanes import lane_name
+from robin.store.shard import Shard
 
 _ACTED_ON = ("queue", "priority", *options.TERMS)
 
@@ -26,6 +27,7 @@ class Route:
     validator: Validator | None
     terms: Mapping[str, Any]
     unique_args: Any
+    shard: Shard | str | None
 
     @classmethod
     def of(
@@ -51,7 +53,9 @@ class Route:
             origin = replace(origin, convert=validator.load_result)
         lane = lane_name(chosen["queue"], chosen["priority"])
         wait, at = overrides.get("wait"), overrides.get("at")
-        return cls(definition, template, lane, wait, at, origin, validator, terms, chosen["unique_args"])
+        return cls(
+            definition, template, lane, wait, at, origin, validator, terms, chosen["unique_args"], chosen.get("shard")
+        )
 
     def head(self, later: float = 0.0) -> tuple[bytes, bytes, int]:
         """The start of a group of the push script's arguments."""

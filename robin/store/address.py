@@ -19,6 +19,9 @@ _ESCAPE = "If its password has any of / ? # @ [ ] %, percent-encode them."
 class Address:
     shown: str
     options: dict[str, Any] = field(repr=False)  # for redis-py's connection classes
+    tls: bool
+    node: tuple[str, int] | None  # None for a Unix socket
+    name: str  # the host as it was written, which for Sentinel is the master's name
 
     def __str__(self) -> str:
         return self.shown
@@ -61,7 +64,9 @@ def parse(url: str) -> Address:
     except ValueError:
         _refuse("has an option with a value that can't be read.")
     options.setdefault("connection_class", connection.Connection)
-    return Address(printable(f"{parts.scheme}://{place}"), options)
+    node = None if parts.scheme == "unix" else (parts.hostname or "localhost", port)
+    name = parts.netloc.rpartition("@")[2].partition(":")[0]
+    return Address(printable(f"{parts.scheme}://{place}"), options, parts.scheme == "rediss", node, name)
 
 
 def _refuse(problem: str) -> NoReturn:

@@ -7,12 +7,15 @@ from typing import Any
 from robin.store.link import Link
 from robin.store.store import Store
 
+STEP = 2
+"""What tells a step from a group of jobs."""
+
 _PAGE = 500
 
 
 def step(name: str, bid: str, *arguments: str | bytes | int | float) -> list[Any]:
     """One of a creator's steps, as a group of the push script's arguments."""
-    return [name, bid, 2, len(arguments), *arguments]
+    return [name, bid, STEP, len(arguments), *arguments]
 
 
 def statuses(store: Store, bids: Sequence[str | bytes]) -> list[dict[str, Any] | None]:

@@ -75,11 +75,12 @@ class Scripts:
     def _head(self, name: str) -> Command:
         if (head := self._heads.get(name)) is None:
             digest = hashlib.sha1(self.source(name).encode(), usedforsecurity=False).hexdigest()
-            # The one declared key tells a proxy where to send the script.
-            head = self._heads[name] = (b"EVALSHA", digest.encode(), b"1", self._keys.queues)
+            # The one declared key tells a proxy where to send the script. It never exists, so a Cluster refuses every
+            # script while the slot is moving, when one could find half of its keys gone after its first write.
+            head = self._heads[name] = (b"EVALSHA", digest.encode(), b"1", self._keys.nothing)
         return head
 
     def _finish(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float], reply: Any) -> Any:
         if type(reply) is hiredis.ReplyError and str(reply).startswith("NOSCRIPT"):
-            return link.call("EVAL", self.source(name), 1, self._keys.queues, *arguments)
+            return link.call("EVAL", self.source(name), 1, self._keys.nothing, *arguments)
         return link.checked(reply)

@@ -1,30 +1,97 @@
-"""A store other than the app's own."""
+"""An app's stores: its own, and its shards."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
+from robin import values
 from robin.config import Config, check_setting
 from robin.errors import ConfigError
 from robin.store import address
-from robin.store.store import OF_STORE, Store, StoreSettings
-from robin.text import unknown
+from robin.store.settings import OF_STORE, StoreSettings
+from robin.store.store import Store
+from robin.text import quoted, unknown
+
+# These say where the app's own Redis is, so a shard with a URL of its own does not inherit them.
+_OF_PLACE = {"sentinels": (), "master_name": None, "cluster_nodes": ()}
 
 
 class Shard:
-    """Another Redis, or other keys. Settings that it is not given are the app's, as they are at its first use."""
+    """Another Redis, or other keys. Settings that it is not given are the app's."""
 
-    def __init__(self, config: Config, settings: Mapping[str, Any]) -> None:
-        for name in settings.keys() - OF_STORE:
-            raise ConfigError(unknown("setting of a shard", name, OF_STORE))
-        self._config = config
-        self._settings = {name: check_setting(name, value) for name, value in settings.items()}
-        self._address = address.parse(self._settings["url"])
-        self._opened: Store | None = None
+    def __init__(self, stores: "Stores", settings: Mapping[str, Any], name: str | None) -> None:
+        for setting in settings.keys() - OF_STORE:
+            raise ConfigError(unknown("setting of a shard", setting, OF_STORE))
+        self.name = name
+        self._stores = stores
+        self._settings = {setting: check_setting(setting, value) for setting, value in settings.items()}
+        if "url" in self._settings:
+            tls = address.parse(self._settings["url"]).tls
+            self._settings = {**_OF_PLACE, **({} if tls else {"ssl_params": {}}), **self._settings}
 
     def __repr__(self) -> str:
-        return f"<Shard {self._address}>"
+        store = self._store()
+        return f"<Shard {store.endpoint.address} key_prefix={store.settings.key_prefix!r}>"
 
     def _store(self) -> Store:
-        if (store := self._opened) is None:
-            store = self._opened = Store(StoreSettings.of({**vars(self._config), **self._settings}))
+        return self._stores.of(self)
+
+
+class Stores:
+    """Shards with the same settings are the same store, with one pool."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._shards: dict[object, Shard] = {}
+        self._by_settings: dict[str, Store] = {}
+        self.forget()
+
+    def forget(self) -> None:
+        """The settings have changed."""
+        self._own: Store | None = None
+        self._by_shard: dict[Shard | None, Store] = {}
+
+    def own(self) -> Store:
+        """The app's, or the shard's that this process was pointed at."""
+        if (store := self._own) is None:
+            store = self._own = self.of(None if self._config.shard is None else self.find(self._config.shard))
         return store
+
+    def of(self, shard: Shard | None) -> Store:
+        if (store := self._by_shard.get(shard)) is None:
+            settings = StoreSettings.of({**vars(self._config), **(shard._settings if shard else {})})
+            store = self._by_shard[shard] = self._by_settings.setdefault(repr(asdict(settings)), Store(settings))
+        return store
+
+    def declare(self, settings: Mapping[str, Any], name: str | None) -> Shard:
+        shard = Shard(self, settings, name and values.word("A shard's name", name))
+        known = self._shards.setdefault(name or (repr(sorted(shard._settings.items())),), shard)
+        if known._settings != shard._settings:
+            raise ConfigError(f"Two shards with different settings are named {quoted(name)}.")
+        return known
+
+    def find(self, given: "Shard | str") -> Shard:
+        """By name or by URL."""
+        if isinstance(given, Shard):
+            return given
+        if "://" in given:
+            same = [each for each in self._shards.values() if each._settings.get("url") == given]
+            if len(same) > 1:
+                raise ConfigError("Several shards have that URL. Give each a name=, and use that.")
+            return same[0] if same else self.declare({"url": given}, None)
+        if given not in self._shards and given in self._config.shards:
+            return self.declare(self._config.shards[given], given)
+        if shard := self._shards.get(given):
+            return shard
+        names = {*self._config.shards, *(each.name for each in self._shards.values() if each.name)}
+        # What is neither a name nor a URL may still hold a password.
+        if not (names and re.fullmatch(r"[\w.-]+", given)):
+            raise ConfigError("A shard is a Redis URL, or a name from app.shard(url, name=) or the setting shards.")
+        raise ConfigError(unknown("shard", given, names))
+
+
+def check_shard(name: str, value: object) -> Shard | str:
+    if not isinstance(value, Shard | str):
+        raise ConfigError(f"{name} must come from app.shard(url), or be a shard's name, not a {type(value).__name__}.")
+    return value

@@ -1,50 +1,32 @@
 """One Redis and one set of keys."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from robin.config import Config
-from robin.store import address
+from robin.errors import RedisUnavailable
+from robin.store.endpoint import Endpoint
 from robin.store.keys import Keys
-from robin.store.link import Command, Endpoint, Link
+from robin.store.link import Command, Link
 from robin.store.pool import Pool
+from robin.store.refusals import Elsewhere
 from robin.store.scripts import Scripts
+from robin.store.settings import StoreSettings
 from robin.store.waiters import Waiters
 from robin.store.watch import Watch
 
-
-@dataclass(frozen=True, slots=True)
-class StoreSettings:
-    """The settings that a store needs. They are plain JSON, so a process without the app can be given them."""
-
-    url: str = field(repr=False)
-    key_prefix: str
-    internal_key_prefix: str | None
-    pool_size: int | None
-    pool_timeout: float
-    connect_timeout: float
-    read_timeout: float
-    max_recoveries: int
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "StoreSettings":
-        """Pick them out of an app's settings. One that an earlier release did not have takes its default."""
-        given = {**vars(Config()), **settings}
-        return cls(**{each.name: given[each.name] for each in fields(cls)})
-
-
-OF_STORE = frozenset(each.name for each in fields(StoreSettings))
+T = TypeVar("T")
+_FOLLOW_GAP = 0.05
 
 
 class Store:
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
-        self.endpoint = Endpoint(address.parse(settings.url), settings.connect_timeout, settings.read_timeout)
+        self.endpoint = Endpoint(settings)
         self.keys = Keys.under(settings.key_prefix, settings.internal_key_prefix)
         self.scripts = Scripts(self.keys)
-        self.pool = Pool(self.endpoint, settings.pool_size, settings.pool_timeout)
+        self.pool = Pool(self.endpoint, settings.pool_size, settings.pool_timeout, settings.idle_timeout)
         self._waiters: dict[int, Waiters] = {}  # by process, as a fork leaves the thread behind
 
     def link(self) -> Link:
@@ -62,13 +44,32 @@ class Store:
         link = self.pool.take()
         try:
             return self.scripts.run(link, script, arguments)
+        except Elsewhere as moved:
+            return self._follow(moved, lambda: self.scripts.run(link, script, arguments))
         finally:
             self.pool.give(link)
 
     def read(self, commands: Sequence[Command]) -> list[Any]:
         """Make one round trip of commands that change nothing, on a pooled connection."""
         link = self.pool.take()
-        try:
+
+        def attempt() -> list[Any]:
             return [link.checked(reply) for reply in link.pipeline(commands)] if commands else []
+
+        try:
+            return attempt()
+        except Elsewhere as moved:
+            return self._follow(moved, attempt)
         finally:
             self.pool.give(link)
+
+    def _follow(self, moved: Elsewhere, attempt: Callable[[], T]) -> T:
+        """Redis said that it did nothing, so trying again is harmless. A slot takes a while to move."""
+        give_up = time.monotonic() + self.settings.connect_timeout
+        while self.endpoint.moves and time.monotonic() < give_up:
+            try:
+                return attempt()
+            except Elsewhere as again:
+                moved = again
+                time.sleep(_FOLLOW_GAP)
+        raise RedisUnavailable(str(moved)) from None

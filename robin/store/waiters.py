@@ -7,7 +7,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 
 from robin.errors import StoreError
-from robin.store.link import Endpoint
+from robin.store.endpoint import Endpoint
 from robin.store.watch import Watch
 
 _REVIEW_AFTER = 5.0  # of silence, in case the connection has died; with no waiter, the thread then ends

@@ -10,7 +10,8 @@ from typing import Any
 import hiredis
 
 from robin.descriptors import private
-from robin.store.link import Command, Endpoint, Link, closing_with
+from robin.store.endpoint import Endpoint
+from robin.store.link import Command, Link, closing_with
 
 _GROUP = 32
 _FASTEST_POLL = 0.005

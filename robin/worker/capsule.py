@@ -54,7 +54,7 @@ class Capsule:
         self._lanes = Lanes(shared.store, settings, common.expected, config.fetch_timeout)
         self.exchange = Exchange(shared, number, self._lanes, self._loop, common.gate, common.heartbeat.wake)
         cancelled, soon = shared.cancelled.jids, common.heartbeat.soon
-        place = context.Place(self.shown, shared.quiet.is_set, cancelled, soon, common.batches._batch)
+        place = context.Place(self.shown, shared.quiet.is_set, cancelled, soon, common.batches._of_job)
         self._executor = Executor(shared, common.registry, common.timeouts, place, self._loop.hand)
         self._turn = threading.Lock()  # whoever has it fetches for all who wait
 

@@ -24,7 +24,7 @@ _LONGEST_SLEEP = 60.0  # in case Redis's clock is changed, or its data lost
 class Ticker(Service):
     def __init__(self, shared: Shared, election: Election, table: Table) -> None:
         super().__init__("cron", shared)
-        self.entries = table.plan()
+        self.entries = table.on(shared.store)
         self._election = election
         self._table = table
         self._watching_since: float | None = None
@@ -51,7 +51,7 @@ class Ticker(Service):
         if (entry := self.entries.get(name)) is None:
             log(logging.WARNING, f"Ignored a remote command to run the unknown cron entry {quoted(name)}.")
         else:
-            self._shared.hooks.guard("cron", self._table.fire, entry, None)
+            self._shared.hooks.guard("cron", self._table.fire, entry, None, self._shared.store)
 
     def close(self) -> None:
         """It holds no connection of its own."""
@@ -62,7 +62,7 @@ class Ticker(Service):
         if after is not None and self._following(entry, after) <= until:
             tick = entry.schedule.latest(after, until)
             try:
-                handle = self._table.fire(entry, tick)
+                handle = self._table.fire(entry, tick, self._shared.store)
             except (RedisUnavailable, ReplyLost):
                 raise
             except BaseException as error:

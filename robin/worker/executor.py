@@ -151,7 +151,7 @@ class Executor:
         except errors.DecryptionError as error:
             return self._skip(known, self.verdicts.unreadable(known.options, job, raw, error))
         if "callback" in payload and "batch_status" in payload:
-            job._batch_status = BatchStatus.of(payload["batch_status"], self._registry.client.store)
+            job._batch_status = BatchStatus.of(payload["batch_status"], lambda: shared.store)
         if "unique_for" in payload and (payload.get("unique_until") == "start" or "expires_at" in payload):
             try:
                 shared.store.run("lock_start", [encode({name: payload[name] for name in _OF_LOCK & payload.keys()})])

@@ -37,8 +37,8 @@ def test_a_new_entry_waits_for_its_next_tick_and_two_leaders_push_it_once(app, d
     clock.advance(0.001)
     for each in leaders:
         each.tick()
-    assert app.cron._table.fire(leaders[0].entries["record"], START + 60) is None
-    assert app.cron._table.fire(leaders[0].entries["record"], START + 120) is None
+    assert app.cron._table.fire(leaders[0].entries["record"], START + 60, app._store()) is None
+    assert app.cron._table.fire(leaders[0].entries["record"], START + 120, app._store()) is None
     (job,) = db.queued()
     assert (job["args"], job["cron"], job["tags"], ticks(db)) == ([[1]], "record", ["nightly"], [60])
     (run,) = app.cron["record"].history()

@@ -213,7 +213,7 @@ def test_one_name_may_have_a_limit_for_each_period(app, clock):
         (lambda app: make(app, "window", 1, 0), "a millisecond"),
         (lambda app: make(app, "window", name=""), "name must be"),
         (lambda app: make(app, "window", wait_timout=1), 'Did you mean "wait_timeout"'),
-        (lambda app: make(app, "window", shard="redis://:hunter2@r2"), r"app\.shard\(url\), not be a str"),
+        (lambda app: make(app, "window", shard=2), r"must come from app\.shard\(url\)"),
         (lambda app: app.shard("redis://r2", concurrency=3), "Unknown setting of a shard"),
     ],
 )

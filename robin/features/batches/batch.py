@@ -13,11 +13,13 @@ from robin.features.batches.filling import Filling
 from robin.features.batches.holds import Holds
 from robin.features.batches.status import BatchStatus
 from robin.jobs.blocks import innermost, open_block
-from robin.jobs.client import Client, Groups
+from robin.jobs.client import Client
 from robin.jobs.job import Pushable
+from robin.jobs.parcels import Groups, Parcel
 from robin.jobs.route import Route
 from robin.store import batches
 from robin.store.batches import step
+from robin.store.store import Store
 from robin.text import quoted
 from robin.threads import off_loop
 
@@ -41,9 +43,10 @@ class Draft:
 class Batch:
     """Jobs that are pushed in its `with` or `async with` block join it."""
 
-    def __init__(self, client: Client, holds: Holds, bid: str, draft: Draft | None = None) -> None:
+    def __init__(self, client: Client, store: Store, holds: Holds, bid: str, draft: Draft | None = None) -> None:
         self.bid = bid
         self._client = client
+        self._store = store
         self._holds = holds
         self._draft = draft
 
@@ -62,6 +65,8 @@ class Batch:
         client = self._client
         # Nothing may hold a callback back or replace it.
         route = client.route(job._definition, {**job._overrides, "unique_for": None, "debounce": None})
+        if route.shard is not None and client.store_for(route) is not self._store:
+            raise BatchError("A batch and its callbacks must be on one shard.")
         payload = route.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
 
         def deliver(final: Route) -> None:
@@ -70,24 +75,24 @@ class Batch:
             if self._draft:
                 self._draft.callbacks.extend(callback)
             else:
-                client.send(callback, [self._check_found])
+                client.send(Parcel(self._store, callback, [self._check_found], of_batch=True))
 
         client.intercept(route, payload, deliver)
 
     def status(self) -> BatchStatus:
-        if (record := batches.statuses(self._client.store(), [self.bid])[0]) is None:
+        if (record := batches.statuses(self._store, [self.bid])[0]) is None:
             raise self._not_found()
-        return BatchStatus.of(record, self._client.store)
+        return BatchStatus.of(record, lambda: self._store)
 
     def children(self) -> list["Batch"]:
         """Those that have not expired, from the oldest."""
-        store = self._client.store()
+        store = self._store
         records = batches.listed(store, store.keys.batch_children + self.bid.encode(), newest_first=False)
-        return [Batch(self._client, self._holds, record["bid"]) for record in records]
+        return [Batch(self._client, store, self._holds, record["bid"]) for record in records]
 
     def cancel(self) -> bool:
         """Have its jobs, and its children's, skipped. Returns False if it had succeeded or been cancelled."""
-        if (changed := batches.cancel(self._client.store(), self.bid)) is None:
+        if (changed := batches.cancel(self._store, self.bid)) is None:
             raise self._not_found()
         return changed
 
@@ -128,7 +133,7 @@ class Batch:
         draft, self._draft = self._draft, None
         first = self._creation(draft) if draft else []
         held, atomic = self._of_running_job() != self.bid, bool(draft and draft.atomic)
-        filling = Filling(self, self.bid, self._client, self._holds, held=held, atomic=atomic)
+        filling = Filling(self, self.bid, self._client, self._store, self._holds, held=held, atomic=atomic)
         filling.enter()
         return filling, partial(filling.begin, first)
 
@@ -141,6 +146,8 @@ class Batch:
 
     def _creation(self, draft: Draft) -> Groups:
         config, block, own = self._client.config, innermost(self._client), self._of_running_job()
+        if block and block.store is not self._store and not draft.standalone:
+            raise BatchError("A batch and its children must be on one shard. Give this one standalone=True.")
         parent = None if draft.standalone else block.bid if block else own
         tags = "".join(f"\n{tag}" for tag in draft.tags)
         kept = (config.batch_keep_for, max(config.batch_keep_for, config.dead_keep_for))
@@ -149,7 +156,7 @@ class Batch:
 
     def _of_running_job(self) -> str | None:
         batch = job.batch if (job := running.get()) else None
-        return batch.bid if batch and batch._client is self._client else None
+        return batch.bid if batch and batch._store is self._store else None
 
     def _check_found(self, undone: Mapping[str, str]) -> None:
         if self.bid in undone:

@@ -18,11 +18,11 @@ _MOST_DESCRIPTION = 10_000
 class Batches:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._holds = Holds(client.config, client.store)
+        self._holds = Holds(client.config)
 
     def get(self, bid: str) -> Batch:
         """This makes no round trip, so a batch that is gone shows only when it is used."""
-        return self._batch(values.word("A bid", bid))
+        return Batch(self._client, self._client.store(), self._holds, values.word("A bid", bid))
 
     def _new(self, description: str, tags: Sequence[str], atomic: bool, standalone: bool) -> Batch:
         if not isinstance(description, str) or len(description) > _MOST_DESCRIPTION:
@@ -31,14 +31,14 @@ class Batches:
             values.refuse("tags", f"{MOST_TAGS} at most", len(tags))
         flags = values.flag("atomic", atomic), values.flag("standalone", standalone)
         draft = Draft(shorten(description, _MOST_DESCRIPTION), tags, *flags, [])
-        return Batch(self._client, self._holds, os.urandom(12).hex(), draft)
+        return Batch(self._client, self._client.store(), self._holds, os.urandom(12).hex(), draft)
 
-    def _batch(self, bid: str) -> Batch:
-        return Batch(self._client, self._holds, bid)
+    def _of_job(self, bid: str) -> Batch:
+        return Batch(self._client, self._client.stores.own(), self._holds, bid)
 
     def list(self, *, tag: str | None = None, limit: int | None = None) -> Sequence[Batch]:
         """Those that have not expired, from the newest."""
         store = self._client.store()
         index = store.keys.batches if tag is None else store.keys.batch_tag + values.label("A tag", tag).encode()
         most = values.optional(values.whole(0))("limit", limit)
-        return [self._batch(each["bid"]) for each in islice(batches.listed(store, index, newest_first=True), most)]
+        return [self.get(each["bid"]) for each in islice(batches.listed(store, index, newest_first=True), most)]

@@ -7,8 +7,10 @@ from contextlib import suppress
 from robin.errors import BatchError, StoreError
 from robin.features.batches.holds import Holds
 from robin.jobs.blocks import Block, open_block
-from robin.jobs.client import Client, Groups, Together
+from robin.jobs.client import Client
+from robin.jobs.parcels import Groups, Parcel, Receipt
 from robin.store.batches import step
+from robin.store.store import Store
 from robin.text import quoted
 
 
@@ -18,35 +20,40 @@ class Filling:
     A hold keeps the batch from completing meanwhile. One of the batch's own jobs needs none: it is pending itself.
     """
 
-    def __init__(self, batch: object, bid: str, client: Client, holds: Holds, *, held: bool, atomic: bool) -> None:
+    def __init__(
+        self, batch: object, bid: str, client: Client, store: Store, holds: Holds, *, held: bool, atomic: bool
+    ) -> None:
         self.batch = batch
         self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
         self._bid = bid
         self._client = client
+        self._store = store
         self._holds = holds
-        self._together = Together(client) if atomic else None
+        self._together = client.together() if atomic else None
 
     def enter(self) -> None:
         if self._together:
             self._together.__enter__()
-        self._block = Block(self._client, self._bid, open_block.get(), self)
+        self._block = Block(self._client, self._store, self._bid, open_block.get(), self)
+        self._via = self._client.via.set(self._store)
         open_block.set(self._block)
         if self.hold:
-            self._holds.add(self.hold)
+            self._holds.add(self._store, self.hold)
 
     def begin(self, first: Groups) -> None:
         """`first` makes the batch, if it is new."""
         if self.hold:
             taking = step("hold", self._bid, self.hold, self._client.config.heartbeat_ttl)
-            self._client.send([*first, *taking], [self._check_taken])
+            self._client.send(self._parcel([*first, *taking], self._check_taken))
 
     def leave(self) -> None:
         self._block.pid = None
         open_block.set(self._block.outer)
+        self._client.via.reset(self._via)
         if self._together:
-            self._together._close()
+            self._together.close()
         if self.hold:
-            self._holds.discard(self.hold)
+            self._holds.discard(self._store, self.hold)
 
     def end(self, *, raised: bool) -> None:
         if self.hold is None or (raised and self._together):
@@ -54,11 +61,15 @@ class Filling:
         release = step("release", self._bid, self.hold, int(raised))
         if raised:
             with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
-                self._client.send(release, [])
+                self._client.send(self._parcel(release))
         elif held := self._together:
-            self._client.send([*held.groups, *release], held.receipts)
+            held.add(self._parcel(release))
+            held.send()
         else:
-            self._client.send(release, [self._check_released])
+            self._client.send(self._parcel(release, self._check_released))
+
+    def _parcel(self, groups: Groups, *receipts: Receipt) -> Parcel:
+        return Parcel(self._store, groups, list(receipts), of_batch=True)
 
     def _check_taken(self, undone: Mapping[str, str]) -> None:
         if self.hold in undone:

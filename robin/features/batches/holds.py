@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 
 from robin.config import Config
@@ -14,28 +13,26 @@ from robin.store.store import Store
 class Holds:
     """One thread serves them all, and lives only while there are any."""
 
-    def __init__(self, config: Config, store: Callable[[], Store]) -> None:
+    def __init__(self, config: Config) -> None:
         self._config = config
-        self._store = store
-        self._by_process: dict[int, _Keeper] = {}  # a fork leaves the thread, and the blocks, behind
+        self._by_process: dict[tuple[int, Store], _Keeper] = {}  # a fork leaves the thread, and the blocks, behind
 
-    def add(self, hold: str) -> None:
-        keeper = self._by_process.setdefault(os.getpid(), _Keeper())
+    def add(self, store: Store, hold: str) -> None:
+        keeper = self._by_process.setdefault((os.getpid(), store), _Keeper())
         with keeper.changed:
             if not keeper.running:
-                threading.Thread(target=self._renew, args=[keeper], name="robin-batches", daemon=True).start()
+                threading.Thread(target=self._renew, args=[store, keeper], name="robin-batches", daemon=True).start()
                 keeper.running = True
             keeper.holds.add(hold)
 
-    def discard(self, hold: str) -> None:
-        keeper = self._by_process[os.getpid()]
+    def discard(self, store: Store, hold: str) -> None:
+        keeper = self._by_process[os.getpid(), store]
         with keeper.changed:
             keeper.holds.discard(hold)
             keeper.changed.notify()
 
-    def _renew(self, keeper: "_Keeper") -> None:
-        config, store = self._config, self._store()
-        link = store.link()
+    def _renew(self, store: Store, keeper: "_Keeper") -> None:
+        config, link = self._config, store.link()
         while True:
             with keeper.changed:
                 if keeper.changed.wait_for(lambda: not keeper.holds, config.heartbeat_interval):

@@ -11,15 +11,17 @@ from robin.errors import ArgumentError, ConfigError, RobinError
 from robin.features.cron.schedule import Schedule, zone_of
 from robin.jobs import options
 from robin.jobs.call import Call
-from robin.jobs.client import Together, acknowledge
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle
 from robin.jobs.iterable import IterableJob, job_of
 from robin.jobs.job import Pushable
+from robin.jobs.parcels import Parcel
 from robin.jobs.registry import Registry
 from robin.jobs.route import Route
 from robin.store import cron
 from robin.store.cron import Described
+from robin.store.shard import check_shard
+from robin.store.store import Store
 from robin.text import message_of, nearest, printable, quoted
 
 T = TypeVar("T")
@@ -74,20 +76,28 @@ class Table:
             raise ConfigError(f"The cron entries have {len(problems)} problem{'s' * (len(problems) > 1)}:{lines}")
         return {name: entry for name, entry in planned.items() if entry}
 
-    def fire(self, entry: Planned, tick: int | None) -> Handle[Any] | None:
+    def fire(self, entry: Planned, tick: int | None, store: Store) -> Handle[Any] | None:
         """Push its job for a tick, or at someone's wish. Returns None if the tick is not this process's to push."""
         client, name = self._registry.client, entry.described.name
         stamps = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
         route = replace(entry.route, template={**entry.route.template, **stamps})
         # Middleware may change the arguments in place, and the next tick needs them as they were.
-        handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
-        return handle if self._claim(name, tick, handle, held) else None
+        with client.using(store):
+            handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
+        parcel = held.parcels.pop(store, None) or Parcel(store)
+        jid = handle.jid if handle._receive in parcel.receipts else ""
+        if (reply := cron.claim(store, name, tick, jid, parcel.groups)) is None:
+            return None
+        parcel.acknowledge(reply)
+        held.send()  # whatever a middleware has pushed to other shards
+        return handle
 
-    def _claim(self, name: str, tick: int | None, handle: Handle[Any], held: Together) -> bool:
-        jid = handle.jid if handle._receive in held.receipts else ""
-        if (duplicates := cron.claim(self._registry.client.store(), name, tick, jid, held.groups)) is not None:
-            acknowledge(held.receipts, duplicates)
-        return duplicates is not None
+    def on(self, store: Store) -> dict[str, Planned]:
+        """The entries that are for this store, or for every one."""
+        client, entries = self._registry.client, self.plan().items()
+        return {
+            name: each for name, each in entries if each.route.shard is None or client.store_for(each.route) is store
+        }
 
     def _plan(self, entry: Declared, problems: list[str]) -> Planned | None:
         def attempt(step: Callable[[], T]) -> T | None:
@@ -102,7 +112,9 @@ class Table:
         zone = attempt(lambda: zone_of(entry.tz))
         schedule = attempt(lambda: Schedule(entry.expression, (zone or zone_of(None))[1]))
         target = attempt(lambda: self._target(entry))
-        overrides = attempt(lambda: options.check(entry.options, options.SHARED))
+        overrides = attempt(
+            lambda: options.check(entry.options, {**options.SHARED, "shard": values.optional(check_shard)})
+        )
         call = target and attempt(lambda: self._call(*target, overrides or {}))
         if not (name and zone and schedule and call):
             return None
@@ -136,5 +148,7 @@ class Table:
             raise ArgumentError("It takes args as a list and kwargs as a dict, as in args=[1].")
         client = self._registry.client
         route, kwargs = client.route(definition, {**own, **overrides}), dict(kwargs or {})
+        if route.shard is not None:
+            client.stores.find(route.shard)
         client.encode(route, route.payload("0" * 24, args, kwargs, client.config))
         return route, list(args), kwargs

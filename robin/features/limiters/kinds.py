@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from robin import values
@@ -11,7 +12,7 @@ from robin.features.limiters.limiter import Limiter
 from robin.hooks import check_handler
 from robin.store import limits
 from robin.store.limits import LimiterUsage, Rule
-from robin.store.shard import Shard
+from robin.store.shard import Shard, Stores, check_shard
 from robin.store.store import Store
 from robin.text import unknown
 from robin.values import Check, Duration, optional
@@ -29,7 +30,7 @@ class LimiterOptions(TypedDict, total=False):
     reschedule: int | None
     backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None
     ttl: Duration
-    shard: Shard | None
+    shard: Shard | str | None
 
 
 def _period(name: str, value: object) -> float:
@@ -45,25 +46,19 @@ def _backoff(name: str, value: object) -> object:
     return value
 
 
-def _shard(name: str, value: object) -> Shard:
-    if not isinstance(value, Shard):
-        raise ConfigError(f"{name} must come from app.shard(url), not be a {type(value).__name__}.")
-    return value
-
-
 _OPTIONS: dict[str, tuple[Check, object]] = {
     "wait_timeout": (values.duration, 5.0),
     "policy": (values.one_of("raise", "skip"), "raise"),
     "reschedule": (optional(values.whole(0)), None),
     "backoff": (optional(_backoff), None),
     "ttl": (values.interval, 86_400.0),
-    "shard": (optional(_shard), None),
+    "shard": (optional(check_shard), None),
 }
 
 
 class Limiters:
-    def __init__(self, store: Callable[[], Store]) -> None:
-        self._store = store
+    def __init__(self, stores: Callable[[], Stores]) -> None:
+        self._stores = stores
 
     def concurrent(
         self, name: str, limit: int, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]
@@ -94,10 +89,14 @@ class Limiters:
             "unlimited", "unlimited", math.inf, 0.0, options, values.interval("lock_timeout", lock_timeout)
         )
 
-    def usage(self, shard: Shard | None = None) -> Iterator[LimiterUsage]:
+    def usage(self, shard: Shard | str | None = None) -> Iterator[LimiterUsage]:
         """Every limiter that has been used lately, by any process."""
-        store = self._store() if shard is None else _shard("shard", shard)._store()
+        store = self._store(optional(check_shard)("shard", shard))
         return (limits.usage(store, rule) for rule in limits.rules(store))
+
+    def _store(self, shard: Shard | str | None) -> Store:
+        """`via` does not move a limiter, or its limit would depend on where each caller happens to push."""
+        return self._stores().own() if shard is None else self._stores().find(shard)._store()
 
     def _rate(self, kind: str, name: str, limit: int, period: Period, options: LimiterOptions) -> Limiter:
         return self._make(
@@ -115,6 +114,6 @@ class Limiters:
             )
         chosen = {option: check(option, given.get(option, usual)) for option, (check, usual) in _OPTIONS.items()}
         rule = Rule(kind, values.label("A limiter's name", name), limit, period, chosen["ttl"])
-        store = chosen["shard"]._store if chosen["shard"] else self._store
+        store = partial(self._store, chosen["shard"])
         waits = (chosen["wait_timeout"], lock_timeout)
         return Limiter(Terms(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"]))

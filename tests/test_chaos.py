@@ -1,0 +1,32 @@
+"""A short, seeded run of the fault suite, and proof that its checks can fail."""
+
+import pytest
+
+from chaos import trial
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(("topology", "faults"), [("standalone", 10), ("sentinel", 3), ("cluster", 4)])
+def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
+    report = trial.run(topology, tmp_path, jobs=1000 * faults, faults=faults, seed=1)
+    assert (report.problems, report.faults.total()) == ([], faults)
+
+
+BROKEN = """
+from chaos.app import app
+from robin.outcome import DONE, PushBack
+from robin.worker.exchange import Exchange
+from robin.worker.executor import Executor
+
+settle, run = Exchange.settle, Executor.run
+# Some jobs go back to their queue once they have run, and some are acknowledged without running.
+Exchange.settle = lambda self, field, result: settle(self, field, PushBack() if b"11:" in field else result)
+Executor.run = lambda self, seat, field, *job: DONE if b"3:" in field else run(self, seat, field, *job)
+"""
+
+
+@pytest.mark.timeout(300)
+def test_the_checks_find_a_broken_acknowledgement(tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    report = trial.run("standalone", tmp_path, jobs=3000, faults=0, seed=1, app=str(tmp_path / "broken.py"))
+    assert {"lost", "extra", "callback", "left over"} <= {problem.partition(":")[0] for problem in report.problems}
