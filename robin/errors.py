@@ -29,6 +29,10 @@ class RedisUnavailable(StoreError):
     """Redis is unreachable or not ready. The command had no effect."""
 
 
+class KeysMoved(RedisUnavailable):
+    """Robin's keys are on another server, or on their way there. A new connection will find them."""
+
+
 class ReplyLost(StoreError):
     """The connection failed after a command was sent, so it may or may not have taken effect."""
 

@@ -55,7 +55,7 @@ def beat(
 
 
 def vouch(store: Store, link: Link, identity: str, ttl: float) -> None:
-    """Extend the heartbeat of a process that is known to be alive, unless it has already expired."""
+    """Extend the heartbeat of a process that is known to be alive, unless its jobs have been recovered."""
     store.scripts.run(link, "vouch", [identity, _milliseconds(ttl)])
 
 

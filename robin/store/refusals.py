@@ -2,16 +2,12 @@
 
 import re
 
-from robin.errors import RedisFull, RedisRefused, RedisUnavailable, StoreError
+from robin.errors import KeysMoved, RedisFull, RedisRefused, RedisUnavailable, StoreError
 from robin.text import printable, shorten
 
 _ELSEWHERE = re.compile(r"^(MOVED|ASK|TRYAGAIN) |(^|-)READONLY ")
 _NOT_READY = re.compile(r"(^|-)(LOADING|MASTERDOWN|BUSY|CLUSTERDOWN|NOREPLICAS|MISCONF) |non local key")
 _OWN_MESSAGE = re.compile("<<(.*)>>")  # as the scripts' `expect` wraps it
-
-
-class Elsewhere(RedisUnavailable):
-    """The keys are on another server, or on their way there. A new connection will find them."""
 
 
 def refusal(where: str, reply: str) -> StoreError:
@@ -27,9 +23,9 @@ def refusal(where: str, reply: str) -> StoreError:
     if "OOM command not allowed" in reply:
         return RedisFull(f"{where} is out of memory. Let workers drain it, or raise its maxmemory.")
     if reply.startswith(("ASK ", "TRYAGAIN ")):
-        return Elsewhere(f"{where} is moving Robin's slot to another node, and takes no commands for it meanwhile.")
+        return KeysMoved(f"{where} is moving Robin's slot to another node, and takes no commands for it meanwhile.")
     # Redis quotes an unknown command's arguments, which may be a job's.
     said = printable(shorten(reply.partition(", with args beginning")[0], 300))
     if _ELSEWHERE.search(reply) or _NOT_READY.search(reply):
-        return (Elsewhere if _ELSEWHERE.search(reply) else RedisUnavailable)(f"{where} is not taking commands: {said}")
+        return (KeysMoved if _ELSEWHERE.search(reply) else RedisUnavailable)(f"{where} is not taking commands: {said}")
     return RedisRefused(f"{where} refused a command: {said}")

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from robin.errors import RedisUnavailable
+from robin.errors import KeysMoved
 from robin.store.endpoint import Endpoint
 from robin.store.keys import Keys
 from robin.store.link import Command, Link
 from robin.store.pool import Pool
-from robin.store.refusals import Elsewhere
 from robin.store.scripts import Scripts
 from robin.store.settings import StoreSettings
 from robin.store.waiters import Waiters
@@ -44,7 +43,7 @@ class Store:
         link = self.pool.take()
         try:
             return self.scripts.run(link, script, arguments)
-        except Elsewhere as moved:
+        except KeysMoved as moved:
             return self._follow(moved, lambda: self.scripts.run(link, script, arguments))
         finally:
             self.pool.give(link)
@@ -58,18 +57,18 @@ class Store:
 
         try:
             return attempt()
-        except Elsewhere as moved:
+        except KeysMoved as moved:
             return self._follow(moved, attempt)
         finally:
             self.pool.give(link)
 
-    def _follow(self, moved: Elsewhere, attempt: Callable[[], T]) -> T:
+    def _follow(self, moved: KeysMoved, attempt: Callable[[], T]) -> T:
         """Redis said that it did nothing, so trying again is harmless. A slot takes a while to move."""
         give_up = time.monotonic() + self.settings.connect_timeout
         while self.endpoint.moves and time.monotonic() < give_up:
             try:
                 return attempt()
-            except Elsewhere as again:
+            except KeysMoved as again:
                 moved = again
                 time.sleep(_FOLLOW_GAP)
-        raise RedisUnavailable(str(moved)) from None
+        raise moved
