@@ -53,6 +53,7 @@ class RunningJob:
     _decrypted: Payload | None = None
     _batch_status: object = None  # a callback's first argument
     _position: Position | None = None
+    _abandoned: tuple[str, ...] = ()  # the batches whose blocks have raised in this run
 
     def __init__(self, payload: Payload, queue: str, place: Place) -> None:
         self.payload = payload

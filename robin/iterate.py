@@ -56,7 +56,7 @@ def csv_rows(
     }
     # An unclosed quote would otherwise swallow the rest of the file in silence.
     options.setdefault("strict", True)
-    with open(path, encoding="utf-8-sig" if codec == "utf-8" else codec, newline="") as file:
+    with open(path, encoding=codec, newline="") as file:
         rows = _rows(file, f"Can't read {quoted(os.fspath(path))}", encoding, options)
         first = next(rows, []) if header else None
         names = of_dicts.get("fieldnames") or (first and _names(first, path))
@@ -71,7 +71,7 @@ def _rows(file: TextIO, failure: str, encoding: str, options: dict[str, Any]) ->
         for line in iter(file.readline, ""):  # iterating over the file itself would turn off `tell`
             if "\0" in line:
                 raise UnicodeError
-            yield line
+            yield line.removeprefix("\ufeff")
 
     try:
         yield from (row for row in csv.reader(lines(), **options) if any(str(cell).strip() for cell in row))
@@ -81,12 +81,16 @@ def _rows(file: TextIO, failure: str, encoding: str, options: dict[str, Any]) ->
             '"utf-16", or save the file as UTF-8.'
         ) from None
     except csv.Error as error:
-        raise UnreadableFile(f"{failure} as CSV: {error}. Check its quotes, and the delimiter option.") from None
+        raise UnreadableFile(
+            f"{failure} as CSV, before byte {file.buffer.tell():,}: {error}. Check its quotes and the delimiter "
+            "option, or for a long field, raise csv.field_size_limit()."
+        ) from None
 
 
 def _names(header: list[Any], path: str | os.PathLike[str]) -> list[str]:
-    names = [str(name).strip() for name in header]
-    for name in (name for name, count in Counter(names).items() if name and count > 1):
+    """A column with no name goes by its number, so that several such can't hide each other."""
+    names = [str(name).strip() or str(number) for number, name in enumerate(header, 1)]
+    for name in (name for name, count in Counter(names).items() if count > 1):
         raise UnreadableFile(f"{quoted(os.fspath(path))} has two columns named {quoted(name)}. Give fieldnames.")
     return names
 

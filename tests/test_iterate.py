@@ -41,6 +41,7 @@ def test_a_sequence_resumes_after_its_cursor():
         (CLEAN.replace("e\n", "e\r").replace('"\n', '"\r').encode(), {}),
         (("\n" + CLEAN.replace('"\n', '"\n\n , \n') + ",\n\n").encode(), {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (("\ufeff" + CLEAN).encode("utf-16-le"), {"encoding": "utf-16-le"}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.replace(",", ";").replace("a;b", "a,b").encode(), {"delimiter": ";"}),
     ],
@@ -62,6 +63,11 @@ def test_resuming_anywhere_loses_and_repeats_nothing(tmp_path, rows):
     with (path := tmp_path / "rows.csv").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file).writerows(rows)
     assert one_at_a_time(path) == [row for row in rows if "".join(row).strip()]
+
+
+def test_columns_with_no_name_keep_their_values(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,,\nx,y,z\n")
+    assert one_at_a_time(path, header=True) == [{"a": "x", "2": "y", "3": "z"}]
 
 
 def test_resuming_does_not_read_what_came_before(tmp_path):

@@ -1,6 +1,7 @@
 """The batch whose `with` block this code is in, and which its pushes therefore join."""
 
 import os
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ class Block:
     bid: str
     outer: "Block | None"
     owner: object
+    push_failed: Callable[[], None]
     pid: int | None = field(default_factory=os.getpid)  # None once it has ended
 
 

@@ -14,7 +14,7 @@ from robin.errors import BatchError
 from robin.hooks import Hooks
 from robin.jobs import options
 from robin.jobs.arguments import encode
-from robin.jobs.blocks import innermost, open_block
+from robin.jobs.blocks import Block, innermost, open_block
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, Tracker
 from robin.jobs.middleware import Chain, around
@@ -121,7 +121,7 @@ class Client:
             held.add(parcel)
         elif parcel.groups:
             deferrer = self.config.push_deferrer
-            if not (deferrer and deferrer(parcel.payloads(), partial(self._dispatch, parcel))):
+            if not (deferrer and deferrer(parcel.payloads(), partial(self._send_deferred, parcel, innermost(self)))):
                 self._dispatch(parcel)
 
     def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], Together]:
@@ -132,6 +132,14 @@ class Client:
             return push(), held
         finally:
             held.close()
+
+    def _send_deferred(self, parcel: Parcel, block: Block | None) -> None:
+        try:
+            self._dispatch(parcel)
+        except BaseException:
+            if block:
+                block.push_failed()
+            raise
 
     def _dispatch(self, parcel: Parcel) -> None:
         # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.

@@ -30,6 +30,10 @@ def check_class(kind: type["IterableJob"]) -> None:
     for method in ("build_iterator", "each_iteration"):
         if getattr(kind, method) is getattr(IterableJob, method):
             raise DefinitionError(f"The iterable job {name} needs a method {method}.")
+    try:
+        inspect.signature(kind.build_iterator).bind_partial(cursor=None)
+    except TypeError:
+        raise DefinitionError(f"{name}.build_iterator must have a parameter named cursor.") from None
     if hasattr(kind, "perform"):
         raise DefinitionError(f"{name} has a method perform, which would never be called. Use each_iteration.")
     if not (inspect.isgeneratorfunction(kind.around_iteration) or inspect.isasyncgenfunction(kind.around_iteration)):

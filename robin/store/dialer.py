@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from robin.errors import ConfigError, RedisRefused, RedisUnavailable, StoreError
+from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError
 from robin.store.address import Address
 from robin.store.refusals import refusal
 from robin.store.settings import StoreSettings
@@ -90,7 +90,7 @@ class Peer:
         return taken
 
 
-def _explained(error: Exception, where: str) -> StoreError | ConfigError:
+def _explained(error: Exception, where: str) -> RobinError:
     import redis
 
     if isinstance(error, UnicodeError):

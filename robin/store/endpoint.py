@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
 from typing import TypeAlias
 
-from robin.errors import ConfigError, RedisRefused, RedisUnavailable, StoreError
+from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError, StoreError
 from robin.store import address
 from robin.store.dialer import Dialer, Peer
 from robin.store.refusals import refusal
@@ -53,7 +53,7 @@ class Endpoint:
         self._learn(filter(None, [self.address.node]))
         return self._first_of(self._guides, self._ask_cluster).take_socket()
 
-    def refusal(self, reply: str) -> StoreError:
+    def refusal(self, reply: str) -> RobinError:
         return refusal(self._where, reply)
 
     def _first_of(self, guides: Iterable[Node], ask: Callable[[Node], Peer]) -> Peer:

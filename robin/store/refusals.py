@@ -2,7 +2,7 @@
 
 import re
 
-from robin.errors import KeysMoved, RedisFull, RedisRefused, RedisUnavailable, StoreError
+from robin.errors import BatchError, KeysMoved, RedisFull, RedisRefused, RedisUnavailable, RobinError
 from robin.text import printable, shorten
 
 _ELSEWHERE = re.compile(r"^(MOVED|ASK|TRYAGAIN) |(^|-)READONLY ")
@@ -10,8 +10,10 @@ _NOT_READY = re.compile(r"(^|-)(LOADING|MASTERDOWN|BUSY|CLUSTERDOWN|NOREPLICAS|M
 _OWN_MESSAGE = re.compile("<<(.*)>>")  # as the scripts' `expect` wraps it
 
 
-def refusal(where: str, reply: str) -> StoreError:
+def refusal(where: str, reply: str) -> RobinError:
     if own := _OWN_MESSAGE.search(reply):
+        if own[1].startswith("The batch "):
+            return BatchError(printable(own[1]))
         return RedisRefused(f"{where}: {printable(own[1])}")
     if reply.startswith(("NOAUTH", "WRONGPASS")) or "AUTH <password>" in reply:
         return RedisRefused(f"{where} refused the login. Check the user name and password that it was given.")

@@ -15,9 +15,10 @@ from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.jobs.registry import Registry
 from robin.jobs.running import call, call_async
-from robin.outcome import DONE, MemberDone, Outcome, Reschedule
+from robin.outcome import DONE, Die, MemberDone, Outcome, PushBack, Reschedule, Retry
 from robin.payload import Payload, decode_to_run, encode, seconds_of
 from robin.store import cancellations
+from robin.store.batches import step
 from robin.text import quoted
 from robin.worker import checkpoints, job_log
 from robin.worker.loop import Handed
@@ -97,7 +98,7 @@ class Executor:
             if known.bare and not self._middleware.layers:
                 started, error = 0.0, seat.call(known.function, job, field, raw)
                 if error is None and known.in_bulk and not job._saw_cancel:
-                    return DONE if "bid" not in payload else _done(payload)
+                    return DONE if "bid" not in payload else self._own_up(job, _done(payload))
             else:
                 started = self._begin(known, seat, field)
                 error = seat.call(self._wrapped(known, job), job, field, raw)
@@ -113,7 +114,7 @@ class Executor:
         if known.bare and not self._middleware.layers:
             started, error = 0.0, await seat.call(known.function, job, field, raw)
             if error is None and known.in_bulk and not job._saw_cancel:
-                return _done(job.payload)
+                return self._own_up(job, _done(job.payload))
         else:
             started = self._begin(known, seat, field)
             error = await seat.call(self._wrapped(known, job), job, field, raw)
@@ -198,6 +199,12 @@ class Executor:
             result = self.verdicts.raised(known.definition, known.options, job, raw, error)
         if started:
             job_log.end(known.options["log_level"], started, result)
+        return self._own_up(job, result)
+
+    def _own_up(self, job: RunningJob, result: Outcome) -> Outcome:
+        """A child batch that a job abandons is excused only if the job runs again, to make another."""
+        if job._abandoned and not isinstance(result, Retry | Reschedule | PushBack | Die):
+            self._shared.store.run("push", [part for bid in job._abandoned for part in step("blame", bid)])
         return result
 
 

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import tracemalloc
+from contextlib import suppress
 from datetime import date
 
 import pytest
@@ -472,3 +473,61 @@ def test_100000_jobs_under_a_swarm_that_is_killed_and_rolled_call_back_once(proj
     swarm.stop()
     assert sorted(job["args"][1] for job in db.queued("callbacks")) == ["complete", "success"]
     assert (batch.status().total, batch.status().pending, db.total("processed")) == (100_000, 0, 100_000)
+
+
+@pytest.mark.parametrize("discards", [False, True])
+def test_a_job_that_abandons_a_child_and_does_not_run_again_fails_its_batch(app, serve, discards):
+    told = Told(app)
+
+    @app.job(logging=False)
+    def parent():
+        with suppress(OSError), app.batch():
+            raise robin.Discard if discards else OSError
+
+    with told.watch(app.batch()):
+        parent.perform_async()
+    serve(app)
+    until(lambda: told)
+    assert [(status.success, status.failures) for _, status in told] == [(False, 1)]
+
+
+def test_a_deferred_push_that_fails_abandons_its_batch(app, db):
+    waiting = []
+    app.config.push_deferrer = lambda jobs, send: not waiting.append(send)
+    db.set("robin:queue:taken", "text")
+    with app.batch() as batch:
+        app.push("job", queue="taken")
+    for send in waiting:
+        with suppress(robin.RedisRefused):
+            send()
+    assert (batch.status().abandoned, batch.status().success) == (True, False)
+
+
+def test_a_batch_that_has_succeeded_refuses_a_whole_together(app, db):
+    with app.batch() as batch:
+        pass
+    with pytest.raises(robin.BatchError, match="takes no more jobs"), app.together(), batch:
+        app.push("job")
+    assert db.queued() == []
+
+
+def test_a_batch_outlasts_its_jobs_next_retry(app, db, serve):
+    app.config.batch_keep_for = app.config.dead_keep_for = 60
+    with app.batch() as parent, app.batch() as child:
+        app.job(name="job", backoff=robin.backoff.constant(3600))(lambda: 1 / 0).perform_async()
+    serve(app)
+    until(lambda: parent.status().complete)
+    assert all(3600 < db.ttl(f"robin:batch:{each.bid}") <= 3660 for each in (parent, child))
+
+
+def test_a_block_that_could_not_reach_redis_can_be_tried_again(own_redis):
+    server = own_redis()
+    app = robin.Robin(server.url)
+    batch = Told(app).watch(app.batch())
+    server.stop()
+    with pytest.raises(robin.RedisUnavailable), batch:
+        pass
+    server.start()
+    with batch:
+        pass
+    assert len(server.client.queued()) == 2

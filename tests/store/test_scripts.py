@@ -123,13 +123,16 @@ def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(ri
     assert (len(db.members("dead")), db.exists("robin:recoveries")) == (1, 0)
 
 
-def test_vouching_does_not_bring_back_a_heartbeat_that_has_expired(rig, db):
+def test_vouching_holds_off_recovery_and_never_undoes_it(rig, db):
     rig.process()
     presence.vouch(rig.store, rig.link, "host:1:a", 600)
     assert db.ttl("robin:host:1:a") > 500
     db.delete("robin:host:1:a")
     presence.vouch(rig.store, rig.link, "host:1:a", 600)
-    assert presence.survey(rig.store, rig.link) == (["host:1:a"], [])
+    assert (presence.survey(rig.store, rig.link), rig.app.processes) == (([], []), [])
+    rig.recover()
+    presence.vouch(rig.store, rig.link, "host:1:a", 600)
+    assert not db.exists("robin:host:1:a")
 
 
 def test_a_move_that_cannot_finish_moves_nothing(rig, db):

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
 
 from robin import values
 from robin.context import running
-from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch
+from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch, PoolTimeout, RedisRefused, RedisUnavailable
 from robin.features.batches.filling import Filling
 from robin.features.batches.holds import Holds
 from robin.features.batches.status import BatchStatus
@@ -61,7 +61,9 @@ class Batch:
         """Have `job(status, *args, **kwargs)` enqueued, once, when the event happens, or now if it has."""
         event = _event("A batch's event", event)
         if not isinstance(job, Pushable):
-            raise ConfigError("A batch's callback must be a job, which takes the batch's status first.")
+            raise ConfigError(
+                "A batch's callback must be a job that is a function, and takes the batch's status first."
+            )
         client = self._client
         # Nothing may hold a callback back or replace it.
         route = client.route(job._definition, {**job._overrides, "unique_for": None, "debounce": None})
@@ -135,7 +137,15 @@ class Batch:
         held, atomic = self._of_running_job() != self.bid, bool(draft and draft.atomic)
         filling = Filling(self, self.bid, self._client, self._store, self._holds, held=held, atomic=atomic)
         filling.enter()
-        return filling, partial(filling.begin, first)
+
+        def begin() -> None:
+            try:
+                filling.begin(first)
+            except (RedisUnavailable, RedisRefused, PoolTimeout):
+                self._draft = draft  # nothing was stored, so the block can be tried again
+                raise
+
+        return filling, begin
 
     def _leave(self) -> Filling:
         filling = block.owner if (block := open_block.get()) else None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
+from robin.context import running
 from robin.errors import BatchError, StoreError
 from robin.features.batches.holds import Holds
 from robin.jobs.blocks import Block, open_block
@@ -25,6 +26,7 @@ class Filling:
     ) -> None:
         self.batch = batch
         self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
+        self._release = step("release", bid, self.hold or "", 0)
         self._bid = bid
         self._client = client
         self._store = store
@@ -34,7 +36,7 @@ class Filling:
     def enter(self) -> None:
         if self._together:
             self._together.__enter__()
-        self._block = Block(self._client, self._store, self._bid, open_block.get(), self)
+        self._block = Block(self._client, self._store, self._bid, open_block.get(), self, self._push_failed)
         self._via = self._client.via.set(self._store)
         open_block.set(self._block)
         if self.hold:
@@ -44,7 +46,7 @@ class Filling:
         """`first` makes the batch, if it is new."""
         if self.hold:
             taking = step("hold", self._bid, self.hold, self._client.config.heartbeat_ttl)
-            self._client.send(self._parcel([*first, *taking], self._check_taken))
+            self._client.send(self._parcel([*first, *taking]))
 
     def leave(self) -> None:
         self._block.pid = None
@@ -58,8 +60,11 @@ class Filling:
     def end(self, *, raised: bool) -> None:
         if self.hold is None or (raised and self._together):
             return
-        release = step("release", self._bid, self.hold, int(raised))
+        release = self._release
         if raised:
+            release[-1] = 1
+            if job := running.get():
+                job._abandoned += (self._bid,)
             with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
                 self._client.send(self._parcel(release))
         elif held := self._together:
@@ -71,9 +76,9 @@ class Filling:
     def _parcel(self, groups: Groups, *receipts: Receipt) -> Parcel:
         return Parcel(self._store, groups, list(receipts), of_batch=True)
 
-    def _check_taken(self, undone: Mapping[str, str]) -> None:
-        if self.hold in undone:
-            raise BatchError(f"The batch {quoted(self._bid)} has succeeded or expired, so it takes no more jobs.")
+    def _push_failed(self) -> None:
+        """A deferred push fails after its block has ended, where nothing can raise through the block."""
+        self._release[-1] = 1
 
     def _check_released(self, undone: Mapping[str, str]) -> None:
         if self.hold in undone:

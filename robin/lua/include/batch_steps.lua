@@ -25,7 +25,6 @@ end
 
 -- Arguments: the hold, the seconds for which it lasts unless it is renewed
 steps.hold = function(bid, first)
-  if not is_live(bid) then return ARGV[first] end
   revive_batch(bid)
   redis.call('HINCRBY', key.batch .. bid, 'holds', 1)
   redis.call('ZADD', key.batch_holds, as_seconds(now() + ARGV[first + 1]), ARGV[first])
@@ -34,6 +33,13 @@ end
 -- Arguments: the hold, 1 if its block raised
 steps.release = function(_, first)
   if not release_hold(ARGV[first], ARGV[first + 1] == '1') then return ARGV[first] end
+end
+
+-- The job that abandoned this child has ended well all the same, so no other try will make up for it.
+steps.blame = function(bid)
+  if not is_live(bid) then return end
+  redis.call('HDEL', key.batch .. bid, 'by_member')
+  if adopt(redis.call('HGET', key.batch .. bid, 'parent'), bid) then review_batch(bid) end
 end
 
 -- Arguments: the callback, as `call_back` reads it. If its event has happened already, it is enqueued at once.

@@ -51,12 +51,15 @@ local function call_back(bid)
   end
 end
 
--- Returns whether it is a member.
-local function record_failure(bid, member, details)
-  local _, jobs, others, failures = batch_keys(bid)
+-- Returns whether it is a member. The batch is kept until after `retry_at`, if that is given.
+local function record_failure(bid, member, details, retry_at)
+  local state, jobs, others, failures = batch_keys(bid)
   if redis.call('SISMEMBER', jobs, member) + redis.call('SISMEMBER', others, member) == 0 then return false end
   revive_batch(bid)
   redis.call('HSET', failures, member, cjson.encode(details))
+  if retry_at and retry_at > (tonumber(redis.call('HGET', state, 'retry_at')) or 0) then
+    redis.call('HSET', state, 'retry_at', as_seconds(retry_at))
+  end
   return true
 end
 
@@ -81,13 +84,14 @@ local function review_batch(bid)
     redis.call('HSETNX', state, 'completed_at', as_seconds(now()))
     if succeeded then redis.call('HSET', state, 'succeeded_at', as_seconds(now())) end
     call_back(bid)
-    expire_batch(bid, tonumber(left == 0 and keep_for or keep_failed_for))
-    -- A job that abandons a child is retried and makes another, or dies. Either way the job answers for it.
+    local retry_at = math.max(now(), tonumber(redis.call('HGET', state, 'retry_at')) or 0)
+    expire_batch(bid, left == 0 and tonumber(keep_for) or retry_at - now() + keep_failed_for)
+    -- A job that abandons a child is retried and makes another, or dies, or says that it has done neither.
     if parent and (succeeded or (abandoned and by_member and not cancelled)) then
       remove_members(parent, {bid})
     elseif parent then
       local why = cancelled and 'was cancelled' or abandoned and 'was abandoned by its creator' or 'has failures'
-      record_failure(parent, bid, {batch = true, error_message = 'This child batch ' .. why .. '.'})
+      record_failure(parent, bid, {batch = true, error_message = 'This child batch ' .. why .. '.'}, retry_at)
     end
     bid = parent
   end
@@ -101,13 +105,14 @@ local function members_ended(bid, jids, how)
   if all > 0 then review_batch(bid) end
 end
 
--- `fields` is the decoded job, and `cause` has its error's class and message.
-local function member_failed(fields, cause, for_good)
+-- `fields` is the decoded job, and `cause` has its error's class and message. With no `retry_at`, it is dead.
+local function member_failed(fields, cause, retry_at)
+  local for_good = not retry_at
   local details = {name = fields.class, dead = for_good}
   for _, name in ipairs({'error_class', 'error_message'}) do
     details[name] = type(cause[name]) == 'string' and string.sub(cause[name], 1, 1000) or nil
   end
-  if not record_failure(fields.bid, fields.jid, details) then return end
+  if not record_failure(fields.bid, fields.jid, details, retry_at) then return end
   local bid = for_good and fields.bid
   while bid and is_live(bid) and redis.call('HSETNX', key.batch .. bid, 'died_at', as_seconds(now())) == 1 do
     call_back(bid)

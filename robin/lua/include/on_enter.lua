@@ -51,7 +51,7 @@ function on_enter.again(set, due, job)
   on_enter.later(set, due, {job})
   if unique and unique.debounce then on_enter.debounce(job, unique, due) end
   if unique then renew_lock(unique, false) end
-  if member then member_failed(member, member, false) end
+  if member then member_failed(member, member, due) end
 end
 
 -- A process's in-flight hash. entries[1..last] are field, job, field, job...

@@ -36,7 +36,7 @@ function on_leave.life(job, how, cause)
   local unique, member = decode_with(job, 'unique_key'), member_of_batch(job)
   if unique then release_lock(unique) end
   if member and how == 'dead' then
-    member_failed(member, cause or member, true)
+    member_failed(member, cause or member)
   elseif member then
     members_ended(member.bid, {member.jid}, how)
   end

@@ -18,7 +18,12 @@ local function each_group(at, visit)
   end
 end
 
+local created = {}
 local function check_group(lane, when, kind)
+  if lane == 'create' then created[when] = true end
+  if lane == 'hold' and not (created[when] or is_live(when)) then
+    error('<<The batch "' .. when .. '" has succeeded or expired, so it takes no more jobs.>>', 0)
+  end
   if kind ~= '0' and lane ~= 'join' then expect_places() end
   if kind == '2' then return end
   if due_time(when) then return expect(key.schedule, 'zset') end
