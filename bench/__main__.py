@@ -5,7 +5,7 @@ from importlib import metadata
 
 import click
 
-from bench import batches, capsules, deploys, latency, limits, throughput
+from bench import batches, capsules, deploys, latency, limits, sizing, throughput
 from bench.rig import PEERS, Rig
 
 _PARTS = {
@@ -14,6 +14,7 @@ _PARTS = {
     "capsules": capsules.run,
     "limits": limits.run,
     "batches": batches.run,
+    "sizing": sizing.run,
     "deploys": deploys.run,
     "leaks": deploys.leaks,
 }

@@ -16,8 +16,9 @@ BALLAST = [{"id": n, "name": f"item {n}", "tags": [n]} for n in range(int(os.env
 
 
 def _report(event: str, label: object) -> None:
+    at = time.time()  # first, since opening a file lets the process's other threads run
     descriptor = os.open(_REPORTS, os.O_WRONLY | os.O_APPEND)
-    os.write(descriptor, f"{event} {label} {os.getpid()} {time.time()}\n".encode())
+    os.write(descriptor, f"{event} {label} {os.getpid()} {at}\n".encode())
     os.close(descriptor)
 
 

@@ -31,7 +31,7 @@ class Outbox:
         self._hooks = hooks
         self._pid = os.getpid()
         self._waiting: deque[_Waiting] = deque()
-        self._jobs = 0
+        self._jobs = self._most = 0
         self._active = False  # whether a new push must go behind the others
         self._lock = threading.Lock()
         self._sending = threading.RLock()
@@ -42,22 +42,31 @@ class Outbox:
                 return parcel.send()
             except RedisUnavailable as error:
                 log(logging.WARNING, f"{error} Holding up to {most:,} jobs until it is back.")
-        count, dropped = parcel.count(), list[_Waiting]()
+        self._most, new = most, _Waiting(parcel, parcel.count(), time.monotonic())
+        if new.jobs > most:  # a parcel is one step, so it goes whole, and this one must not push the others out
+            return self._drop([new])
         with self._lock:
-            self._waiting.append(_Waiting(parcel, count, time.monotonic()))
-            self._jobs += count
-            # A parcel is one step, so it goes whole. One that could never fit does not push the others out.
-            while self._jobs > most and self._waiting:
-                dropped.append(self._waiting.pop() if count > most and not dropped else self._waiting.popleft())
-                self._jobs -= dropped[-1].jobs
+            self._waiting.append(new)
+            dropped = self._grown_by(new.jobs)
             if not self._active:
                 threading.Thread(target=self._keep_trying, name="robin-outbox", daemon=True).start()
                 atexit.register(self._at_exit)
                 self._active = True
-        self._hooks.emit(events.PUSH_BUFFERED, count=count)
+        self._hooks.emit(events.PUSH_BUFFERED, count=new.jobs)
+        return self._drop(dropped)
+
+    def _grown_by(self, jobs: int) -> list[_Waiting]:
+        """Returns the oldest, for which there is then no room."""
+        dropped = []
+        self._jobs += jobs
+        while self._jobs > self._most:
+            dropped.append(self._waiting.popleft())
+            self._jobs -= dropped[-1].jobs
+        return dropped
+
+    def _drop(self, dropped: list[_Waiting]) -> None:
         for each in dropped:
-            self._report(PushDropped(f"Dropped {each.jobs:,} jobs: reliable_push holds {most:,} at most."), each)
-        return None
+            self._report(PushDropped(f"Dropped {each.jobs:,} jobs: reliable_push holds {self._most:,} at most."), each)
 
     def _keep_trying(self) -> None:
         while self._flush() is not None:
@@ -72,7 +81,8 @@ class Outbox:
                 except (RedisUnavailable, RedisFull, PoolTimeout) as error:
                     with self._lock:
                         self._waiting.appendleft(next_one)
-                        self._jobs += next_one.jobs
+                        dropped = self._grown_by(next_one.jobs)
+                    self._drop(dropped)
                     return error
                 except ReplyLost as error:
                     self._report(error, next_one)  # sending it again could push it twice

@@ -48,11 +48,10 @@ def test_a_full_buffer_drops_its_oldest_and_says_which(server):
     for number in range(5):
         job.perform_async(number)
     job.perform_bulk([["big"]] * 4)
+    until(lambda: len(told) == 3)
     server.start()
-    until(lambda: server.client.queued())
-    dropped = [number for kind, numbers in told for number in numbers if kind is robin.PushDropped]
-    until(lambda: sorted([*values_in(server.client), *dropped[:-4]]) == [0, 1, 2, 3, 4])
-    assert (dropped[-4:], values_in(server.client)) == (["big"] * 4, [2, 3, 4])
+    until(lambda: values_in(server.client) == [2, 3, 4])
+    assert sorted(told, key=str) == [(robin.PushDropped, each) for each in (["big"] * 4, [0], [1])]
 
 
 def test_a_push_whose_fate_is_unknown_is_never_sent_again(relay, db):

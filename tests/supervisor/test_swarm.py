@@ -42,6 +42,7 @@ def test_the_master_has_one_thread_and_no_connection_to_redis(project, redis_ser
 def test_a_dead_childs_jobs_run_again_and_its_lease_is_freed_long_before_either_expires(project, db):
     project.write("app.on_recovery(lambda job, poison: mark('recovered'))", heartbeat_ttl=600, leader_ttl=600)
     swarm = project.swarm(1)
+    swarm.await_log("Elected leader (term 1)")
     project.push_each("gated", range(4))
     os.kill(project.await_marks("start", 4)[0].pid, signal.SIGKILL)
     assert sorted(mark.value for mark in project.await_marks("start", 8)[4:]) == [0, 1, 2, 3]

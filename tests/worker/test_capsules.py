@@ -176,6 +176,7 @@ def test_a_remote_stop_ends_a_single_process(project):
 
 def test_a_child_that_is_stopped_remotely_stays_away_until_a_roll_and_the_last_ends_the_swarm(project):
     swarm = project.swarm(2)
+    swarm.children(2)
     project.client.processes[0].stop()
     swarm.await_log("was stopped remotely. It stays away until the next rolling restart")
     swarm.children(1)
