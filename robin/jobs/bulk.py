@@ -102,16 +102,21 @@ class Bulk:
         members: list[str] = []
         last_route = None
         count = size = group_start = used = 0
-        random = ""
+        random, fitting = "", -1
         try:
             for item in items:
-                if type(item) is list or type(item) is tuple:
-                    route, args, kwargs = usual, item, None
-                else:
-                    route, args, kwargs = self._unpack(item)
                 if used == len(random):
                     random, used = os.urandom(12 * 200).hex(), 0
-                payload = route.payload(random[used : (used := used + 24)], args, kwargs, config)
+                jid = random[used : (used := used + 24)]
+                if (type(item) is list or type(item) is tuple) and len(item) == fitting:
+                    # This many arguments are known to fit, which saves three calls: a fifth of an item's cost.
+                    route, payload = usual, usual.template.copy()
+                    payload["args"], payload["jid"] = item, jid
+                else:
+                    route, args, kwargs = self._unpack(item)
+                    payload = route.payload(jid, args, kwargs, config)
+                    if route is usual and not (kwargs or route.validator):
+                        fitting = len(args)
                 if bid:
                     payload["bid"] = bid
                 if not (intercepted or route.terms):
@@ -126,7 +131,7 @@ class Bulk:
                     groups += (*route.head(spread * spread_share(self._handled + count, total)), 0)
                     last_route, group_start = route, len(groups)
                 groups.append(body)
-                groups[group_start - 1] = len(groups) - group_start
+                groups[group_start - 1] += 1
                 if bid and not route.terms and "bid" in payload:
                     members.append(payload["jid"])
                 if jids is not None:
