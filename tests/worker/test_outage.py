@@ -1,5 +1,6 @@
 import logging
 import threading
+import time
 
 import psutil
 import pytest
@@ -102,3 +103,13 @@ def test_a_full_redis_refuses_pushes_and_is_still_drained(away, serve):
         record.perform_async(1)
     serve(app)
     until(lambda: len(ran) == 3001 and away.client.members("retry"))
+
+
+def test_slow_round_trips_are_warned_about(relay, serve, monkeypatch, caplog):
+    app, slow, pass_on = robin.Robin(relay.url), [], relay._pass_on
+    app.on_event(lambda name, data: name == "redis.slow" and slow.append(data["rtt_ms"]))
+    serve(app, heartbeat_interval=0.01, leader_candidate=False)
+    monkeypatch.setattr(relay, "_pass_on", lambda ready: time.sleep(0.03) or pass_on(ready))
+    assert until(lambda: slow)[0] >= 60
+    monkeypatch.setattr(relay, "_pass_on", pass_on)
+    assert "heartbeats each took" in caplog.text
