@@ -145,7 +145,8 @@ class Client:
         # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.
         if not (size := self.config.reliable_push) or parcel.of_batch or running.get():
             return parcel.send()
-        outbox = self._outboxes.setdefault((os.getpid(), parcel.store), Outbox(self._hooks))
+        owner = os.getpid(), parcel.store
+        outbox = self._outboxes.get(owner) or self._outboxes.setdefault(owner, Outbox(self._hooks))
         return outbox.send(parcel, USUAL_SIZE if size is True else size)
 
     def _deliver(self, store: Store, route: Route, payload: Payload, handle: Handle[Any]) -> None:

@@ -36,7 +36,7 @@ class Filling:
     def enter(self) -> None:
         if self._together:
             self._together.__enter__()
-        self._block = Block(self._client, self._store, self._bid, open_block.get(), self, self._push_failed)
+        self._block = Block(self._client, self._store, self._bid, open_block.get(), self, self._abandon)
         self._via = self._client.via.set(self._store)
         open_block.set(self._block)
         if self.hold:
@@ -62,7 +62,7 @@ class Filling:
             return
         release = self._release
         if raised:
-            release[-1] = 1
+            self._abandon()
             if job := running.get():
                 job._abandoned += (self._bid,)
             with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
@@ -76,8 +76,8 @@ class Filling:
     def _parcel(self, groups: Groups, *receipts: Receipt) -> Parcel:
         return Parcel(self._store, groups, list(receipts), of_batch=True)
 
-    def _push_failed(self) -> None:
-        """A deferred push fails after its block has ended, where nothing can raise through the block."""
+    def _abandon(self) -> None:
+        """For a block that raised, and for a deferred push that fails after its block has ended."""
         self._release[-1] = 1
 
     def _check_released(self, undone: Mapping[str, str]) -> None:
