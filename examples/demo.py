@@ -37,7 +37,7 @@ class Demo:
         self._await(lambda: "The swarm is ready" in self._log.read_text())
         started, total = time.monotonic(), library.push_all()
         console.print(f"Pushed a job for each of {total:,} files in {library.LIBRARY}.")
-        self._follow(library.index, total, swarm)
+        self._follow(library, total, swarm)
         seconds = time.monotonic() - started
         self._await(lambda: "Rolling restart: done" in self._log.read_text())
         self._summarise(library, total, seconds)
@@ -53,7 +53,7 @@ class Demo:
         self._await(lambda: "Ready to accept connections" in self._log.read_text())
         console.print(f"Started a private Redis on port {port}.")
 
-    def _follow(self, index: Any, total: int, swarm: subprocess.Popen[bytes]) -> None:
+    def _follow(self, library: Any, total: int, swarm: subprocess.Popen[bytes]) -> None:
         mishaps: list[tuple[float, Callable[[], str]]] = [
             (0.2, lambda: _kill_a_child(swarm)),
             (0.4, lambda: _deploy(swarm)),
@@ -62,7 +62,7 @@ class Demo:
             bar = progress.add_task("Indexing", total=total)
 
             def finished() -> bool:
-                done = index.hlen("library:checksums") + index.hlen("library:failures")
+                done = len(_settled(library))
                 progress.update(bar, completed=done)
                 while mishaps and done >= mishaps[0][0] * total:
                     console.print(mishaps.pop(0)[1](), style="yellow")
@@ -72,14 +72,14 @@ class Demo:
 
     def _summarise(self, library: Any, total: int, seconds: float) -> None:
         index, stats = library.index, library.app.stats()
-        indexed, failures = index.hlen("library:checksums"), index.hgetall("library:failures")
+        indexed, dead = index.hlen("library:checksums"), min(library.app.dead, key=lambda entry: entry.args)
         richest = index.zrevrange("library:definitions", 0, 0, withscores=True)[0]
         table = Table("", "", show_header=False, title=f"{total:,} jobs in {seconds:.1f} s")
         table.add_row("Indexed", f"{indexed:,}")
         table.add_row("Failed, and retried", f"{stats.failed - stats.dead:,}")
-        table.add_row("In the dead set", f"{stats.dead}, such as {': '.join(min(failures.items()))}")
+        table.add_row("In the dead set", f"{stats.dead}, such as {dead.args[0]}: {dead.error_class}")
         table.add_row("Put back after the KILL", str(_put_back(self._log.read_text())))
-        table.add_row("Lost", str(total - indexed - len(failures)))
+        table.add_row("Lost", str(total - len(_settled(library))))
         table.add_row("Most definitions", f"{richest[0]} ({richest[1]:.0f})")
         console.print(table)
 
@@ -92,11 +92,16 @@ class Demo:
         return process
 
     def _await(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 80
         while not condition():
             if time.monotonic() > deadline or any(process.poll() is not None for process in self._started):
                 raise SystemExit(f"The demo did not finish. The end of its log:\n{self._log.read_text()[-3000:]}")
             time.sleep(0.02)
+
+
+def _settled(library: Any) -> set[str]:
+    """The files that are indexed or dead. A job may run twice, and a KILL may come before a handler, so count these."""
+    return {*library.index.hkeys("library:checksums"), *(entry.args[0] for entry in library.app.dead)}
 
 
 def _kill_a_child(swarm: subprocess.Popen[bytes]) -> str:

@@ -7,10 +7,10 @@ python examples/library.py                     # pushes
 import ast
 import hashlib
 import sysconfig
+import threading
 import tokenize
 import warnings
 from pathlib import Path
-from typing import Any
 
 import redis
 
@@ -21,6 +21,7 @@ LIBRARY = Path(sysconfig.get_path("stdlib"))
 app = robin.Robin()
 index = redis.Redis.from_url(app.config.url, decode_responses=True)
 warnings.simplefilter("ignore")  # about the files that are parsed
+parsing = threading.Lock()  # in some Pythons, ast.parse raises SystemError if two threads are in it
 
 
 @app.job(queue="files", retry=3, retry_on=OSError, backoff=robin.backoff.linear(0.3), timeout=60)
@@ -30,16 +31,11 @@ def index_file(name: str) -> None:
     checksum = hashlib.sha256(path.read_bytes()).hexdigest()
     if checksum < "08" and robin.current_job().retry_count == 0:
         raise ConnectionError("The index is busy. (One file in 32 pretends so, to show a retry.)")
-    with tokenize.open(path) as file:
+    with tokenize.open(path) as file, parsing:
         tree = ast.parse(file.read(), name)  # a file that does not parse goes to the dead set, with no retry
     definitions = sum(isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) for node in tree.body)
     index.zadd("library:definitions", {name: definitions})
     index.hset("library:checksums", name, checksum)
-
-
-@app.on_death
-def note_failure(payload: dict[str, Any], error: BaseException) -> None:
-    index.hset("library:failures", payload["args"][0], type(error).__name__)
 
 
 def push_all() -> int:

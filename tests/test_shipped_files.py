@@ -65,5 +65,6 @@ def test_the_demo_loses_nothing_and_cleans_up(project):
     assert demo.wait(100) == 0
     rows = {cells[1].strip(): cells[2].strip() for line in demo.log.splitlines() if (cells := line.split("│"))[2:]}
     assert rows["Lost"] == "0"
+    assert "LICENSE.txt: SyntaxError" in demo.log
     assert int(rows["Failed, and retried"]) > 0
     assert not [each for each in family if each.is_running()]
