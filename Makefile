@@ -7,7 +7,7 @@ demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev redis
-	@scripts/provide systemd
+	@for program in systemd postgres; do scripts/provide $$program || exit; done
 	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.dev
@@ -32,8 +32,8 @@ test-matrix:
 # Needs uv. Add ARGS=--upgrade to move to newer releases.
 COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(ARGS) pyproject.toml
 lock:
-	$(COMPILE) --group dev --group bench -o requirements/bench.txt
-	$(COMPILE) --group dev -c requirements/bench.txt -o requirements/dev.txt
+	$(COMPILE) --all-extras --group dev --group bench -o requirements/bench.txt
+	$(COMPILE) --all-extras --group dev -c requirements/bench.txt -o requirements/dev.txt
 	$(COMPILE) -c requirements/bench.txt -o requirements/run.txt
 
 redis:

@@ -1,7 +1,9 @@
 """`Robin`: ties settings, jobs, handlers and Redis together."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from robin import capsules, sources, values
@@ -13,6 +15,7 @@ from robin.data.tracking import Tracking
 from robin.errors import ArgumentError, ConfigError
 from robin.features.batches.batch import Batch
 from robin.features.batches.catalog import Batches
+from robin.features.carried import Carrier
 from robin.features.collection import Jobs
 from robin.features.limiters.kinds import Limiters
 from robin.features.resources import Resources
@@ -36,6 +39,7 @@ from robin.threads import off_loop
 if TYPE_CHECKING:
     from robin.worker.embedded import Embedded
 
+T = TypeVar("T")
 Lifecycle = TypeVar("Lifecycle", bound=Callable[[], object])
 OnError = TypeVar("OnError", bound=Callable[[BaseException, dict[str, Any]], object])
 OnDeath = TypeVar("OnDeath", bound=Callable[[Payload, BaseException], object])
@@ -64,6 +68,8 @@ class Robin(DefinesJobs, ReadsData):
         self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms)
         self._registry = Registry(self._client)
         self._source = Source(self._store, self._registry, self._hooks)
+        self._carrier = Carrier(self._client)
+        self._await_in_tests: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
         self.client_middleware = self._client.client_middleware
         self.server_middleware = self._client.server_middleware
         self.resource = Resources(self._hooks)
@@ -139,6 +145,13 @@ class Robin(DefinesJobs, ReadsData):
             return
         for setting, value in checked.items():
             setattr(self.config, setting, value)
+
+    def carry(
+        self, variable: ContextVar[T], *, dump: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
+    ) -> ContextVar[T]:
+        """Give each job the value that the variable had at its push. `dump` and `load` convert it to JSON and back."""
+        self._carrier.add(variable, dump, load)
+        return variable
 
     def embed(self, **settings: Any) -> "Embedded":
         """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""

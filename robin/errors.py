@@ -13,6 +13,10 @@ class ConfigError(RobinError, ValueError):
     """A setting, option, flag or config file is wrong."""
 
 
+class MissingExtra(ConfigError, ImportError):
+    """A feature needs a package that is not installed."""
+
+
 class DefinitionError(RobinError, TypeError):
     """Something can't be a job, or can't be registered as one."""
 

@@ -14,6 +14,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 LIFECYCLE = ("fork", "startup", "quiet", "shutdown", "heartbeat", "leader")
 _PARAMETERS = {
     **dict.fromkeys(LIFECYCLE, ()),
+    "loaded": (),  # for integrations: the app is imported, and a master is about to fork
     "error": ("error", "context"),
     "death": ("payload", "error"),
     "recovery": ("payload", "poison"),

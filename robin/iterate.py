@@ -4,14 +4,14 @@ import codecs
 import csv
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TextIO, TypeVar
 
-from robin import values
+from robin import extras, paging, values
 from robin.errors import ConfigError, UnreadableFile
 from robin.text import quoted
 
-__all__ = ["csv_rows", "sequence"]
+__all__ = ["csv_rows", "queryset", "queryset_batches", "select", "sequence"]
 
 T = TypeVar("T")
 
@@ -37,6 +37,24 @@ def sequence(items: Sequence[T], *, cursor: int | None) -> _Rest[T]:
             f"sequence needs items in a fixed order, such as a list, not a {type(items).__name__}. Pass sorted() of it."
         )
     return _Rest(items, 0 if cursor is None else values.whole(0)("The cursor", cursor) + 1)
+
+
+def queryset(rows: Iterable[T], *, cursor: Any, batch_size: int = 1000) -> paging.Rows[T]:
+    """A Django QuerySet's rows: in its own `order_by`, and then by primary key."""
+    extras.require("django", "django", by="robin.iterate.queryset")
+    return paging.of_queryset(rows, cursor, batch_size, whole=False)
+
+
+def queryset_batches(rows: Iterable[T], *, cursor: Any, batch_size: int = 1000) -> paging.Rows[list[T]]:
+    """As `queryset`, but each item is a list of rows."""
+    extras.require("django", "django", by="robin.iterate.queryset_batches")
+    return paging.of_queryset(rows, cursor, batch_size, whole=True)
+
+
+def select(session: Any, statement: Any, *, cursor: Any, key: Any = None, batch_size: int = 1000) -> paging.Rows[Any]:
+    """A SQLAlchemy select's rows, through a session or a connection: by the columns in `key`, then by primary key."""
+    extras.require("sqlalchemy", "sqlalchemy", by="robin.iterate.select")
+    return paging.of_select(session, statement, cursor, key, batch_size)
 
 
 def csv_rows(

@@ -17,6 +17,15 @@ def _pool(pid: int, purpose: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(16, f"robin-{purpose}")
 
 
+def on_loop() -> bool:
+    """Whether an event loop is running on this thread."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def off_loop(function: Callable[[], T], purpose: str = "aio") -> "asyncio.Future[T]":
     """Call `function` on a thread, with the caller's context variables."""
     pool = _pool(os.getpid(), purpose)

@@ -5,7 +5,9 @@ from typing import Any
 import click
 
 from robin.cli.cron import cron
+from robin.cli.dev import dev
 from robin.cli.health import health
+from robin.cli.init import init
 from robin.cli.restart import restart
 from robin.cli.run import run
 from robin.cli.stats import stats
@@ -32,7 +34,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[run, swarm, restart, health, stats, cron],
+    commands=[init, dev, run, swarm, restart, health, stats, cron],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(VERSION, message="robin %(version)s")

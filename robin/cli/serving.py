@@ -22,6 +22,7 @@ def load_for_server(outside: Outside) -> Robin:
     app = load_app(outside)
     checks.capsules_of(app, app.config)
     with apps_code():
+        app._hooks.boot("loaded")
         checks.check_jobs(app)
     app._store().pool.close()  # this also checks the URL
     log_setup.after_import(app.config)

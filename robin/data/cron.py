@@ -3,7 +3,7 @@
 import time
 from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from datetime import datetime, tzinfo
-from typing import Any, Unpack
+from typing import Any, Protocol, Unpack
 
 from robin import values
 from robin.data.processes import Process, processes
@@ -21,6 +21,13 @@ from robin.store.cron import CronRun, Described
 from robin.store.shard import Shard
 from robin.store.store import Store
 from robin.text import quoted
+
+
+class Task(Protocol):
+    """One of `django.tasks`."""
+
+    @property
+    def module_path(self) -> str: ...
 
 
 def servers_by_version(store: Store) -> dict[str, Process]:
@@ -88,7 +95,7 @@ class Cron(Mapping[str, CronEntry]):
     def register(
         self,
         expression: str,
-        job: Pushable[..., Any] | Call[Any] | type[IterableJob] | str,
+        job: Pushable[..., Any] | Call[Any] | type[IterableJob] | Task | str,
         /,
         *,
         args: Sequence[Any] = (),

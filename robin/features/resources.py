@@ -6,7 +6,7 @@ import inspect
 import os
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar, cast, overload
 
@@ -60,6 +60,7 @@ class Resources:
         self._of_loop: dict[tuple[asyncio.AbstractEventLoop, object], asyncio.Future[Any]] = {}
         self._keepers: list[asyncio.Task[None]] = []  # in the order in which their resources were ready
         self._tasks: set[asyncio.Task[None]] = set()
+        self._overrides: Callable[[], Mapping[object, Any]] = dict  # `robin.testing` replaces this
 
     @overload
     def __call__(self, maker: Maker[T], /, *, scope: Scope | None = None) -> "Resource[T]": ...
@@ -151,6 +152,8 @@ class Resource(Generic[T_co]):
         self._scope = scope
 
     def get(self) -> T_co:
+        if self in (overrides := self._resources._overrides()):
+            return cast(T_co, overrides[self])
         if self._scope == "loop":
             name = self._maker.__name__
             raise DefinitionError(
@@ -159,6 +162,8 @@ class Resource(Generic[T_co]):
         return cast(T_co, self._resources._get(self._maker, self._scope))
 
     async def aget(self) -> T_co:
+        if self in self._resources._overrides():
+            return self.get()
         if self._scope == "loop":
             return cast(T_co, await self._resources._get_on_loop(self._maker))
         if self._scope == "process" and self._maker not in self._resources._shelf("process").made:

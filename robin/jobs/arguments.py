@@ -68,6 +68,14 @@ def as_stored(payload: Payload, config: Config) -> Payload:
     return decode(encode(payload, config) + b"}")
 
 
+def plain_copy(job: str, what: str, value: object, config: Config) -> Any:
+    """A value that travels with a job, under the rules of its arguments. Errors call it `what`."""
+    try:
+        return as_stored({"class": job, "args": [value], "encrypt": True}, config)["args"][0]
+    except ArgumentError as error:
+        raise ArgumentError(str(error).replace("args[0]", what, 1)) from None
+
+
 def encode_result(name: str, result: object, config: Config, *, secret: bool = False) -> bytes:
     """The record of a job that returned `result`, under the same rules as arguments."""
     record = {"class": name, "status": "done", "result": result, **({"encrypt": True} if secret else {})}

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeAlias
 
 from robin.config import Config
@@ -14,7 +13,8 @@ from robin.errors import BatchError
 from robin.hooks import Hooks
 from robin.jobs import options
 from robin.jobs.arguments import encode
-from robin.jobs.blocks import Block, innermost, open_block
+from robin.jobs.blocks import innermost, open_block
+from robin.jobs.deferred import Deferred
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, Tracker
 from robin.jobs.middleware import Chain, around
@@ -84,7 +84,7 @@ class Client:
 
     def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
         payload, origin = route.payload(os.urandom(12).hex(), args, kwargs, self.config), route.origin
-        if route.shard is None and self.via.get() is None:
+        if route.shard is None and self.via.get() is None and not self.stores.stand_in:
             store = self.stores.own()
         else:
             store = self.store_for(route)
@@ -121,7 +121,7 @@ class Client:
             held.add(parcel)
         elif parcel.groups:
             deferrer = self.config.push_deferrer
-            if not (deferrer and deferrer(parcel.payloads(), partial(self._send_deferred, parcel, innermost(self)))):
+            if not (deferrer and deferrer(parcel.payloads(), self.deferred(parcel))):
                 self._dispatch(parcel)
 
     def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], Together]:
@@ -133,13 +133,8 @@ class Client:
         finally:
             held.close()
 
-    def _send_deferred(self, parcel: Parcel, block: Block | None) -> None:
-        try:
-            self._dispatch(parcel)
-        except BaseException:
-            if block:
-                block.push_failed()
-            raise
+    def deferred(self, parcel: Parcel) -> Deferred:
+        return Deferred(parcel, innermost(self), self._dispatch)
 
     def _dispatch(self, parcel: Parcel) -> None:
         # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.

@@ -23,6 +23,7 @@ class Definition:
     remote: bool = False
     iterable: type | None = None
     cron: tuple[object, object] | None = None  # the expression and the time zone, not yet checked
+    noted: bool = field(default=False, init=False)  # its push leaves a copy under its jid
     retry_in: Callable[[int, BaseException, Payload], object] | None = field(default=None, init=False)
     retries_exhausted: Callable[[Payload, BaseException], object] | None = field(default=None, init=False)
 

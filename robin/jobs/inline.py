@@ -15,6 +15,7 @@ from robin.jobs.client import Client
 from robin.jobs.definition import Definition
 from robin.jobs.middleware import NOT_RUN
 from robin.text import quoted
+from robin.threads import on_loop
 
 
 class Inline:
@@ -65,10 +66,7 @@ class Inline:
         return returned
 
     def _refuse_a_running_loop(self) -> None:
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            return
-        raise DefinitionError(
-            f"Job {quoted(self._definition.name)} is async. In a coroutine, await .aio.perform_inline()."
-        )
+        if on_loop():
+            raise DefinitionError(
+                f"Job {quoted(self._definition.name)} is async. In a coroutine, await .aio.perform_inline()."
+            )

@@ -25,6 +25,13 @@ def job_of(kind: Callable[P, Any]) -> Pushable[P, Any]:
     return job
 
 
+def job_behind(target: object) -> object:
+    """The job that an iterable class, a model's method or another framework's task stands for, or else `target`."""
+    if isinstance(target, type) and issubclass(target, IterableJob):
+        return job_of(target)
+    return getattr(target, "_job", target)
+
+
 def check_class(kind: type["IterableJob"]) -> None:
     name = kind.__qualname__
     for method in ("build_iterator", "each_iteration"):

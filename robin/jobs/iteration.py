@@ -12,8 +12,8 @@ from typing import Any
 
 from robin.config import Config
 from robin.context import Progress, current_job
-from robin.errors import ArgumentError, DefinitionError, Shutdown
-from robin.jobs.arguments import as_stored
+from robin.errors import DefinitionError, Shutdown
+from robin.jobs.arguments import plain_copy
 from robin.jobs.middleware import Layer, around, around_async
 from robin.logs import log
 from robin.position import Mark, Position
@@ -132,12 +132,7 @@ class _Run:
             raise self._misuse("gave something else")
         if type(pair[1]) is int and abs(pair[1]) < 2**63:
             return pair
-        try:
-            return pair[0], as_stored({"class": self._job.name, "args": [pair[1]], "encrypt": True}, self._config)[
-                "args"
-            ][0]
-        except ArgumentError as error:
-            raise ArgumentError(str(error).replace("args[0]", "its cursor", 1)) from None
+        return pair[0], plain_copy(self._job.name, "its cursor", pair[1], self._config)
 
     def _show(self, done: int) -> None:
         """A job that reports its own progress is left to it."""

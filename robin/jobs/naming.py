@@ -42,7 +42,7 @@ def function_of(target: object) -> Callable[..., Any]:
 def instance_method_error(qualname: str) -> DefinitionError:
     return DefinitionError(
         f"{qualname} is an instance method, and an instance can't travel through Redis. "
-        "Make it a static or class method that takes the instance's id."
+        "Make it a static or class method that takes the instance's id, or on a Django model, use @model_job."
     )
 
 

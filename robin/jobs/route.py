@@ -36,7 +36,7 @@ class Route:
         """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
-        terms = options.terms_in(chosen)
+        terms = options.terms_in(chosen) | _own_terms(definition)
         options.check_combination(name, chosen, definition.declared if definition and terms else None)
         template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
         # Redis itself needs these, when it moves a job with no worker's help.
@@ -86,6 +86,10 @@ class Route:
             for name in _ACTED_ON
         }
         options.check_combination(payload["class"], chosen)
-        terms = options.terms_in(chosen)
+        terms = options.terms_in(chosen) | _own_terms(self.definition)
         payload.update(terms, queue=chosen["queue"], priority=chosen["priority"])
         return replace(self, lane=lane_name(chosen["queue"], chosen["priority"]), terms=terms)
+
+
+def _own_terms(definition: Definition | None) -> dict[str, Any]:
+    return {"noted": True} if definition and definition.noted else {}

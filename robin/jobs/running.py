@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextvars import copy_context
 from types import CoroutineType
 from typing import Any
 
@@ -11,7 +12,8 @@ from robin.jobs.middleware import Layer, around, around_async
 
 
 def call(definition: Definition, layers: Sequence[Layer], job: RunningJob, *, validate: bool) -> Any:
-    return around(layers, job, lambda: finished(_invoke(definition, job, validate)))
+    """In a context of its own, as an async job is, so that no variable that it sets reaches the thread's next job."""
+    return copy_context().run(around, layers, job, lambda: finished(_invoke(definition, job, validate)))
 
 
 async def call_async(definition: Definition, layers: Sequence[Layer], job: RunningJob, *, validate: bool) -> Any:

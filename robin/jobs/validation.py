@@ -4,12 +4,12 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any, get_type_hints
 
 import orjson
 
-from robin.errors import ArgumentError, ConfigError, DefinitionError
+from robin import extras
+from robin.errors import ArgumentError, DefinitionError
 from robin.logs import log
 from robin.text import message_of, printable, quoted
 
@@ -18,8 +18,7 @@ _Kind = inspect.Parameter
 
 
 def require_pydantic(job: str) -> None:
-    if find_spec("pydantic") is None:
-        raise ConfigError(f"Job {quoted(job)} has validate=True, which needs pydantic. Install robin-jobs[pydantic].")
+    extras.require("pydantic", "pydantic", by=f"Job {quoted(job)} has validate=True, which")
 
 
 class Validator:

@@ -28,6 +28,7 @@ class Keys:
     dead_sets: bytes
     named_dead: bytes  # + a dead set's name
     ending: bytes  # + a jid
+    note: bytes  # + a jid
     cancelled: bytes
     cancelled_at: bytes
     recoveries: bytes
@@ -78,6 +79,7 @@ class Keys:
             dead_sets=own + b"dead_sets",
             named_dead=own + b"dead:",
             ending=own + b"ending:",
+            note=own + b"note:",
             cancelled=own + b"cancelled",
             cancelled_at=own + b"cancelled_at",
             recoveries=own + b"recoveries",

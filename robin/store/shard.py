@@ -1,7 +1,7 @@
 """An app's stores: its own, and its shards."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -45,6 +45,8 @@ class Stores:
         self._config = config
         self._shards: dict[object, Shard] = {}
         self._by_settings: dict[str, Store] = {}
+        self.stand_in: Callable[[Store], Store] | None = None
+        """Set by `robin.testing`: gives the store to use in place of one."""
         self.forget()
 
     def forget(self) -> None:
@@ -55,10 +57,13 @@ class Stores:
     def own(self) -> Store:
         """The app's, or the shard's that this process was pointed at."""
         if (store := self._own) is None:
-            store = self._own = self.of(None if self._config.shard is None else self.find(self._config.shard))
-        return store
+            store = self._own = self._real(None if self._config.shard is None else self.find(self._config.shard))
+        return self.stand_in(store) if self.stand_in else store
 
     def of(self, shard: Shard | None) -> Store:
+        return self.stand_in(self._real(shard)) if self.stand_in else self._real(shard)
+
+    def _real(self, shard: Shard | None) -> Store:
         if (store := self._by_shard.get(shard)) is None:
             settings = StoreSettings.of({**vars(self._config), **(shard._settings if shard else {})})
             store = self._by_shard[shard] = self._by_settings.setdefault(repr(asdict(settings)), Store(settings))

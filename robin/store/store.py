@@ -20,6 +20,8 @@ _FOLLOW_GAP = 0.05
 
 
 class Store:
+    takes_servers = True
+
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
         self.endpoint = Endpoint(settings)

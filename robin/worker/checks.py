@@ -1,6 +1,7 @@
 """What a server makes sure of before it takes a job."""
 
 import re
+from typing import Any
 
 from robin import capsules
 from robin.app import Robin
@@ -60,3 +61,11 @@ def check_redis(store: Store) -> list[str]:
     if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
         return []
     return [f"Redis's maxmemory-policy is {policy}, so it may drop jobs when it is full. Set it to noeviction."]
+
+
+def dead_limits(app: Robin, config: Config) -> dict[str, tuple[Any, Any]]:
+    """Each dead set's most jobs and seconds."""
+    return {
+        name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
+        for name, own in {"": {}, **app._dead_sets}.items()
+    }

@@ -8,11 +8,14 @@ from typing import Self
 
 from robin.app import Robin
 from robin.config import Config
-from robin.errors import ConfigError
+from robin.errors import ConfigError, RedisUnavailable, ReplyLost
 from robin.logs import log
+from robin.threads import off_loop
 from robin.worker import checks
 from robin.worker.server import Server
 from robin.worker.shared import spawn
+
+_RETRY_GAP = 1.0
 
 
 class Embedded:
@@ -23,21 +26,29 @@ class Embedded:
         self._server: Server | None = None
         self._pid = 0
         self._lock = threading.RLock()
+        self._given_up = threading.Event()
 
-    def start(self) -> Self:
-        """Check Redis, run the startup hooks and begin to work. It stops when the process exits, if not before."""
+    @property
+    def shutdown_timeout(self) -> float:
+        return self._config.shutdown_timeout
+
+    def start(self, *, patient: bool = False) -> Self:
+        """Check Redis, run the startup hooks and begin to work. It stops when the process exits, if not before.
+
+        If it is `patient` and Redis is away, this returns, and it starts once Redis is back.
+        """
         with self._lock:
             if self._server and self._pid == os.getpid():
                 raise ConfigError("This embedded server is already running.")
-            server = Server(self._app, self._config)
-            server.on_remote_stop = lambda: spawn("shutdown", self.stop)
-            for warning in checks.check_redis(server.shared.store):
-                log(logging.WARNING, warning)
-            server.shared.hooks.boot("startup")
-            server.register()
-            self._server, self._pid = server, os.getpid()
-            server.start()
-            atexit.register(self.stop)
+            self._pid = os.getpid()
+            try:
+                self._begin()
+            except (RedisUnavailable, ReplyLost) as error:
+                if not patient:
+                    raise
+                log(logging.WARNING, f"{error} The embedded server will start once Redis answers.")
+                self._given_up = given_up = threading.Event()
+                spawn("starting", lambda: self._begin_later(given_up))
         return self
 
     def quiet(self) -> None:
@@ -49,6 +60,7 @@ class Embedded:
         """Give running jobs `shutdown_timeout`, and put back the rest. A forked copy has nothing to stop."""
         if self._pid != os.getpid():
             return
+        self._given_up.set()
         with self._lock:
             server, self._server = self._server, None
             if server:
@@ -60,3 +72,34 @@ class Embedded:
 
     def __exit__(self, *details: object) -> None:
         self.stop()
+
+    async def __aenter__(self) -> Self:
+        return await off_loop(self.start)
+
+    async def __aexit__(self, *details: object) -> None:
+        await off_loop(self.stop)
+
+    def _begin(self) -> None:
+        if not self._app._store().takes_servers:
+            return
+        server = Server(self._app, self._config)
+        server.on_remote_stop = lambda: spawn("shutdown", self.stop)
+        for warning in checks.check_redis(server.shared.store):
+            log(logging.WARNING, warning)
+        server.shared.hooks.boot("startup")
+        server.register()
+        self._server = server
+        server.start()
+        atexit.register(self.stop)
+
+    def _begin_later(self, given_up: threading.Event) -> None:
+        while not given_up.wait(_RETRY_GAP):
+            try:
+                with self._lock:
+                    if not (given_up.is_set() or self._server):
+                        self._begin()
+            except (RedisUnavailable, ReplyLost):
+                continue
+            except Exception as error:
+                self._app._hooks.report(error, "startup")
+            return

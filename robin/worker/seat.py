@@ -80,7 +80,7 @@ class TaskSeat(Seat):
     """An interrupt cancels the job's task, and the job's `CancelledError` is then taken for that interrupt."""
 
     __slots__ = ("task",)
-    task: "asyncio.Task[None]"
+    task: "asyncio.Task[Any]"
 
     async def call(
         self, function: Callable[..., Any], job: RunningJob, field: bytes, raw: bytes

@@ -72,7 +72,7 @@ class Server:
 
         expected = frozenset(registry.client.options_of(each)["queue"] for each in (None, *registry.definitions()))
         named = expected.union(*(each.selection.names for each in chosen))
-        self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers, _dead_limits(app, config))
+        self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers, checks.dead_limits(app, config))
         self._timeouts = Timeouts(shared, self._excuse, deadlines)
         self._checkpoints = Checkpoints(shared, self.seats)
         self._services: list[Service] = [self._heartbeat, self._timeouts, self._checkpoints, Inbox(shared, self._obey)]
@@ -250,10 +250,3 @@ class Server:
         finally:
             link.close()
         return True
-
-
-def _dead_limits(app: Robin, config: Config) -> dict[str, tuple[Any, Any]]:
-    return {
-        name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
-        for name, own in {"": {}, **app._dead_sets}.items()
-    }

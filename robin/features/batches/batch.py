@@ -103,7 +103,7 @@ class Batch:
         try:
             begin()
         except BaseException:
-            filling.leave()
+            filling.give_up()
             raise
         return self
 
@@ -115,7 +115,7 @@ class Batch:
         try:
             await off_loop(begin)
         except BaseException:
-            filling.leave()
+            filling.give_up()
             raise
         return self
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from robin.context import running
 from robin.errors import BatchError, StoreError
-from robin.features.batches.holds import Holds
+from robin.features.batches.holds import Holds, Keeping
 from robin.jobs.blocks import Block, open_block
 from robin.jobs.client import Client
 from robin.jobs.parcels import Groups, Parcel, Receipt
@@ -39,8 +39,7 @@ class Filling:
         self._block = Block(self._client, self._store, self._bid, open_block.get(), self, self._abandon)
         self._via = self._client.via.set(self._store)
         open_block.set(self._block)
-        if self.hold:
-            self._holds.add(self._store, self.hold)
+        self._keeping = self._holds.keep(self._store, self.hold) if self.hold else None
 
     def begin(self, first: Groups) -> None:
         """`first` makes the batch, if it is new."""
@@ -54,13 +53,29 @@ class Filling:
         self._client.via.reset(self._via)
         if self._together:
             self._together.close()
-        if self.hold:
-            self._holds.discard(self._store, self.hold)
 
     def end(self, *, raised: bool) -> None:
-        if self.hold is None or (raised and self._together):
+        keeping, self._keeping = self._keeping, None
+        if keeping is None:
             return
+        try:
+            self._close(keeping, raised)
+        except BaseException:
+            keeping.end()
+            raise
+
+    def give_up(self) -> None:
+        """For a block that could not begin."""
+        self.leave()
+        if self._keeping:
+            self._keeping.end()
+
+    def _close(self, keeping: Keeping, raised: bool) -> None:
         release = self._release
+        if raised:
+            keeping.end()
+        if raised and self._together:
+            return
         if raised:
             self._abandon()
             if job := running.get():
@@ -68,10 +83,10 @@ class Filling:
             with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
                 self._client.send(self._parcel(release))
         elif held := self._together:
-            held.add(self._parcel(release))
+            held.add(self._parcel(release, keeping))
             held.send()
         else:
-            self._client.send(self._parcel(release, self._check_released))
+            self._client.send(self._parcel(release, keeping, self._check_released))
 
     def _parcel(self, groups: Groups, *receipts: Receipt) -> Parcel:
         return Parcel(self._store, groups, list(receipts), of_batch=True)

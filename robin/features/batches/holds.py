@@ -2,6 +2,8 @@
 
 import os
 import threading
+import weakref
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from robin.config import Config
@@ -17,19 +19,20 @@ class Holds:
         self._config = config
         self._by_process: dict[tuple[int, Store], _Keeper] = {}  # a fork leaves the thread, and the blocks, behind
 
-    def add(self, store: Store, hold: str) -> None:
+    def keep(self, store: Store, hold: str) -> "Keeping":
         keeper = self._by_process.setdefault((os.getpid(), store), _Keeper())
         with keeper.changed:
             if not keeper.running:
                 threading.Thread(target=self._renew, args=[store, keeper], name="robin-batches", daemon=True).start()
                 keeper.running = True
             keeper.holds.add(hold)
+        return Keeping(lambda: self._discard(store, hold))
 
-    def discard(self, store: Store, hold: str) -> None:
-        keeper = self._by_process[os.getpid(), store]
-        with keeper.changed:
-            keeper.holds.discard(hold)
-            keeper.changed.notify()
+    def _discard(self, store: Store, hold: str) -> None:
+        if keeper := self._by_process.get((os.getpid(), store)):
+            with keeper.changed:
+                keeper.holds.discard(hold)
+                keeper.changed.notify()
 
     def _renew(self, store: Store, keeper: "_Keeper") -> None:
         config, link = self._config, store.link()
@@ -41,6 +44,16 @@ class Holds:
                 holds = list(keeper.holds)
             with suppress(StoreError):  # after an outage, the leader allows a few intervals for this
                 batches.renew(store, link, holds, config.heartbeat_ttl)
+
+
+class Keeping:
+    """The receipt of a batch's closing. That may wait for a commit, so the hold is kept until it is sent or dropped."""
+
+    def __init__(self, discard: Callable[[], None]) -> None:
+        self.end = weakref.finalize(self, discard)
+
+    def __call__(self, undone: Mapping[str, str]) -> None:
+        self.end()
 
 
 class _Keeper:

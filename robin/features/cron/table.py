@@ -13,7 +13,7 @@ from robin.jobs import options
 from robin.jobs.call import Call
 from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle
-from robin.jobs.iterable import IterableJob, job_of
+from robin.jobs.iterable import job_behind
 from robin.jobs.job import Pushable
 from robin.jobs.parcels import Parcel
 from robin.jobs.registry import Registry
@@ -124,9 +124,7 @@ class Table:
 
     def _target(self, entry: Declared) -> tuple[Definition, Mapping[str, Any], Any, Any]:
         """The job, the options that it came with, and its arguments."""
-        job = entry.job
-        if isinstance(job, type) and issubclass(job, IterableJob):
-            job = job_of(job)
+        job = job_behind(entry.job)
         if isinstance(job, Call):
             if entry.args or entry.kwargs:
                 raise ArgumentError("It has a prepared call and arguments too. Give one or the other.")

@@ -3,6 +3,7 @@
 
 local function keep_ending(jid, seconds, record)
   redis.call('SET', key.ending .. jid, record, 'PX', as_ttl(seconds))
+  redis.call('PEXPIRE', key.note .. jid, as_ttl(seconds))
 end
 
 -- The decoded job, if it asks for its ending to be kept.

@@ -26,7 +26,11 @@ end
 -- Points: a refund can lower the level only by the least that it has been since that use. The rest had refilled anyway,
 -- and would be spent twice. So `lows` has {a use's number, the level just before it}, for each that no later one is below.
 local function read_lows()
-  return cmsgpack.unpack(redis.call('HGET', state, 'lows') or cmsgpack.pack({}))
+  local lows = {}
+  for number, level in string.gmatch(redis.call('HGET', state, 'lows') or '', '(%S+) (%S+)') do
+    lows[#lows + 1] = {tonumber(number), tonumber(level)}
+  end
+  return lows
 end
 
 local function write_lows(lows)
@@ -37,7 +41,8 @@ local function write_lows(lows)
   end
   -- Merging the two oldest keeps it short, and can only make a refund smaller.
   if #rising > 32 then rising[1][1] = table.remove(rising, 2)[1] end
-  redis.call('HSET', state, 'lows', cmsgpack.pack(rising))
+  for i, low in ipairs(rising) do rising[i] = string.format('%.0f %.17g', low[1], low[2]) end
+  redis.call('HSET', state, 'lows', table.concat(rising, ' '))
 end
 
 -- Window: `uses` is a log, scored by time, of '<running total after it> <running total before it>'.

@@ -1,0 +1,23 @@
+"""Django. Add this module to `INSTALLED_APPS`, and import the project's `app` from it."""
+
+from typing import TYPE_CHECKING
+
+from robin import extras
+
+extras.require("django", "django", by=__name__)
+
+from robin.app import Robin  # noqa: E402
+from robin.integrations.django.methods import model_job  # noqa: E402
+from robin.integrations.django.project import get_app, install  # noqa: E402
+
+__all__ = ["app", "install", "model_job"]
+
+if TYPE_CHECKING:
+    app: Robin
+else:
+
+    def __getattr__(name: str) -> Robin:
+        """The settings are read when the app is first needed."""
+        if name != "app":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return get_app()

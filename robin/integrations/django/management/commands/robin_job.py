@@ -1,0 +1,102 @@
+"""`manage.py robin_job`."""
+
+import ast
+import json
+import keyword
+from pathlib import Path
+from typing import Any
+
+import yaml
+from django.apps import apps
+from django.core.management import BaseCommand, CommandError, CommandParser
+
+from robin.errors import ConfigError
+from robin.integrations import scaffold
+from robin.jobs import options
+from robin.text import quoted, unknown
+
+_IMPORT = "from robin.integrations.django import app\n"
+_JOB = '''
+
+@app.job{options}
+def {name}() -> None:
+    """Push it with {name}.perform_async(). It may run twice, so make that harmless."""
+'''
+_TEST = """\
+import robin.testing
+from django.test import TestCase
+from robin.integrations.django import app
+
+from {module} import {name}
+
+
+class {title}Test(TestCase):
+    def test_it_runs(self):
+        with robin.testing.fake(app) as jobs:
+            {name}.perform_async()
+            self.assertEqual(len(jobs.of({name})), 1)
+            self.assertEqual(jobs.drain(), 1)
+"""
+
+
+class Command(BaseCommand):
+    help = "Adds a job to an app's jobs.py, and writes its test. Running it again changes nothing."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("label", help="The app's label.")
+        parser.add_argument("name", help="The job's name, such as send_receipt.")
+        parser.add_argument("pairs", nargs="*", metavar="OPTION=VALUE", help="Such as queue=low retry=5.")
+
+    def handle(self, *args: Any, **given: Any) -> None:
+        known, name = {each.label: each for each in apps.get_app_configs()}, given["name"]
+        if (home := known.get(given["label"])) is None:
+            raise CommandError(unknown("app", given["label"], known))
+        if not name.isidentifier() or keyword.iskeyword(name) or name in ("app", "robin"):
+            raise CommandError(f"{quoted(name)} can't be a job's name. Choose one such as send_receipt.")
+        folder = Path(home.path)
+        file = folder / "jobs/__init__.py" if (folder / "jobs/__init__.py").is_file() else folder / "jobs.py"
+        self.stdout.write(_add_job(file, name, _JOB.format(name=name, options=_arguments(given["pairs"]))))
+        test = _TEST.format(module=f"{home.name}.jobs", name=name, title=name.title().replace("_", ""))
+        tests = folder / "tests" if (folder / "tests").is_dir() else folder
+        self.stdout.write(scaffold.create(tests / f"test_{name}_job.py", test))
+
+
+def _add_job(file: Path, name: str, code: str) -> str:
+    if not file.exists():
+        return scaffold.create(file, _IMPORT + code)
+    try:
+        nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    except SyntaxError as error:
+        raise CommandError(f"{scaffold.shown(file)} has a syntax error on line {error.lineno}.") from None
+    names = {getattr(node, "asname", None) or getattr(node, "name", None) for node in nodes}
+    names |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    if name in names:
+        return f"Kept {scaffold.shown(file)}, which has {name} already"
+    return scaffold.append(file, code if "app" in names else f"\n\n{_IMPORT}{code}")
+
+
+def _arguments(pairs: list[str]) -> str:
+    """An option with no value is true."""
+    try:
+        given = {
+            name: _value(name, text) if equals else True for name, equals, text in (p.partition("=") for p in pairs)
+        }
+        options.check(given, options.OF_JOB)
+    except ConfigError as error:
+        raise CommandError(str(error)) from None
+    shown = [
+        f"{name}={json.dumps(each, ensure_ascii=False) if isinstance(each, str) else repr(each)}"
+        for name, each in given.items()
+    ]
+    return f"({', '.join(shown)})" if shown else ""
+
+
+def _value(name: str, text: str) -> object:
+    if name in ("tags", "aliases", "unique_args"):
+        return text.split(",")
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError:
+        return text
+    return value if isinstance(value, int | float) else text

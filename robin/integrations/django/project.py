@@ -1,0 +1,65 @@
+"""The project's app, as the `ROBIN` setting describes it."""
+
+import functools
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from django.conf import settings
+
+from robin import values
+from robin.app import Robin
+from robin.config import SETTINGS
+from robin.errors import ConfigError
+from robin.integrations.django import connections, signals, transactions
+from robin.text import quoted, unknown
+
+_OWN = ("include", "signals", "transactional_push")
+
+
+@functools.cache
+def get_app() -> Robin:
+    try:
+        given = _tidied(getattr(settings, "ROBIN", {}))
+        flags = {name: values.flag(name, given.pop(name)) for name in given.keys() & {"signals", "transactional_push"}}
+        app = Robin(**given)
+        install(app, **flags)
+    except ConfigError as error:
+        raise ConfigError(f"In the setting ROBIN: {error}") from None
+    return app
+
+
+def install(app: Robin, *, transactional_push: bool = False, signals: bool = True) -> None:
+    """Fit an app of your own into Django, as the project's is."""
+    app.server_middleware(connections.tend, applies=connections.on_thread)
+    app.server_middleware(connections.tend_async, applies=connections.on_server)
+    app._hooks.add("loaded", connections.close_all)
+    app._await_in_tests = async_to_sync(_awaited)  # so that an async job sees the test's transaction
+    if signals:
+        app.on_event(_send_signal)
+    if transactional_push:
+        if app.config.push_deferrer not in (None, transactions.defer):
+            raise ConfigError("transactional_push is a push_deferrer, and an app has only one. Set one or the other.")
+        app.config.push_deferrer = transactions.defer
+
+
+def _send_signal(name: str, data: dict[str, Any]) -> None:
+    signals.send(name, data)
+
+
+async def _awaited(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    return await coroutine
+
+
+def _tidied(given: object) -> dict[str, Any]:
+    """Django's own tables have their keys in capitals, so either case will do."""
+    if not isinstance(given, Mapping):
+        raise ConfigError(f'It must be a dict, such as {{"url": "redis://host"}}, not a {type(given).__name__}.')
+    tidied = {}
+    for key, value in given.items():
+        if (name := str(key).lower()) not in SETTINGS and name not in _OWN:
+            raise ConfigError(unknown("setting", key, [*SETTINGS, *_OWN]))
+        if name in tidied:
+            raise ConfigError(f"{quoted(name)} is set twice; keep one.")
+        tidied[name] = value
+    return tidied

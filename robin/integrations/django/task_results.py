@@ -1,0 +1,122 @@
+"""A task's `TaskResult`, put together from its job's note and ending."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from robin import errors
+from robin.app import Robin
+from robin.context import RunningJob
+from robin.features import encryption
+from robin.integrations.django.task_api import base, normalize_json, signals
+from robin.logs import format_error
+from robin.payload import Payload, seconds_of
+from robin.store import notes
+from robin.store.notes import Noted
+from robin.text import shorten
+from robin.worker.shared import hostname
+
+_State = base.TaskResultStatus
+_NO_FAULT = errors.Shutdown | errors.OverLimit
+
+
+def new(task: Any, jid: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    times = {"enqueued_at": timezone.now(), "started_at": None, "last_attempted_at": None, "finished_at": None}
+    given = {"task": task, "id": jid, "args": args, "kwargs": kwargs, "backend": task.backend}
+    return base.TaskResult(status=_State.READY, errors=[], worker_ids=[], **times, **given)
+
+
+def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
+    """None if Redis does not know it, or it is not one of these tasks."""
+    note, ending = notes.read(app._client.store(), shorten(jid, 200))
+    if "job" not in note or (task := tasks.get((job := note["job"].value)["class"])) is None:
+        return None
+    if "enqueued_at" not in job:
+        task = task.using(run_after=_shown(note["job"].at))
+    given = encryption.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
+    result = _with_attempts(task, job, given, note)
+    if ending is None:
+        return result
+    record = json.loads(encryption.open_result(app.config.encryption_keys, jid, ending))
+    return _ended(result, record, max(each.at for each in note.values()))
+
+
+class Attempt:
+    """One run of a task. Its note serves only those who ask, so a Redis that is away does not fail the task."""
+
+    def __init__(self, app: Robin, task: Any, job: RunningJob) -> None:
+        self._store = app._store()
+        self._task = task
+        self._job = job
+        self._name = os.urandom(4).hex()
+        self._sender = type(task.get_backend())
+
+    def begin(self) -> list[Any]:
+        """Returns the arguments that go before the task's own."""
+        job, worker = self._job, {"worker": f"{hostname()}:{os.getpid()}"}
+        note = self._write("began", worker) or {"began": Noted(datetime.now(UTC), worker)}
+        self._result = _with_attempts(self._task, job.payload, {"args": job.args, "kwargs": job.kwargs}, note)
+        signals.task_started.send(self._sender, task_result=self._result)
+        return [base.TaskContext(task_result=self._result)] if self._task.takes_context else []
+
+    def succeed(self, returned: object) -> Any:
+        plain = json.loads(json.dumps(normalize_json(returned)))
+        self._write("ended", {})
+        result = _ended(self._result, {"result": plain}, datetime.now(UTC))
+        signals.task_finished.send_robust(self._sender, task_result=result)
+        return plain
+
+    def fail(self, error: BaseException) -> None:
+        path = f"{type(error).__module__}.{type(error).__qualname__}"
+        blameless = isinstance(error, _NO_FAULT) or (self._job.stopping and not isinstance(error, Exception))
+        self._write("ended", {} if blameless else {"class": path, "traceback": shorten(format_error(error), 20_000)})
+
+    def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, Noted] | None:
+        with suppress(errors.StoreError):
+            if self._job.payload.get("created_at"):  # in perform_inline, Redis has never seen it
+                return notes.write(self._store, self._job.jid, f"{event} {self._name}", value)
+        return None
+
+
+def _with_attempts(task: Any, job: Payload, given: Payload, note: Mapping[str, Noted]) -> Any:
+    began = [each for name, each in note.items() if name.startswith("began")]
+    ended = [each for name, each in note.items() if name.startswith("ended")]
+    if (job["queue"], job.get("priority", 0)) != (task.queue_name, task.priority):
+        with suppress(Exception):  # a middleware or `retry_queue` may have chosen a queue that Django does not know
+            task = task.using(queue_name=job["queue"], priority=job.get("priority", 0))
+    return replace(
+        new(task, job["jid"], given["args"], given.get("kwargs", {})),
+        status=_State.RUNNING if began and not (ended and ended[-1].at >= began[-1].at) else _State.READY,
+        enqueued_at=_shown(datetime.fromtimestamp(seconds_of(job.get("created_at")) or 0, UTC)),
+        started_at=_shown(began[0].at) if began else None,
+        last_attempted_at=_shown(began[-1].at) if began else None,
+        errors=[_error(each.value["class"], each.value["traceback"]) for each in ended if each.value],
+        worker_ids=[each.value["worker"] for each in began],
+    )
+
+
+def _ended(result: Any, record: Mapping[str, Any], at: datetime) -> Any:
+    if "result" in record:
+        result = replace(result, status=_State.SUCCESSFUL, finished_at=_shown(at))
+        object.__setattr__(result, "_return_value", record["result"])
+        return result
+    # It may never have run: it was cancelled, had expired, or could not be decrypted.
+    kind = record.get("error_class") or ("robin.JobCancelled" if record["status"] == "cancelled" else "robin.JobFailed")
+    message = record.get("error_message") or f"Its job's status is {record['status']}."
+    failures = result.errors or [_error(kind if "." in kind else f"builtins.{kind}", f"{kind}: {message}")]
+    return replace(result, status=_State.FAILED, finished_at=_shown(at), errors=failures)
+
+
+def _error(path: str, traceback: str) -> Any:
+    return base.TaskError(exception_class_path=path, traceback=traceback)
+
+
+def _shown(moment: datetime) -> datetime:
+    return moment if settings.USE_TZ else timezone.make_naive(moment)

@@ -1,0 +1,146 @@
+"""A backend for `django.tasks`: `"BACKEND": "robin.integrations.django.tasks.RobinBackend"`."""
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, Unpack
+
+from asgiref.sync import sync_to_async
+from django.utils import timezone
+
+from robin.context import current_job
+from robin.errors import ConfigError, DefinitionError
+from robin.integrations.django import task_api, task_results
+from robin.integrations.django.project import get_app
+from robin.integrations.django.task_api import BaseTaskBackend, Task
+from robin.integrations.django.task_results import Attempt
+from robin.jobs import options
+from robin.jobs.job import Pushable
+from robin.jobs.options import JobOptions
+from robin.payload import Payload
+from robin.threads import off_loop
+
+__all__ = ["RobinBackend", "robin_options"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DEFAULTS: dict[str, Any] = {"retry": 0, "keep_result": 86_400}
+_jobs: dict[Callable[..., Any], Pushable[..., Any]] = {}  # a backend is made for each thread, so none can hold these
+_tasks: dict[str, Any] = {}
+
+
+def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
+    """Give a task Robin's options. It goes under `@task`."""
+    checked = _checked(given, options.OF_JOB)
+
+    def attach(function: F) -> F:
+        if not inspect.isfunction(function):
+            raise DefinitionError("Put @robin_options under @task, next to the function.")
+        vars(function)["robin_options"] = checked
+        return function
+
+    return attach
+
+
+def _checked(given: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    for name in given.keys() & {"queue", "priority", "validate"}:
+        raise ConfigError(f'A task does not take "{name}" from Robin. Django has queue_name, priority and plain JSON.')
+    if not given.get("keep_result", True):
+        raise ConfigError("A task's result is its status too, so keep_result must be a duration.")
+    return options.check(given, known)
+
+
+class RobinTask(Task):  # type: ignore[misc]
+    __slots__ = ()
+
+    @property
+    def _job(self) -> Pushable[..., Any]:
+        return _job_for(self)
+
+
+def _job_for(task: Any) -> Pushable[..., Any]:
+    return _jobs[task.func].set(queue=task.queue_name, priority=int(task.priority))
+
+
+class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
+    """Its `OPTIONS` are Robin's options for all its tasks."""
+
+    task_class = RobinTask
+    supports_defer = supports_async_task = supports_get_result = supports_priority = True
+
+    def __init__(self, alias: str, params: Mapping[str, Any]) -> None:
+        super().__init__(alias, params)
+        self._defaults = _DEFAULTS | _checked(
+            {str(key).lower(): each for key, each in self.options.items()}, options.SHARED
+        )
+
+    def validate_task(self, task: Any) -> None:
+        """Django calls this as each task is defined, which is when a server comes to know it."""
+        super().validate_task(task)
+        if task.func not in _jobs:
+            own: Any = {
+                "queue": task.queue_name,
+                "priority": int(task.priority),
+                **getattr(task.func, "robin_options", {}),
+            }
+            job = _jobs[task.func] = get_app().job(_runner(task), **{**self._defaults, **own})
+            job._definition.noted = True
+            _tasks.update(dict.fromkeys((job.name, *job._definition.aliases), task))
+
+    def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self.validate_task(task)
+        plain_args, plain_kwargs = json.loads(json.dumps(task_api.normalize_json([args, kwargs])))
+        job = _job_for(task)
+        if task.run_after is not None:
+            job = job.set(
+                at=task.run_after if timezone.is_aware(task.run_after) else timezone.make_aware(task.run_after)
+            )
+        handle = job.perform_async(*plain_args, **plain_kwargs)
+        result = task_results.new(task, handle.duplicate_of or handle.jid, plain_args, plain_kwargs)
+        if not handle.duplicate_of:
+            task_api.signals.task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        get_app()._registry.load()
+        if (result := task_results.read(get_app(), str(result_id), _tasks)) is None:
+            raise task_api.exceptions.TaskResultDoesNotExist(result_id)
+        return result
+
+    async def aget_result(self, result_id: str) -> Any:
+        return await off_loop(lambda: self.get_result(result_id))
+
+
+def _runner(task: Any) -> Callable[..., Any]:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        attempt = Attempt(get_app(), task, current_job())
+        try:
+            return attempt.succeed(task.func(*attempt.begin(), *args, **kwargs))
+        except BaseException as error:
+            attempt.fail(error)
+            raise
+
+    async def run_async(*args: Any, **kwargs: Any) -> Any:
+        attempt = Attempt(get_app(), task, current_job())
+        try:
+            returned = await task.func(*await sync_to_async(attempt.begin)(), *args, **kwargs)
+            return await sync_to_async(attempt.succeed)(returned)
+        except BaseException as error:
+            await off_loop(functools.partial(attempt.fail, error))
+            raise
+
+    runner: Any = functools.wraps(task.func)(run_async if inspect.iscoroutinefunction(task.func) else run)
+    signature = inspect.signature(task.func)
+    runner.__signature__ = signature.replace(parameters=list(signature.parameters.values())[int(task.takes_context) :])
+    return runner  # type: ignore[no-any-return]
+
+
+@get_app().on_death
+def _announce_failure(payload: Payload, error: BaseException) -> None:
+    """Only now is it known that no retry follows."""
+    if payload.get("class") in _tasks and (result := task_results.read(get_app(), str(payload.get("jid")), _tasks)):
+        try:
+            raise error  # Django's own receiver logs the exception that is being handled
+        except BaseException:
+            task_api.signals.task_finished.send(type(result.task.get_backend()), task_result=result)

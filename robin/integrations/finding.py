@@ -1,0 +1,101 @@
+"""Finds and imports the app: the one that is named, a Django project's, or the one in a usual file."""
+
+import importlib
+import os
+import re
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+from robin import extras, sources
+from robin.app import Robin
+from robin.errors import ConfigError
+from robin.jobs.naming import locate
+from robin.sources import Outside
+from robin.text import quoted
+
+DJANGO_APP = "robin.integrations.django"
+_USUAL_FILES = ("jobs.py", "jobs/__init__.py", "tasks.py", "tasks/__init__.py", "app.py", "__init__.py")
+_SETTINGS_LINE = re.compile(r"""^[^#\n]*["']DJANGO_SETTINGS_MODULE["']\s*(?:,|\]\s*=)\s*["']([\w.]+)["']""", re.M)
+
+
+def find_app(outside: Outside) -> Robin:
+    """Import the app and all that it includes."""
+    sys.path.insert(0, os.getcwd())
+    with sources.applied(outside):
+        if in_django := is_django_project(outside):
+            os.environ["DJANGO_SETTINGS_MODULE"] = str(django_settings())
+            importlib.import_module("django").setup()
+        target, _, attribute = (outside.app or (DJANGO_APP if in_django else _usual_file(Path()))).partition(":")
+        module = _import(target)
+        app: Robin = module.app if module.__name__ == DJANGO_APP else _app_in(module, attribute)
+        app._registry.load()
+    return app
+
+
+def django_settings() -> str | None:
+    """The name of the settings module, as the environment or `manage.py` gives it."""
+    manage = Path("manage.py")
+    found = manage.is_file() and _SETTINGS_LINE.search(manage.read_text("utf-8-sig", errors="replace"))
+    return os.environ.get("DJANGO_SETTINGS_MODULE") or (found[1] if found else None)
+
+
+def is_django_project(outside: Outside) -> bool:
+    """Whether this is one that has Robin installed. An app that is named may choose its settings for itself."""
+    name = os.environ.get("DJANGO_SETTINGS_MODULE") if outside.app not in (None, DJANGO_APP) else django_settings()
+    if not name or find_spec("django") is None:
+        return False
+    from django.conf import Settings
+
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    return any(each.startswith(DJANGO_APP) for each in getattr(Settings(name), "INSTALLED_APPS", ()))
+
+
+def _usual_file(folder: Path) -> str:
+    for name in _USUAL_FILES:
+        if (folder / name).is_file():
+            return str(folder / name)
+    if django_settings():
+        extras.require("django", "django", by="This Django project")
+        raise ConfigError(f'Add "{DJANGO_APP}" to INSTALLED_APPS, or name the app with -r.')
+    raise ConfigError(
+        f"There is no jobs.py, tasks.py or app.py in {quoted(folder.absolute())}. Name the app with -r "
+        "(a module, a file or a directory), with ROBIN_APP, or with `app` in the config file."
+    )
+
+
+def _import(target: str) -> ModuleType:
+    file, name = None, target
+    if target.endswith(".py") or os.sep in target or target == ".":
+        file = Path(_usual_file(Path(target)) if os.path.isdir(target) else target).absolute()
+        if not file.is_file():
+            raise ConfigError(f"Can't load the app: there is no file {quoted(file)}.")
+        folder, name = locate(file.parent.resolve() / file.name)
+        sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise ConfigError(
+            f"Can't load the app: there is no module {quoted(error.name)} in {quoted(os.getcwd())} or installed."
+        ) from None
+    if file and not (getattr(module, "__file__", None) and file.samefile(str(module.__file__))):
+        raise ConfigError(f"Can't load {quoted(file)}: Python already has a module {quoted(name)}. Rename the file.")
+    return module
+
+
+def _app_in(module: ModuleType, attribute: str) -> Robin:
+    apps = {name: value for name, value in vars(module).items() if isinstance(value, Robin)}
+    if attribute in apps:
+        return apps[attribute]
+    if not attribute and len(set(apps.values())) == 1:
+        return next(iter(apps.values()))
+    where = f"The module {quoted(module.__name__)}"
+    if not apps:
+        raise ConfigError(f"{where} has no app. Add `app = robin.Robin()`, or name the module that has one.")
+    choices = " or ".join(f"{module.__name__}:{name}" for name in apps)
+    problem = f"has no app named {quoted(attribute)}" if attribute else "has several apps"
+    raise ConfigError(f"{where} {problem}. Use -r {choices}.")

@@ -1,0 +1,37 @@
+"""The files that `robin init` and Django's commands write. Nothing that is there is ever replaced."""
+
+from pathlib import Path
+
+CONFIG = """\
+# Robin's settings. Flags and ROBIN_ variables beat these, and these beat the code's.
+{app}concurrency: 10 # threads in each process
+shutdown_timeout: 25 # seconds that running jobs get after TERM
+# queues: [critical, default] # in strict order; with none named, all are worked
+
+# For `robin swarm -e production`.
+production:
+  swarm_count: 1.5 # children for each core
+  log_format: json
+"""
+
+
+def create(path: Path, text: str) -> str:
+    """Returns a line that says what was done."""
+    if path.exists():
+        return f"Kept {shown(path)}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    return f"Wrote {shown(path)}"
+
+
+def append(path: Path, text: str) -> str:
+    """In the file's own line endings."""
+    old = path.read_bytes()
+    added = ("" if old.endswith(b"\n") or not old else "\n") + text
+    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
+        file.write(added)
+    return f"Added to {shown(path)}"
+
+
+def shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -1,0 +1,81 @@
+"""Reports failures to Sentry: each once, and with no argument."""
+
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
+
+from robin import events, extras
+from robin.app import Robin
+from robin.context import RunningJob, running
+from robin.payload import Payload, failures_of
+
+extras.require("sentry", "sentry_sdk", by=__name__)
+
+import sentry_sdk  # noqa: E402
+from sentry_sdk.integrations import logging as sentry_logging  # noqa: E402
+from sentry_sdk.scope import Scope, use_isolation_scope  # noqa: E402
+from sentry_sdk.utils import event_from_exception  # noqa: E402
+
+__all__ = ["install"]
+
+_installed: WeakSet[Robin] = WeakSet()
+_scopes: WeakKeyDictionary[RunningJob, Scope] = WeakKeyDictionary()
+
+
+def install(app: Robin) -> None:
+    """Call it beside `sentry_sdk.init`, before or after."""
+    if app in _installed:
+        return
+    _installed.add(app)
+    # These log each failure, which would be a second event. Before version 3, the plain function does this.
+    for logger in ("robin", "django.tasks", "django_tasks"):
+        getattr(sentry_logging, "ignore_logger_for_events", sentry_logging.ignore_logger)(logger)
+    app.server_middleware(_isolate, before=next(iter(app.server_middleware), None))
+    app.on_error(_report)
+    app.on_event(_report_stuck)
+    app.on("shutdown")(lambda: sentry_sdk.flush(2))
+
+
+def _isolate(job: RunningJob) -> Iterator[None]:
+    """The tags and breadcrumbs that a job adds are its own. Its failure is reported later, so they are kept."""
+    with sentry_sdk.isolation_scope() as scope:
+        scope.clear_breadcrumbs()
+        _describe(scope, job.payload)
+        _scopes[job] = scope
+        yield
+
+
+def _describe(scope: Scope, job: Payload) -> None:
+    facts = {"job": job.get("class"), "jid": job.get("jid"), "queue": job.get("queue"), "retry_count": failures_of(job)}
+    facts |= {"bid": job["bid"]} if "bid" in job else {}
+    scope.set_context("robin", facts)
+    scope.set_tags({f"robin.{name}": value for name, value in facts.items()})
+    scope.set_transaction_name(str(facts["job"]), "task")
+    scope.add_event_processor(_without_locals)
+
+
+def _without_locals(event: Any, hint: object) -> Any:
+    """A frame's variables hold the job's arguments."""
+    for part in ("exception", "threads"):
+        for each in event.get(part, {}).get("values", ()):
+            for frame in each.get("stacktrace", {}).get("frames", ()):
+                frame.pop("vars", None)
+    return event
+
+
+def _report(error: BaseException, context: dict[str, Any]) -> None:
+    job, source = running.get(), context["source"]
+    scope = ((job and _scopes.get(job)) or sentry_sdk.get_isolation_scope()).fork()
+    if payload := context.get("job") or (job and job.payload):
+        _describe(scope, payload)
+    scope.set_tag("robin.source", source)
+    with use_isolation_scope(scope):
+        event, hint = event_from_exception(error, mechanism={"type": "robin", "handled": source != "job"})
+        sentry_sdk.capture_event(_without_locals(event, hint), hint)
+
+
+def _report_stuck(name: str, data: dict[str, Any]) -> None:
+    if name == events.JOB_STUCK:
+        with sentry_sdk.isolation_scope() as scope:
+            _describe(scope, data["job"])
+            sentry_sdk.capture_message("A job is past its timeout, in a call that can't be interrupted.", "error")

@@ -1,0 +1,95 @@
+from contextlib import suppress
+
+import pytest
+from django import test as django_test
+from django.db import transaction
+from hypothesis import given
+from hypothesis import strategies as st
+
+import robin.testing
+
+
+def pushed(db):
+    return [job["args"][0] for job in db.queued()]
+
+
+def test_a_transactions_jobs_go_in_one_round_trip_after_its_commit(shop, db, relay):
+    shop.app.config.url = relay.url
+    with shop.app.together():
+        shop.app.push("warm", queue="other")
+    relay.requests.clear()
+    with transaction.atomic():
+        handles = [shop.app.push("job", [n]) for n in range(3)]
+        shop.app.push("job", [3], wait=60)
+        assert (relay.requests, handles[0].pushed) == ([], False)
+    assert (len(relay.requests), pushed(db), handles[0].pushed) == (1, [0, 1, 2], True)
+    assert len(db.members("schedule")) == 1
+
+
+blocks = st.recursive(st.none(), lambda inner: st.tuples(st.lists(inner, max_size=4), st.booleans()), max_leaves=12)
+
+
+@given(st.lists(blocks, max_size=4))
+def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(shop, db, tree):
+    db.flushall()
+    numbers = iter(range(1000))
+
+    def run(node):
+        if node is None:
+            shop.app.push("job", [number := next(numbers)])
+            return [number]
+        with suppress(KeyError), transaction.atomic():
+            kept = [number for child in node[0] for number in run(child)]
+            if node[1]:
+                raise KeyError
+        return [] if node[1] else kept
+
+    assert [number for node in tree for number in run(node)] == pushed(db)
+
+
+@pytest.mark.parametrize(("failing", "expected"), [(None, [1]), ("default", []), ("other", [])])
+def test_a_push_waits_for_every_open_transaction(shop, db, failing, expected):
+    with transaction.atomic():
+        with transaction.atomic("other"):
+            shop.app.push("job", [1])
+            transaction.set_rollback(failing == "other", "other")
+        assert pushed(db) == []
+        transaction.set_rollback(failing == "default")
+    assert pushed(db) == expected
+
+
+def test_a_later_on_commit_function_that_raises_loses_no_job(shop, db):
+    with suppress(ZeroDivisionError), transaction.atomic():
+        shop.app.push("job", [1])
+        transaction.on_commit(lambda: 1 / 0)
+        shop.app.push("job", [2])
+    assert pushed(db) == [1, 2]
+
+
+def test_a_batch_is_stored_with_its_transaction_or_not_at_all(shop, db):
+    for rolled_back in (True, False):
+        with transaction.atomic():
+            with shop.app.batch() as batch:
+                shop.app.push("job", [rolled_back])
+            transaction.set_rollback(rolled_back)
+    assert (pushed(db), shop.app.batches.list(), batch.status().total) == ([False], [batch], 1)
+
+
+def test_a_test_cases_own_transaction_holds_nothing_back(shop):
+    class Case(django_test.TestCase):
+        def runTest(self):
+            with robin.testing.fake(shop.app) as jobs:
+                order = shop.Order.objects.create()
+                handle = order.count.perform_async()
+                jobs.drain()
+                assert handle.result() == 1  # an async job sees the test's uncommitted row
+
+    Case.setUpClass()
+    case = Case()
+    case._pre_setup()
+    try:
+        case.runTest()
+    finally:
+        case._post_teardown()
+        Case.tearDownClass()
+        Case.doClassCleanups()

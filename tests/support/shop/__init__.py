@@ -1,0 +1,1 @@
+"""A Django app, for the tests that run Django in their own process."""
