@@ -5,7 +5,7 @@ from importlib import metadata
 
 import click
 
-from bench import batches, capsules, deploys, latency, limits, sizing, throughput
+from bench import backlog, batches, capsules, deploys, latency, limits, sizing, throughput
 from bench.rig import PEERS, Rig
 
 _PARTS = {
@@ -15,6 +15,7 @@ _PARTS = {
     "limits": limits.run,
     "batches": batches.run,
     "sizing": sizing.run,
+    "backlog": backlog.run,
     "deploys": deploys.run,
     "leaks": deploys.leaks,
 }

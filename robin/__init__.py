@@ -6,10 +6,12 @@ from robin.config import Config
 from robin.context import Progress, RunningJob, current_job, current_job_or_none
 from robin.data.cron import CronEntry
 from robin.data.entries import Entry
+from robin.data.metrics import Deploy, Period, Series
 from robin.data.processes import Process
+from robin.data.profiles import Profile
 from robin.data.queues import Queue
 from robin.data.sets import JobSet
-from robin.data.stats import Stats
+from robin.data.stats import Day, Stats
 from robin.endings import Status
 from robin.errors import (
     ArgumentError,
@@ -60,6 +62,7 @@ from robin.jobs.job import AsyncJob, Job
 from robin.store.cron import CronRun
 from robin.store.limits import LimiterUsage
 from robin.store.shard import Shard
+from robin.telemetry.records import JobMetrics, QueueMetrics
 from robin.version import VERSION
 
 __version__ = VERSION
@@ -80,8 +83,10 @@ __all__ = [
     "CorruptJob",
     "CronEntry",
     "CronRun",
+    "Day",
     "DecryptionError",
     "DefinitionError",
+    "Deploy",
     "Discard",
     "Entry",
     "Handle",
@@ -89,6 +94,7 @@ __all__ = [
     "Job",
     "JobCancelled",
     "JobFailed",
+    "JobMetrics",
     "JobSet",
     "Jobs",
     "KeysMoved",
@@ -100,13 +106,16 @@ __all__ = [
     "NotInBatch",
     "NotInJob",
     "OverLimit",
+    "Period",
     "PoisonJob",
     "PoolTimeout",
     "Process",
+    "Profile",
     "Progress",
     "PushDropped",
     "PushLost",
     "Queue",
+    "QueueMetrics",
     "RedisFull",
     "RedisRefused",
     "RedisUnavailable",
@@ -118,6 +127,7 @@ __all__ = [
     "Robin",
     "RobinError",
     "RunningJob",
+    "Series",
     "Shard",
     "Shutdown",
     "Stats",

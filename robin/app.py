@@ -157,7 +157,15 @@ class Robin(DefinesJobs, ReadsData):
         """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""
         from robin.worker.embedded import Embedded
 
-        for name in settings.keys() & {*OF_STORE, "job_defaults", "shard", "shards", "reliable_push", "push_deferrer"}:
+        for name in settings.keys() & {
+            *OF_STORE,
+            "job_defaults",
+            "shard",
+            "shards",
+            "reliable_push",
+            "push_deferrer",
+            "jid_index",
+        }:
             raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
         config = self.config.copy()
         for configure in self._server_setup:
@@ -213,7 +221,7 @@ class Robin(DefinesJobs, ReadsData):
     def _setting_changed(self, name: str) -> None:
         if name in OF_STORE or name == "shard":
             self._client.stores.forget()
-        elif name == "job_defaults":
+        elif name in ("job_defaults", "jid_index"):
             self._client.reset()
 
     def _add(self, job: Pushable[..., Any]) -> None:

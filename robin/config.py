@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from robin import capsules as capsule_settings
 from robin import connections, keyring, values
+from robin import statsd as statsd_settings
 from robin.errors import ConfigError, OverLimit
 from robin.queues import HIGHEST, LOWEST
 from robin.text import unknown
@@ -55,6 +56,12 @@ def _buffer_size(name: str, value: object) -> bool | int:
     return True if value == "1" else values.flag_or_count(name, value)
 
 
+def _index_time(name: str, value: object) -> float:
+    """Seconds, which are 0 if it is off."""
+    truth = values.as_flag(value)
+    return values.interval(name, value) if truth is None else truth * 7 * 86_400.0
+
+
 def _swarm_count(name: str, value: object) -> int | float:
     """A whole number is a count of processes, and one with a decimal point is a count for each core."""
     if isinstance(value, float) or "." in str(value) or "," in str(value):
@@ -98,6 +105,7 @@ class Config:
     batch_keep_for: float = _setting(86_400.0, interval)
     max_iteration_runtime: float | None = _setting(None, optional(interval))
     checkpoint_interval: float = _setting(5.0, interval)
+    jid_index: bool | values.Duration = _setting(False, lambda name, value: _index_time(name, value) or False)
 
     # Failures
     retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], values.Duration] | None = _setting(
@@ -146,6 +154,12 @@ class Config:
     health_port: int | None = _setting(None, optional(whole(1, 65_535)))
     health_host: str = _setting("", values.text)
     pidfile: str | None = _setting(None, optional(values.label))
+
+    # Metrics
+    metrics: bool = _setting(True, values.flag)
+    metrics_retention_days: int = _setting(90, whole(1, 3660))
+    statsd: Mapping[str, Any] | None = _setting(None, optional(statsd_settings.check))
+    gil_monitoring: bool = _setting(True, values.flag)
 
     # A swarm
     swarm_count: int | float = _setting(1.0, _swarm_count)

@@ -13,6 +13,7 @@ from robin.text import shorten
 
 if TYPE_CHECKING:
     from robin.features.batches.batch import Batch
+    from robin.telemetry.profiling import Sampling
 
 _finite = values.number(-1e15, 1e15)
 
@@ -53,6 +54,7 @@ class RunningJob:
     _decrypted: Payload | None = None
     _batch_status: object = None  # a callback's first argument
     _position: Position | None = None
+    _sampling: "Sampling | None" = None
     _abandoned: tuple[str, ...] = ()  # the batches whose blocks have raised in this run
 
     def __init__(self, payload: Payload, queue: str, place: Place) -> None:

@@ -42,6 +42,9 @@ BATCH_ABANDONED = "batch.abandoned"
 CRON_ENQUEUED = "cron.enqueued"
 """This process pushed a cron entry's job for a tick: `entry`, `tick` in epoch seconds, `jid`."""
 
+GIL_CONTENDED = "gil.contended"
+"""This process's threads keep waiting for the GIL: `percent`."""
+
 HEARTBEAT_LAPSED = "heartbeat.lapsed"
 """This process's heartbeat had expired, so its running jobs may run elsewhere too: `process`."""
 

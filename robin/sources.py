@@ -16,7 +16,7 @@ from robin.text import nearest, quoted
 
 _DEFAULT_FILES = ("config/robin.yml", "config/robin.yaml", "pyproject.toml")
 _MAX_FILE_BYTES = 2**20
-_TABLES = frozenset({"job_defaults", "capsules", "shards", "ssl_params"})
+_TABLES = frozenset({"job_defaults", "capsules", "shards", "ssl_params", "statsd"})
 _NOT_SECTIONS = frozenset({"redis", "swarm", "robin", "server", "settings", "logging", "health", "jobs"})
 _VARIABLES = {f"ROBIN_{name.upper()}": name for name in (SETTINGS - {"url"}) | {"app"}}
 

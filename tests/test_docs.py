@@ -8,6 +8,7 @@ import pytest
 from robin import events
 from robin.cli.main import main
 from robin.config import SETTINGS
+from robin.exposition import FAMILIES
 from robin.jobs.options import OF_JOB
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +20,8 @@ ROOT = Path(__file__).parent.parent
         ("settings.md", SETTINGS),
         ("jobs.md", OF_JOB),
         ("hooks.md", [value for name, value in vars(events).items() if name.isupper()]),
-        ("servers.md", [f"robin {name}" for name in main.commands]),
+        ("commands.md", [f"robin {name}" for name in main.commands]),
+        ("metrics.md", FAMILIES),
     ],
 )
 def test_a_pages_tables_have_every_name(page, names):

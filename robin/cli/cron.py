@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from datetime import datetime
 from typing import Any
 
 import click
@@ -46,7 +45,7 @@ def history(name: str, as_json: bool, **given: Any) -> None:
     if as_json:
         output.show_json(list(map(asdict, runs)))
     else:
-        rows = ([_when(run.at), _when(run.tick) or "by hand", run.jid or "held back"] for run in runs)
+        rows = ([output.when(run.at), output.when(run.tick) or "by hand", run.jid or "held back"] for run in runs)
         output.show_table(["Pushed", "Tick", "Job"], rows)
 
 
@@ -57,11 +56,11 @@ def history(name: str, as_json: bool, **given: Any) -> None:
 def run(name: str, as_json: bool, **given: Any) -> None:
     """Push an entry's job now, even if it is paused."""
     if (handle := _entry(name, given).run()) is None:
-        _say(as_json, f"Asked a server to push {quoted(name)}.", name=name, pushed=None, jid=None)
+        output.say(as_json, f"Asked a server to push {quoted(name)}.", name=name, pushed=None, jid=None)
     elif handle.pushed:
-        _say(as_json, f"Pushed {quoted(name)}: jid={handle.jid}", name=name, pushed=True, jid=handle.jid)
+        output.say(as_json, f"Pushed {quoted(name)}: jid={handle.jid}", name=name, pushed=True, jid=handle.jid)
     else:
-        _say(as_json, f"Uniqueness or a middleware held {quoted(name)} back.", name=name, pushed=False, jid=None)
+        output.say(as_json, f"Uniqueness or a middleware held {quoted(name)} back.", name=name, pushed=False, jid=None)
 
 
 @cron.command()
@@ -71,7 +70,7 @@ def run(name: str, as_json: bool, **given: Any) -> None:
 def pause(name: str, as_json: bool, **given: Any) -> None:
     """Skip an entry's ticks until it is resumed."""
     _entry(name, given).pause()
-    _say(as_json, f"Paused {quoted(name)}.", name=name, paused=True)
+    output.say(as_json, f"Paused {quoted(name)}.", name=name, paused=True)
 
 
 @cron.command()
@@ -81,7 +80,7 @@ def pause(name: str, as_json: bool, **given: Any) -> None:
 def resume(name: str, as_json: bool, **given: Any) -> None:
     """Have an entry fire again, from its next tick."""
     _entry(name, given).resume()
-    _say(as_json, f"Resumed {quoted(name)}.", name=name, paused=False)
+    output.say(as_json, f"Resumed {quoted(name)}.", name=name, paused=False)
 
 
 @cron.command()
@@ -97,7 +96,9 @@ def verify(as_json: bool, **given: Any) -> None:
             raise
         output.show_json({"ok": False, "problems": [line.removeprefix("- ") for line in str(error).split("\n")[1:]]})
         raise SystemExit(1) from None
-    _say(as_json, f"Checked {count} cron {'entry' if count == 1 else 'entries'}: no problems.", ok=True, problems=[])
+    output.say(
+        as_json, f"Checked {count} cron {'entry' if count == 1 else 'entries'}: no problems.", ok=True, problems=[]
+    )
 
 
 def _entry(name: str, given: Mapping[str, Any]) -> CronEntry:
@@ -114,17 +115,6 @@ def _described(entry: CronEntry, count: int) -> dict[str, Any]:
 
 
 def _row(entry: Mapping[str, Any]) -> list[Any]:
-    upcoming = ["paused"] if entry["paused"] else list(map(_when, entry["next_runs"]))
+    upcoming = ["paused"] if entry["paused"] else list(map(output.when, entry["next_runs"]))
     name, schedule = list(filter(None, (entry["name"], entry["description"]))), [entry["expression"], entry["tz"]]
-    return [name, schedule, entry["job"], entry["queue"], _when(entry["last_run"]) or "never", upcoming]
-
-
-def _when(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S %Z}" if moment else ""
-
-
-def _say(as_json: bool, text: str, **fields: object) -> None:
-    if as_json:
-        output.show_json(fields)
-    else:
-        click.echo(text)
+    return [name, schedule, entry["job"], entry["queue"], output.when(entry["last_run"]) or "never", upcoming]

@@ -27,7 +27,7 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {**settings, "log_level": "debug"} if flags.get("verbose") else settings
 
 
-def _all_of(*decorators: Decorator) -> Decorator:
+def all_of(*decorators: Decorator) -> Decorator:
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -36,14 +36,14 @@ def _all_of(*decorators: Decorator) -> Decorator:
     return apply
 
 
-of_config = _all_of(
+of_config = all_of(
     click.option(
         "-C", "--config", metavar="FILE", help="A YAML or TOML file. [default: config/robin.yml, pyproject.toml]"
     ),
     setting("environment", "-e", "--environment", metavar="NAME", help="The config file's section to use."),
 )
 
-of_client = _all_of(
+of_client = all_of(
     click.option("-r", "--require", "app", metavar="APP", help="pkg.module, pkg.module:app, a file or a directory."),
     setting("shard", "--shard", metavar="NAME|URL", help="Use this shard, in place of the app's own Redis."),
     of_config,
@@ -51,7 +51,7 @@ of_client = _all_of(
 
 health_port = setting("health_port", "--health-port", metavar="PORT", help="The port for HTTP health checks.")
 
-of_server = _all_of(
+of_server = all_of(
     of_client,
     setting(
         "concurrency", "-c", "--concurrency", metavar="N|N-M", help="Worker threads, or a range of them. [default: 10]"

@@ -40,9 +40,9 @@ def load_app(outside: Outside) -> Robin:
         return find_app(outside)
 
 
-def load_client(given: Mapping[str, Any]) -> Robin:
+def load_client(given: Mapping[str, Any], outside: Outside | None = None) -> Robin:
     """The app if one is named or this is a Django project. Otherwise a bare one, which has the outside settings."""
-    outside = read_settings(given, server=False)
+    outside = outside or read_settings(given, server=False)
     with apps_code():
         if outside.app or given.get("app") or os.environ.get("ROBIN_APP") or is_django_project(outside):
             return find_app(outside)

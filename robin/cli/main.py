@@ -4,14 +4,21 @@ from typing import Any
 
 import click
 
+from robin.cli.completion import completion
 from robin.cli.cron import cron
 from robin.cli.dev import dev
 from robin.cli.health import health
 from robin.cli.init import init
+from robin.cli.jobs import cancel, push, show
+from robin.cli.processes import process
+from robin.cli.queues import queue
 from robin.cli.restart import restart
 from robin.cli.run import run
+from robin.cli.sets import dead, retries, scheduled
 from robin.cli.stats import stats
 from robin.cli.swarm import swarm
+from robin.cli.telemetry import deploy, metrics, profile
+from robin.cli.top import top
 from robin.errors import RobinError
 from robin.supervisor.program import BootError
 from robin.version import VERSION
@@ -34,7 +41,11 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[init, dev, run, swarm, restart, health, stats, cron],
+    commands=[
+        *(init, dev, run, swarm, restart, health, completion),
+        *(stats, top, queue, dead, retries, scheduled, process, cron),
+        *(push, show, cancel, deploy, metrics, profile),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(VERSION, message="robin %(version)s")

@@ -12,6 +12,7 @@ from robin.text import quoted
 
 
 @click.command()
+@click.option("--json", is_flag=True, expose_value=False, help="It always prints JSON.")
 @flags.of_client
 def stats(**given: Any) -> None:
     """Print the totals and the queues, as JSON."""

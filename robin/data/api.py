@@ -7,7 +7,9 @@ from robin import values
 from robin.config import Config, check_setting
 from robin.data import locating, processes, sets, stats
 from robin.data.entries import Entry
+from robin.data.metrics import Deploys, Metrics
 from robin.data.processes import Process, Work
+from robin.data.profiles import Profiles
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
 from robin.data.source import Source
@@ -64,6 +66,18 @@ class ReadsData:
     def running(self) -> list[Work]:
         """The jobs that were running at each server's last heartbeat."""
         return processes.running(self._source.current())
+
+    @property
+    def metrics(self) -> Metrics:
+        return Metrics(self._source.current().store(), self.deploys)
+
+    @property
+    def deploys(self) -> Deploys:
+        return Deploys(self._source.current().store(), self.config.metrics_retention_days)
+
+    @property
+    def profiles(self) -> Profiles:
+        return Profiles(self._source.current().store())
 
     def locate(self, jid: str) -> Entry | None:
         """Search every place for a job. The entry's `status` says where it is."""

@@ -1,7 +1,6 @@
-"""One job as it lies in Redis, and what can be done to any collection of them."""
+"""One job as it lies in Redis, and the moves of such jobs."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -13,8 +12,8 @@ from robin.data.source import Source
 from robin.endings import Status
 from robin.features import encryption
 from robin.jobs.arguments import as_stored
-from robin.jobs.bulk import spread_share
 from robin.payload import Payload
+from robin.queues import queue_name
 from robin.store import cancellations, shelves
 from robin.store.shelves import Shelf, Target
 from robin.values import Duration
@@ -84,26 +83,42 @@ class Entry:
 
     def retry(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bool:
         """Queue it now, with new arguments if any are given. This run uses none of its retries."""
-        return bool(_shift([self], "queue", lambda entry: entry._retried(args, kwargs)))
+        return bool(shift([self], "queue", lambda entry: entry._retried(args, kwargs)))
 
     def add_to_queue(self) -> bool:
         """Queue it now, as it is."""
         payload.decode(self.raw)
-        return bool(_shift([self], "queue"))
+        return bool(shift([self], "queue"))
+
+    def move_to(self, queue: str) -> bool:
+        """Put it at the back of another queue, now."""
+        name = queue_name("The queue", queue)
+        return bool(shift([self], "queue", lambda entry: entry._moved(name)))
+
+    def reschedule(self, wait: Duration) -> bool:
+        """Put it in the schedule, to run after `wait`."""
+        seconds = values.interval("The delay", wait)
+        payload.decode(self.raw)
+        return bool(shift([self], "queue", wait=lambda _: seconds))
 
     def kill(self) -> bool:
         """Move it to its dead set, and call this app's death handlers."""
-        return bool(_kill([self]))
+        return bool(kill([self]))
 
     def delete(self) -> bool:
-        """Remove it. A running job is cancelled instead."""
+        """Remove it. A running job is cancelled, and is then neither retried nor recovered."""
         if self._shelf is None:
+            if not self._source.store().run("holder", [jid_text(self.jid)]):
+                return False
             cancellations.cancel(self._source.store(), [self.jid])
             return True
-        return bool(_shift([self], "away"))
+        return bool(shift([self], "away"))
 
     def __repr__(self) -> str:
         return f"<Entry {self.name!r} jid={self.jid!r} {self.status}>"
+
+    def _moved(self, queue: str) -> bytes:
+        return payload.encode({**payload.decode(self.raw), "queue": queue})
 
     def _retried(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bytes:
         job = payload.decode(self.raw)
@@ -133,7 +148,7 @@ class Entry:
         return encryption.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
 
 
-def _shift(
+def shift(
     entries: Sequence[Entry],
     to: Target,
     rewrite: Callable[[Entry], bytes] = lambda entry: b"",
@@ -146,8 +161,8 @@ def _shift(
     return [entries[index] for index in shelves.shift(entries[0]._source.store(), shelf, to, moves)]
 
 
-def _kill(entries: Sequence[Entry]) -> list[Entry]:
-    killed = _shift(entries, "dead")
+def kill(entries: Sequence[Entry]) -> list[Entry]:
+    killed = shift(entries, "dead")
     for entry in killed:
         if entry.payload:
             entry._source.hooks.emit(events.JOB_DIED, job=entry.payload)
@@ -158,47 +173,3 @@ def _kill(entries: Sequence[Entry]) -> list[Entry]:
 def jid_text(jid: str) -> bytes:
     """What the bytes of a job with this jid are sure to hold."""
     return orjson.dumps(values.label("A jid", jid))
-
-
-class Entries(ABC):
-    """Jobs in Redis, read a page at a time. Deleting while iterating skips nothing."""
-
-    def __init__(self, source: Source, status: Status) -> None:
-        self._source = source
-        self._status = status
-
-    def __iter__(self) -> Iterator[Entry]:
-        return self.scan("")
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    def scan(self, text: str) -> Iterator[Entry]:
-        """The entries whose JSON holds `text`, which is not a pattern. Redis does the searching."""
-        return (entry for page in self._pages(text.encode(errors="backslashreplace")) for entry in page)
-
-    def find(self, jid: str) -> Entry | None:
-        return next((entry for page in self._pages(jid_text(jid)) for entry in page if entry.jid == jid), None)
-
-    def clear(self) -> int:
-        """Delete them all, and return how many."""
-        return sum(len(_shift(page, "away")) for page in self._pages())
-
-    def kill_all(self) -> int:
-        return sum(len(_kill(page)) for page in self._pages())
-
-    def retry_all(self, spread_interval: Duration = 0) -> int:
-        """Queue them all, at once or evenly over `spread_interval`. Entries that are not jobs stay."""
-        spread, moved = values.duration("spread_interval", spread_interval), 0
-        for page in self._pages():
-            jobs = [entry for entry in page if entry.payload]
-            moved += len(_shift(jobs, "queue", Entry._retried, lambda n, done=moved: spread * spread_share(done + n)))  # type: ignore[misc]
-        return moved
-
-    @abstractmethod
-    def _shelves(self) -> list[Shelf]: ...
-
-    def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
-        for shelf in self._shelves():
-            for page in shelves.pages(self._source.store(), shelf, text):
-                yield [Entry(self._source, raw, self._status, shelf, score) for raw, score in page]

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from robin.data import sets
-from robin.data.entries import Entries, Entry, jid_text
-from robin.data.queues import QueueState
+from robin.data.collection import Entries
+from robin.data.entries import Entry, jid_text
+from robin.data.queues import Queue, QueueState
 from robin.data.sets import JobSet
 from robin.data.source import Source
 from robin.endings import Status
@@ -39,6 +40,9 @@ def in_flight(source: Source, jid: str) -> tuple[str, Entry] | None:
 
 def _search(source: Source, jid: str) -> Iterator[Entry | None]:
     yield held[1] if (held := in_flight(source, jid)) else None
+    store = source.store()
+    if indexed := store.read([("GET", store.keys.jid + jid.encode())])[0]:
+        yield Queue(source, indexed.decode()).find(jid)
     yield JobSet(source, Status.RETRYING).find(jid)
     yield JobSet(source, Status.SCHEDULED).find(jid)
     yield _AllQueues(source, Status.QUEUED).find(jid)

@@ -37,6 +37,20 @@ class Process:
     _store: Store = field(repr=False, compare=False)
     _selections: tuple[Selection, ...] = field(repr=False)
 
+    @property
+    def swarm(self) -> int | None:
+        """Its master's PID."""
+        return self.info.get("swarm")
+
+    @property
+    def leader(self) -> bool:
+        return bool(self.info.get("leader"))
+
+    @property
+    def gil_contention(self) -> float | None:
+        """A percentage, unless it is not measured."""
+        return self.info.get("gil")
+
     def quiet(self) -> bool:
         """As TSTP does."""
         return presence.command(self._store, self.identity, "TSTP")
@@ -71,9 +85,12 @@ class Work(Entry):
 def processes(store: Store) -> list[Process]:
     identities = sorted(store.read([("SMEMBERS", store.keys.processes)])[0])
     fields = ("info", "busy", "quiet", "rss", "beat")
-    records = store.read([("HMGET", store.keys.process + identity, *fields) for identity in identities])
+    asked = [("HMGET", store.keys.process + identity, *fields) for identity in identities]
+    leader, *records = store.read([("HGET", store.keys.leader, "holder"), *asked])
     return [
-        _process(store, identity, *record) for identity, record in zip(identities, records, strict=True) if record[0]
+        _process(store, identity, identity == leader, *record)
+        for identity, record in zip(identities, records, strict=True)
+        if record[0]
     ]
 
 
@@ -90,9 +107,9 @@ def running(source: Source, identity: str | None = None) -> list[Work]:
 
 
 def _process(
-    store: Store, identity: bytes, described: bytes, busy: bytes, quiet: bytes, rss: bytes, beat: bytes
+    store: Store, identity: bytes, leader: bool, described: bytes, busy: bytes, quiet: bytes, rss: bytes, beat: bytes
 ) -> Process:
-    info = orjson.loads(described)
+    info = {**orjson.loads(described), "leader": leader}
     own = info.get("capsules", [])
     selections = [Selection.restored(each["selection"]) for each in own]
     return Process(

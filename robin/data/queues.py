@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from robin.data.entries import Entries
+from robin import values
+from robin.data.collection import Entries, OnProgress
 from robin.data.source import Source
 from robin.endings import Status
 from robin.errors import ConfigError
 from robin.queues import queue_name
+from robin.store import shelves
 from robin.store.keys import Keys
 from robin.store.lanes import Lane
 from robin.store.shelves import Shelf
+from robin.text import quoted
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +67,21 @@ class Queue(Entries):
 
     def resume(self) -> None:
         self._source.store().run("pause", [self.name, 0])
+
+    def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
+        if queue == self.name:
+            raise ConfigError(f"The jobs are in the queue {quoted(queue)} already.")
+        return super().move_to(queue, progress=progress)
+
+    def delete_by_class(self, name: str, *, progress: OnProgress = None) -> int:
+        """Delete the jobs of that name, inside Redis, and return how many. The others keep their order."""
+        store, name, total = self._source.store(), values.label("A job's name", name), 0
+        for shelf in self._shelves():
+            for deleted, read in shelves.sift(store, shelf, name):
+                total += deleted
+                if progress:
+                    progress(read)
+        return total
 
     def __repr__(self) -> str:
         return f"<Queue {self.name!r}>"

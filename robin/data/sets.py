@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from robin import values
-from robin.data.entries import Entries, Entry
+from robin.data.collection import Entries
+from robin.data.entries import Entry
 from robin.data.source import Source
 from robin.endings import Status
 from robin.store.shelves import Shelf

@@ -1,13 +1,22 @@
 """A store's totals."""
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from datetime import UTC, date, datetime, timedelta
 
+from robin import values
 from robin.data.processes import processes
 from robin.data.queues import QueueState
 from robin.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
+class Day:
+    date: date
+    processed: int
+    failed: int
+
+
+@dataclass(frozen=True)
 class Stats:
     """One moment's counts. `processed` counts every run that ended, failures included, and `dead` every dead set."""
 
@@ -24,6 +33,22 @@ class Stats:
     paused: list[str]
     unworked: list[str]
     """The queues that hold jobs which no live process will take."""
+    origin: InitVar[tuple[Store, float]]
+
+    def __post_init__(self, origin: tuple[Store, float]) -> None:
+        vars(self)["_origin"] = origin
+
+    def history(self, days: int = 7) -> list[Day]:
+        """The counts of each day in UTC, from the oldest to today."""
+        store, now = vars(self)["_origin"]
+        today, count = datetime.fromtimestamp(now, UTC).date(), values.whole(1, 5 * 366)("days", days)
+        dates = [today - timedelta(back) for back in reversed(range(count))]
+        totals = (store.keys.processed, store.keys.failed)
+        counts = store.read([("MGET", *(total + f":{day}".encode() for day in dates)) for total in totals])
+        return [
+            Day(day, int(processed or 0), int(failed or 0))
+            for day, processed, failed in zip(dates, *counts, strict=True)
+        ]
 
 
 def read(store: Store) -> Stats:
@@ -31,6 +56,7 @@ def read(store: Store) -> Stats:
     queues = [QueueState.of(store.keys, now, each) for each in sorted(described, key=lambda each: each[0])]
     live = processes(store)
     return Stats(
+        origin=(store, float(now)),
         processed=processed,
         failed=failed,
         enqueued=sum(queue.size for queue in queues),

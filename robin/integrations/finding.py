@@ -34,6 +34,10 @@ def find_app(outside: Outside) -> Robin:
     return app
 
 
+def has_app(outside: Outside) -> bool:
+    return bool(outside.app or is_django_project(outside) or any(map(os.path.isfile, _USUAL_FILES)))
+
+
 def django_settings() -> str | None:
     """The name of the settings module, as the environment or `manage.py` gives it."""
     manage = Path("manage.py")

@@ -46,7 +46,7 @@ class Client:
         self.reset()
 
     def reset(self) -> None:
-        """Read `job_defaults` anew."""
+        """Read `job_defaults` and `jid_index` anew."""
         self._defaults = options.check(self.config.job_defaults, options.SHARED)
         self._routes: dict[Definition, Route] = {}
 
@@ -56,9 +56,11 @@ class Client:
     def route(self, job: Definition | str, overrides: Mapping[str, Any]) -> Route:
         """The route for a job, or for the bare name of one that is defined elsewhere."""
         if overrides or isinstance(job, str):
-            return Route.of(job, self.options_of(None if isinstance(job, str) else job), overrides, self._tracker)
+            return Route.of(
+                job, self.options_of(None if isinstance(job, str) else job), overrides, self._tracker, self.config
+            )
         if (route := self._routes.get(job)) is None:
-            route = self._routes[job] = Route.of(job, self.options_of(job), overrides, self._tracker)
+            route = self._routes[job] = Route.of(job, self.options_of(job), overrides, self._tracker, self.config)
         return route
 
     def store(self) -> Store:

@@ -55,6 +55,7 @@ class PushOptions(Options, total=False):
     wait: Duration
     at: Moment
     shard: Shard | str | None
+    profile: bool | str
 
 
 def _exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
@@ -75,6 +76,10 @@ def _unique_args(name: str, value: object) -> object:
     if not isinstance(value, list | tuple | str):
         values.refuse(name, "a list of parameter names, or a function that takes the job's arguments", value)
     return values.labels(name, [value] if isinstance(value, str) else value)
+
+
+def _profile(name: str, value: object) -> bool | str:
+    return value if isinstance(value, bool) else values.label(f"{name}, if not true or false, is a label and", value)
 
 
 def _later(name: str, value: object) -> object:
@@ -110,7 +115,13 @@ SHARED: dict[str, Check] = {
     "max_iteration_runtime": optional(values.interval),
 }
 OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels, "cron": _later, "tz": _later}
-OF_PUSH: dict[str, Check] = {**SHARED, "wait": values.offset, "at": values.moment, "shard": optional(check_shard)}
+OF_PUSH: dict[str, Check] = {
+    **SHARED,
+    "wait": values.offset,
+    "at": values.moment,
+    "shard": optional(check_shard),
+    "profile": _profile,
+}
 
 DEFAULTS: dict[str, Any] = {
     "queue": "default",

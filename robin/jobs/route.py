@@ -31,12 +31,19 @@ class Route:
 
     @classmethod
     def of(
-        cls, job: Definition | str, defined: Mapping[str, Any], overrides: Mapping[str, Any], tracker: Tracker
+        cls,
+        job: Definition | str,
+        defined: Mapping[str, Any],
+        overrides: Mapping[str, Any],
+        tracker: Tracker,
+        config: Config,
     ) -> "Route":
         """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
-        terms = options.terms_in(chosen) | _own_terms(definition)
+        terms = options.terms_in(chosen)
+        terms |= {"noted": True} if definition and definition.noted else {}
+        terms |= {"indexed": config.jid_index} if config.jid_index else {}
         options.check_combination(name, chosen, definition.declared if definition and terms else None)
         template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
         # Redis itself needs these, when it moves a job with no worker's help.
@@ -45,6 +52,7 @@ class Route:
         template |= terms
         # The worker can't read a remote job's options from its own definition, so they travel too.
         template |= options.as_fields({**definition.options, **overrides} if definition and remote else overrides)
+        template |= {"profile": overrides["profile"]} if overrides.get("profile") else {}
         if overrides.get("retry") is True and defined["retry"] is not True:
             template["retry"] = options.DEFAULT_RETRIES  # `true` would leave it to the definition
 
@@ -86,10 +94,6 @@ class Route:
             for name in _ACTED_ON
         }
         options.check_combination(payload["class"], chosen)
-        terms = options.terms_in(chosen) | _own_terms(self.definition)
+        terms = options.terms_in(chosen) | {name: self.terms[name] for name in self.terms.keys() - _ACTED_ON}
         payload.update(terms, queue=chosen["queue"], priority=chosen["priority"])
         return replace(self, lane=lane_name(chosen["queue"], chosen["priority"]), terms=terms)
-
-
-def _own_terms(definition: Definition | None) -> dict[str, Any]:
-    return {"noted": True} if definition and definition.noted else {}

@@ -10,7 +10,7 @@ if redis.call('EXISTS', key.batch .. root) == 0 then return -1 end
 local todo, changed = {root}, 0
 while #todo > 0 do
   local bid = table.remove(todo)
-  if is_live(bid) and redis.call('HSETNX', key.batch .. bid, 'cancelled_at', as_seconds(now())) == 1 then
+  if is_live(bid) and befall(bid, 'cancelled_at', 'cancelled') then
     changed = 1
     mark_cancelled(bid)
     for _, child in ipairs(redis.call('ZRANGE', key.batch_children .. bid, 0, -1)) do todo[#todo + 1] = child end

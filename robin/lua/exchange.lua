@@ -24,7 +24,9 @@ for step = 1, registered and steps or 0 do
   if not share then
     local paused = redis.pcall('SISMEMBER', key.paused, (select(2, parse_lane(lane)))) == 1
     local length = paused and 0 or redis.pcall('LLEN', list_of(lane))
-    share = {step = step, lane = lane, length = type(length) == 'number' and length or -1, count = 0}
+    share = {step = step, lane = lane, length = type(length) == 'number' and length or -1, count = 0, behind = 0}
+    share.list = share.length > 0 and first_part(list_of(lane)) or list_of(lane)
+    if share.list ~= list_of(lane) then share.length, share.behind = redis.call('LLEN', share.list), length end
     by_lane[lane], shares[#shares + 1] = share, share
   end
   local more = math.max(0, math.min(most, wanted, share.length - share.count))
@@ -39,7 +41,7 @@ local head, entries = prefix .. hundreds, {}
 
 local result = {registered and 1 or 0, steps > 0 and redis.call('GET', key.cancelled_at) or ''}
 for _, share in ipairs(shares) do
-  local list, tails, chunks, taken = list_of(share.lane), {}, {}, 0
+  local list, tails, chunks, taken = share.list, {}, {}, 0
   while taken < share.count and bytes_left > 0 do
     local chunk, kept = on_leave.lane(list, math.min(CHUNK, share.count - taken)), 0
     for i = 1, #chunk do
@@ -63,7 +65,7 @@ for _, share in ipairs(shares) do
     end
     chunks[#chunks + 1], taken = chunk, taken + kept
   end
-  result[#result + 1] = {share.step, share.length - taken, chunks}
+  result[#result + 1] = {share.step, share.length + share.behind - taken, chunks}
 end
 
 count(key.processed, on_leave.flight(inflight, ARGV, 7 + 2 * steps))

@@ -23,9 +23,9 @@ for at = 4, #ARGV do timed_out[ARGV[at]] = true end
 local stopping = why == 'stopped' or redis.call('HGET', key.holders, identity) == 'stopping'
 local blame = #ARGV == 3 and (why == 'bloated' or not stopping)
 local held, fields, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
-for at = 1, #held, 2 do
-  local slot, number, lane = parse_field(held[at])
-  local job, poison = held[at + 1], false
+local function take_back(field, job)
+  local slot, number, lane = parse_field(field)
+  local poison = false
   local decoded = (blame or timed_out[slot]) and decode(job)
   if decoded and timed_out[slot] then
     -- The worker that takes it next records the failure, since that needs the job's options and the app's handlers.
@@ -42,8 +42,13 @@ for at = 1, #held, 2 do
   else
     returning[#returning + 1] = {number = number, lane = lane, job = job}
   end
-  fields[#fields + 1] = held[at]
   if why ~= 'stopped' then notices[#notices + 1] = (poison and '1 ' or '0 ') .. identity .. ' ' .. job end
+end
+
+local cancelled = 0
+for at = 1, #held, 2 do
+  fields[#fields + 1] = held[at]
+  if on_leave.cancelled(held[at + 1]) then cancelled = cancelled + 1 else take_back(held[at], held[at + 1]) end
 end
 
 on_leave.flight(inflight, fields)
@@ -59,4 +64,4 @@ release_lease(identity)
 redis.call('HDEL', key.holders, identity)
 redis.call('SREM', key.processes, identity)
 redis.call('DEL', process, process .. ':work', process .. '-signals')
-return {#fields - #dead, #dead}
+return {#fields - cancelled - #dead, #dead}

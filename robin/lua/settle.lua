@@ -13,6 +13,7 @@ local inflight = key.inflight .. ARGV[1]
 
 expect_places()
 
+local any_cancelled = redis.call('EXISTS', key.cancelled) == 1
 local processed, failed, dead, returning = 0, 0, {}, {}
 for at = 2, #ARGV, 8 do
   local field, to, failure, delay, job, jid, seconds, record = unpack(ARGV, at, at + 7)
@@ -31,7 +32,8 @@ for at = 2, #ARGV, 8 do
       if to == 'dead' then
         dead[#dead + 1] = job
       elseif to == 'retry' or to == 'schedule' then
-        on_enter.again(to == 'retry' and key.retry or key.schedule, now() + delay, job)
+        local set = to == 'retry' and key.retry or key.schedule
+        if not (any_cancelled and on_leave.cancelled(job)) then on_enter.again(set, now() + delay, job) end
       elseif to == 'dropped' then
         on_leave.life(fetched, 'dead', cjson.decode(job))
       else

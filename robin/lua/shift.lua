@@ -24,6 +24,7 @@ for at = 4, #ARGV, 3 do
       if from == 'dead' then on_leave.death(fields) end
       local was_unique = not fields.unique_key and decode_with(ARGV[at], 'unique_key')
       if was_unique then release_lock(was_unique) end
+      on_enter.index(fields)
       if wait > 0 then
         on_enter.later(key.schedule, now() + wait, {job})
       else

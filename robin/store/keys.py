@@ -25,6 +25,9 @@ class Keys:
     inflight: bytes  # + an identity
     lanes: bytes
     lane: bytes  # + a lane's name
+    sifted: bytes  # + a list's key
+    sifter: bytes  # + a list's key
+    jid: bytes  # + a jid
     dead_sets: bytes
     named_dead: bytes  # + a dead set's name
     ending: bytes  # + a jid
@@ -53,6 +56,12 @@ class Keys:
     batch_failures: bytes  # + a bid
     batch_children: bytes  # + a bid
     batch_tag: bytes  # + a tag
+    batch_news: bytes
+    batch_news_wanted: bytes
+    metrics: bytes  # + a period
+    deploys: bytes
+    profiles: bytes
+    profile: bytes  # + a jid
     leader: bytes
     nothing: bytes
 
@@ -106,6 +115,15 @@ class Keys:
             batch_tag=own + b"batch_tag:",
             leader=own + b"leader",
             nothing=own + b"nothing",
+            sifted=own + b"sifted:",
+            sifter=own + b"sifter:",
+            jid=own + b"jid:",
+            batch_news=own + b"batch_news",
+            batch_news_wanted=own + b"batch_news_wanted",
+            metrics=own + b"metrics:",
+            deploys=own + b"deploys",
+            profiles=own + b"profiles",
+            profile=own + b"profile:",
         )
 
     def as_lua(self, name: str) -> str:

@@ -1,5 +1,7 @@
 """The lists and sorted sets in which jobs lie, as the data API reads and changes them."""
 
+import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -8,6 +10,7 @@ from robin.store.store import Store
 
 _PAGE = 1000
 _MOST_RECOUNTS = 10
+_WAIT_FOR_TURN = 0.05
 
 Target: TypeAlias = Literal["queue", "dead", "away"]
 
@@ -32,6 +35,15 @@ def pages(store: Store, shelf: Shelf, text: bytes = b"") -> Iterator[list[tuple[
         left = (ahead if left is None or (lost and recounts > 0) else left) - count
         recounts -= lost
         yield [(job, float(score) if score else None) for job, score in zip(found[::2], found[1::2], strict=True)]
+
+
+def sift(store: Store, shelf: Shelf, name: str) -> Iterator[tuple[int, int]]:
+    """Delete a lane's jobs of that name. For each slice, gives how many were deleted, and how many were read."""
+    token, state = os.urandom(8).hex(), b""
+    while state != b"done":
+        state, deleted, read = store.run("sift", [shelf.key, name, token])
+        yield deleted, read
+        time.sleep(_WAIT_FOR_TURN if state == b"wait" else 0)
 
 
 def shift(store: Store, shelf: Shelf, to: Target, jobs: Sequence[tuple[bytes, bytes, float]]) -> list[int]:

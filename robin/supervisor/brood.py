@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from robin import exposition
 from robin.logs import log
 from robin.signals import kill_descendants
 from robin.supervisor import messages as m
@@ -30,6 +31,7 @@ class Brood:
     def __init__(self, selector: selectors.BaseSelector, errands: Errands, tell: Callable[[m.Event], None]) -> None:
         self.children: dict[int, ChildProcess] = {}
         self.limits = Limits()
+        self.retired: dict[int, exposition.Samples] = {}  # what each slot's earlier children counted
         self._selector = selector
         self._errands = errands
         self._tell = tell
@@ -72,6 +74,7 @@ class Brood:
                 kind = "bloated" if child.bloated else "stopped" if child.dismissed else "died"
                 # A deadline that passed only while the child was stuck is another job's fault.
                 self._errands.add(kind, ticket, child.board.overdue(time.monotonic() - self._timeout_grace))
+            exposition.add(self.retired.setdefault(child.slot, {}), child.said.get("samples", {}))
             child.close()
             self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
 
@@ -79,10 +82,12 @@ class Brood:
         return {
             "children": [(child_id, child.state(keep)) for child_id, child in self.children.items()],
             "limits": (self.limits.memory_mb, self.limits.jobs),
+            "retired": list(self.retired.items()),
         }
 
     def adopt(self, state: Mapping[str, Any]) -> None:
         self.limits = Limits(*state["limits"])
+        self.retired = dict(state.get("retired", ()))
         for child_id, child in state["children"]:
             self.add(child_id, ChildProcess.adopt(child))
 

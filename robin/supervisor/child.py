@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from robin.descriptors import private
+from robin.exposition import Samples
 from robin.signals import Handlers
 from robin.supervisor.board import Board, Poster
 from robin.supervisor.forking import Forker
@@ -41,6 +42,7 @@ class Parent:
         self._channel.setblocking(False)
         self._unsent = b""
         self._gone = False
+        self._published: Samples = {}
 
     @property
     def abandoned(self) -> bool:
@@ -72,6 +74,13 @@ class Parent:
         else:
             self._send(status=status)
 
+    def publish(self, samples: Samples, *, last: bool = False) -> None:
+        if last:
+            self._channel.settimeout(0.2)
+        if samples and samples is not self._published and (last or not self._unsent):
+            self._published = samples
+            self._send(samples=samples)
+
     def failed(self, reason: str) -> None:
         self._send(failure=shorten(reason, 20_000))
 
@@ -85,7 +94,8 @@ class Parent:
 
     def _flush(self) -> None:
         with suppress(OSError):
-            self._unsent = self._unsent[self._channel.send(self._unsent) :]
+            while self._unsent:
+                self._unsent = self._unsent[self._channel.send(self._unsent) :]
 
 
 @dataclass(slots=True)

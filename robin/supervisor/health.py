@@ -13,6 +13,7 @@ from typing import Any
 
 import orjson
 
+from robin import exposition
 from robin.descriptors import private
 from robin.errors import ConfigError
 from robin.logs import log
@@ -43,9 +44,15 @@ class Health:
     Each socket is registered with a function to call when it is ready.
     """
 
-    def __init__(self, selector: selectors.BaseSelector, report: Callable[[int], Report]) -> None:
+    def __init__(
+        self,
+        selector: selectors.BaseSelector,
+        report: Callable[[int], Report],
+        samples: Callable[[int], exposition.Samples],
+    ) -> None:
         self._selector = selector
         self._report = report
+        self._samples = samples
         self._address: tuple[str, int] | None = None
         self._listeners: dict[int, socket.socket] = {}
         self._clients: dict[socket.socket, _Client] = {}
@@ -80,7 +87,12 @@ class Health:
             "address": self._address,
             "listeners": [(number, keep(each.fileno())) for number, each in self._listeners.items()],
             "clients": [
-                (keep(each.fileno()), client.number, client.request.decode("latin-1"), client.response.decode())
+                (
+                    keep(each.fileno()),
+                    client.number,
+                    client.request.decode("latin-1"),
+                    client.response.decode("latin-1"),
+                )
                 for each, client in self._clients.items()
             ],
         }
@@ -90,7 +102,9 @@ class Health:
         for number, descriptor in state["listeners"]:
             self._add_listener(number, socket.socket(fileno=descriptor))
         for descriptor, number, request, response in state["clients"]:
-            self._add_client(socket.socket(fileno=descriptor), number, request.encode("latin-1"), response.encode())
+            self._add_client(
+                socket.socket(fileno=descriptor), number, request.encode("latin-1"), response.encode("latin-1")
+            )
 
     def _add_listener(self, number: int, listener: socket.socket) -> None:
         self._listeners[number] = private(listener)
@@ -143,24 +157,30 @@ class Health:
             status, body = HTTPStatus.BAD_REQUEST, {"error": "Send an HTTP request of under 16 KiB."}
         elif method not in (b"GET", b"HEAD"):
             status, body = HTTPStatus.METHOD_NOT_ALLOWED, {"error": "Use GET or HEAD."}
+        elif path == b"/metrics":
+            text = exposition.render(self._samples(client.number))
+            return _response(method, HTTPStatus.OK, exposition.CONTENT_TYPE, text.encode())
         elif path not in (b"", b"/ready", b"/live"):
-            status, body = HTTPStatus.NOT_FOUND, {"error": "The routes are /, /ready and /live."}
+            status, body = HTTPStatus.NOT_FOUND, {"error": "The routes are /, /ready, /live and /metrics."}
         else:
             report = self._report(client.number)
             healthy = report.live if path == b"/live" else report.ready
             status = HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE
             body = {"live": report.live, "ready": report.ready, **report.details}
-        content = orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE)
-        head = (
-            f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json\r\n"
-            f"Content-Length: {len(content)}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
-        )
-        return head.encode() + (b"" if method == b"HEAD" else content)
+        return _response(method, status, "application/json", orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE))
 
     def _drop(self, connection: socket.socket) -> None:
         del self._clients[connection]
         self._selector.unregister(connection)
         connection.close()
+
+
+def _response(method: bytes, status: HTTPStatus, kind: str, content: bytes) -> bytes:
+    head = (
+        f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\n"
+        f"Content-Length: {len(content)}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
+    )
+    return head.encode() + (b"" if method == b"HEAD" else content)
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -58,7 +58,11 @@ class Master:
         self._forker = Forker()
         self._errands = Errands(self._forker, run_errand, given.get("errands"))
         self._brood = Brood(self._selector, self._errands, self._tell)
-        self._health = Health(self._selector, lambda n: reports.health_report(self._fleet, self._brood.children, n))
+        self._health = Health(
+            self._selector,
+            lambda n: reports.health_report(self._fleet, self._brood.children, n),
+            lambda n: reports.samples_of(self._brood, n),
+        )
         self._control = Control(given.get("control"))
         self._selector.register(self._control.socket, selectors.EVENT_READ, self._answer_control)
         if given:

@@ -7,8 +7,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from robin.exposition import Samples
 from robin.supervisor.health import Health, Report
 from robin.supervisor.notify import Systemd
+from robin.supervisor.reports import gauges
 
 
 class Solo:
@@ -18,9 +20,12 @@ class Solo:
     def __init__(self) -> None:
         self._systemd = Systemd()
         self._selector = selectors.PollSelector()
-        self._health = Health(self._selector, self._health_report)
+        self._health = Health(
+            self._selector, self._health_report, lambda _: self._samples | gauges(os.getpid(), self._status)
+        )
         self._lock = threading.Lock()  # around the health port, which two threads touch
         self._serving = False
+        self._samples = Samples()
         self._status: Mapping[str, Any] = {"state": "starting"}
         self._reported_at = float("inf")
         self.stall_timeout = float("inf")
@@ -42,6 +47,9 @@ class Solo:
         self._status, self._reported_at = status, time.monotonic()
         phase = "stopping" if status["state"] == "stopping" else "running"
         self._systemd.update(phase, f"{status['state']}, {status['busy']} of {status['concurrency']} busy")
+
+    def publish(self, samples: Samples, *, last: bool = False) -> None:
+        self._samples = samples
 
     def _serve(self) -> None:
         while True:

@@ -245,6 +245,7 @@ class Exchange(Service):
         if orphans:
             self._flight.exchange((), [Move(field, "back") for field in orphans])
             log(logging.WARNING, f"Put back {len(orphans)} in-flight jobs that no worker held.")
+            self._shared.recorder.count("", "", *["orphaned"] * len(orphans))
             self._shared.hooks.emit(events.JOBS_ORPHANED, count=len(orphans))
         self._in_doubt = False
         self._next_check = time.monotonic() + self._shared.config.orphan_check_interval

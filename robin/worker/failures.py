@@ -16,7 +16,7 @@ from robin.payload import Payload
 from robin.text import class_name, shorten
 
 _MOST_BACKTRACE_LINES = 1000
-_OF_ONE_RUN = ("recovered_at", "timed_out_at")
+_OF_ONE_RUN = ("recovered_at", "timed_out_at", "profile")
 
 
 @dataclass(frozen=True, slots=True)

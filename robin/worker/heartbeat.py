@@ -32,6 +32,7 @@ class Heartbeat(Service):
     ) -> None:
         super().__init__("heartbeat", shared)
         self.steady_since = self.last_beat = 0.0
+        self.on_beat: Callable[[], None] = lambda: None
         self._info = info
         self._seats = seats
         self._on_lapse = on_lapse
@@ -62,6 +63,7 @@ class Heartbeat(Service):
         if (now := time.monotonic()) >= self._due:
             self._due = now + self._shared.config.heartbeat_interval
             self.beat()
+            self.on_beat()
             self._shared.fire_aside("heartbeat")
         elif self._news and now >= self._rested_at:
             self.beat()

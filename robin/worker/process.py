@@ -15,6 +15,7 @@ from typing import Any, Protocol
 
 from setproctitle import setproctitle
 
+from robin.exposition import Samples
 from robin.logs import log
 from robin.signals import STOP, Signals, kill_descendants
 from robin.text import printable
@@ -43,6 +44,9 @@ class Host(Protocol):
     def ready(self) -> None: ...
 
     def report(self, status: Mapping[str, Any]) -> None: ...
+
+    def publish(self, samples: Samples, *, last: bool = False) -> None:
+        """Counters since the process began, for Prometheus."""
 
 
 class Process:
@@ -74,10 +78,12 @@ class Process:
                 poller.register(descriptor, select.POLLIN)
             poller.poll(left * 1000)
             self._heed_signals()
+        self._host.publish(self._server.reporting.samples, last=True)
         return self._retired
 
     def _tick(self) -> None:
         status = self._server.status()
+        self._host.publish(self._server.reporting.samples)
         self._host.report(status)
         state = "" if status["state"] == "running" else f" {status['state']}"
         title = f"robin {VERSION} {self._server.tag} [{status['busy']} of {status['concurrency']} busy]{state}"

@@ -57,6 +57,8 @@ class Recovery(Service):
             job = payload.decode(notice.job)
         except CorruptJob:
             return  # it is back on its queue, and the worker that takes it will report it
+        words = ("poison", "died") if notice.poison else ("recovered",)
+        self._shared.recorder.count(job["class"], str(job.get("queue", "default")), *words)
         hooks.fire("recovery", job, notice.poison)
         hooks.emit(events.JOB_POISON if notice.poison else events.JOB_RECOVERED, job=job, process=notice.process)
         if notice.poison:

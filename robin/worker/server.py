@@ -18,6 +18,7 @@ from robin.logs import log
 from robin.store import presence
 from robin.store.cancellations import Mirror
 from robin.store.flight import slot_of
+from robin.telemetry.recorder import Recorder
 from robin.text import quoted, unknown
 from robin.version import VERSION
 from robin.worker import checks
@@ -29,6 +30,7 @@ from robin.worker.inbox import Inbox
 from robin.worker.leader import Election
 from robin.worker.outage import Outage
 from robin.worker.recovery import Recovery
+from robin.worker.reporting import Reporting
 from robin.worker.scheduler import Scheduler
 from robin.worker.seat import Seat
 from robin.worker.service import Service
@@ -64,6 +66,7 @@ class Server:
         chosen, store, registry = checks.capsules_of(app, config), app._store(), app._registry
         checks.check_jobs(app)
         shared = self.shared = Shared(config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
+        shared.recorder = Recorder(on=config.metrics)
         self.tag = tag_of(config)
         self.stopped_remotely = False
         self.on_remote_stop: Callable[[], object] = lambda: None
@@ -77,6 +80,9 @@ class Server:
         self._checkpoints = Checkpoints(shared, self.seats)
         self._services: list[Service] = [self._heartbeat, self._timeouts, self._checkpoints, Inbox(shared, self._obey)]
         election = self._election = Election(shared)
+        self.reporting = Reporting(shared, lambda: self.busy, lambda: election.leading)
+        self._heartbeat.on_beat = self.reporting.after_beat
+        self._services.append(self.reporting)
         self._ticker = Ticker(shared, election, app.cron._table)
         election.duties = [
             self._ticker,
@@ -138,6 +144,7 @@ class Server:
         for service in (self._heartbeat, *self._leadership):
             service.join(time.monotonic() + 0.2)
         retired = not (self.busy and supervised()) and self._retire()
+        self.reporting.join(time.monotonic() + 0.3)
         shared.await_handlers("quiet", deadline)
         shared.hooks.fire("shutdown")
         for capsule in self._capsules:
@@ -162,6 +169,7 @@ class Server:
             "leader": self._election.leading,
             "busy": self.busy,
             "concurrency": self._threads(),
+            "gil": self._gil(),
             "finished": sum(capsule.exchange.finished for capsule in self._capsules),
         }
 
@@ -178,11 +186,15 @@ class Server:
             "weights": [{queue.name: queue.weight or 0 for queue in each.queues} for each in selections],
             "capsules": [{**asdict(each.settings), "concurrency": each.shown.concurrency} for each in self._capsules],
             "cron": [each.described.version for each in self._ticker.entries.values()],
+            "gil": self._gil(),
             "labels": [],
             "identity": self.shared.identity,
             "version": VERSION,
             **self._labels,
         }
+
+    def _gil(self) -> float | None:
+        return self.reporting.gil.percent if self.reporting.gil else None
 
     def _state(self) -> str:
         return "stopping" if self.shared.stopping.is_set() else "quiet" if self.shared.quiet.is_set() else "running"

@@ -12,6 +12,7 @@ from robin.features.resources import Resources
 from robin.hooks import Hooks
 from robin.store.cancellations import Mirror
 from robin.store.store import Store
+from robin.telemetry.recorder import Recorder
 from robin.worker.outage import Outage
 
 
@@ -33,6 +34,7 @@ class Shared:
     outage: Outage
     cancelled: Mirror
     resources: Resources
+    recorder: Recorder = field(default_factory=Recorder)
     identity: str = field(default_factory=lambda: f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}")
     quiet: threading.Event = field(default_factory=threading.Event)
     stopping: threading.Event = field(default_factory=threading.Event)

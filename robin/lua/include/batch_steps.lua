@@ -12,13 +12,14 @@ steps.create = function(bid, first)
   redis.call('HSET', state, 'created_at', created, 'description', description, 'tags', tags, 'holds', 0,
     'keep_for', keep_for, 'keep_failed_for', keep_failed_for)
   redis.call('ZADD', key.batches, created, bid)
+  announce_batch(bid, 'created')
   for tag in string.gmatch(tags, '[^\n]+') do redis.call('ZADD', key.batch_tag .. tag, created, bid) end
   if not adopt(parent ~= '' and parent, bid) then return end
   redis.call('HSET', state, 'parent', parent)
   redis.call('ZADD', key.batch_children .. parent, created, bid)
   if by_member == '1' then redis.call('HSET', state, 'by_member', 1) end
   if redis.call('HEXISTS', key.batch .. parent, 'cancelled_at') == 1 then
-    redis.call('HSET', state, 'cancelled_at', created)
+    befall(bid, 'cancelled_at', 'cancelled')
     mark_cancelled(bid)
   end
 end

@@ -81,8 +81,8 @@ local function review_batch(bid)
     local left = redis.call('SCARD', jobs) + redis.call('SCARD', others)
     if holds ~= '0' or left > redis.call('HLEN', failures) then return end
     local succeeded = left == 0 and not cancelled and not abandoned
-    redis.call('HSETNX', state, 'completed_at', as_seconds(now()))
-    if succeeded then redis.call('HSET', state, 'succeeded_at', as_seconds(now())) end
+    befall(bid, 'completed_at', 'complete')
+    if succeeded then befall(bid, 'succeeded_at', 'success') end
     call_back(bid)
     local retry_at = math.max(now(), tonumber(redis.call('HGET', state, 'retry_at')) or 0)
     expire_batch(bid, left == 0 and tonumber(keep_for) or retry_at - now() + keep_failed_for)
@@ -114,7 +114,7 @@ local function member_failed(fields, cause, retry_at)
   end
   if not record_failure(fields.bid, fields.jid, details, retry_at) then return end
   local bid = for_good and fields.bid
-  while bid and is_live(bid) and redis.call('HSETNX', key.batch .. bid, 'died_at', as_seconds(now())) == 1 do
+  while bid and is_live(bid) and befall(bid, 'died_at', 'death') do
     call_back(bid)
     bid = redis.call('HGET', key.batch .. bid, 'parent')
   end

@@ -5,6 +5,7 @@
 --@include lanes
 --@include moves
 --@include on_leave
+--@include sifting
 --@include slices
 --@include time
 
@@ -12,6 +13,19 @@ local function index_lane(lane)
   local tag, queue = parse_lane(lane)
   redis.call('SADD', key.queues, queue)
   if tag ~= '0' then redis.call('ZADD', key.lanes, 0, queue .. ' ' .. tag) end
+end
+
+-- A queue, by a push or at someone's wish. Its name says where a search for the job should begin.
+function on_enter.index(fields)
+  local seconds = tonumber(fields.indexed)
+  if seconds and seconds < 2 ^ 32 and type(fields.jid) == 'string' and type(fields.queue) == 'string' then
+    redis.call('SET', key.jid .. fields.jid, fields.queue, 'PX', as_ttl(seconds))
+  end
+end
+
+-- The part of a list that has been sifted.
+function on_enter.sifted(list, jobs)
+  sliced('LPUSH', key.sifted .. list, jobs)
 end
 
 -- The back of a lane.
@@ -25,7 +39,7 @@ function on_enter.front(lane, jobs)
   local reversed = {}
   for i = 1, #jobs do reversed[i] = jobs[#jobs + 1 - i] end
   index_lane(lane)
-  sliced('RPUSH', list_of(lane), reversed)
+  sliced('RPUSH', first_part(list_of(lane)), reversed)
 end
 
 -- The schedule or the retry set.

@@ -4,6 +4,7 @@
 --@include jobs
 --@include lanes
 --@include moves
+--@include sifting
 --@include slices
 --@include unique
 
@@ -24,8 +25,13 @@ end
 
 -- Anywhere in a list or a sorted set. Returns whether the job was there.
 function on_leave.place(name, is_list, job)
-  if (is_list and redis.call('LREM', name, -1, job) or redis.call('ZREM', name, job)) == 0 then return false end
-  local debounced = not is_list and decode_with(job, 'debounce')
+  if is_list then
+    local found = redis.call('LREM', key.sifted .. name, -1, job) == 1 or redis.call('LREM', name, -1, job) == 1
+    rejoin(name)
+    return found
+  end
+  if redis.call('ZREM', name, job) == 0 then return false end
+  local debounced = decode_with(job, 'debounce')
   if debounced then on_leave.debounce(job, debounced) end
   return true
 end
@@ -47,6 +53,20 @@ function on_leave.deleted(job, how)
   on_leave.run(job)
   on_leave.life(job, how)
   ended(job, 'discarded', {})
+end
+
+-- A process, for a job that was cancelled as it ran, and would now run again. Returns whether it was one.
+function on_leave.cancelled(job)
+  for jid in string.gmatch(job, '"jid":"([^"]*)"') do
+    local fields = redis.call('ZSCORE', key.cancelled, jid) and decode(job)
+    if fields and fields.jid == jid then
+      on_leave.run(job)
+      on_leave.life(job, 'skipped')
+      redis.call('ZREM', key.cancelled, jid)
+      keep_ending(jid, 86400, '{"status":"cancelled"}')
+      return true
+    end
+  end
 end
 
 -- Death. The job is to run again, so neither its ending nor a cancellation holds any longer.

@@ -2,7 +2,8 @@
 --   lane, when (as `due_time` takes it), 1 if its jobs have terms, count, and that many jobs without their closing brace
 -- or of
 --   one of `batch_steps`, a bid, 2, count, and that many arguments
--- A job's terms are its fields `unique_for`, `debounce`, `expires_in` and `noted`. Such a job joins its batch by itself.
+-- A job's terms are its fields `unique_for`, `debounce`, `expires_in`, `noted` and `indexed`.
+-- Such a job joins its batch by itself.
 --@include arrivals
 --@include batch_steps
 --@include notes
@@ -43,6 +44,7 @@ local function push_on_terms(lane, due, body)
   local job = body .. closing(due, expires_at)
   if fields.unique_for then take_lock(fields, math.min((due or now()) + fields.unique_for, expires_at or math.huge)) end
   if type(fields.bid) == 'string' then join_batch(fields.bid, {fields.jid}) end
+  on_enter.index(fields)
   if fields.noted then write_note(fields.jid, 'job', due or now(), job) end
   place(lane, due, {job})
   if fields.debounce then on_enter.debounce(job, fields, due) end

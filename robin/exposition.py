@@ -1,0 +1,62 @@
+"""Prometheus's metrics, as plain values that a master can add up with no knowledge of jobs."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+Samples: TypeAlias = dict[str, float]
+"""By `key`."""
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+MOST_SERIES = 20_000
+
+FAMILIES = {
+    "robin_jobs": ("counter", "Runs that ended, by job name and outcome."),
+    "robin_job_duration_seconds": ("histogram", "How long successful runs took."),
+    "robin_queue_wait_seconds": ("summary", "How long jobs waited on their queue."),
+    "robin_process_busy": ("gauge", "Jobs that a process is running."),
+    "robin_process_concurrency": ("gauge", "A process's worker threads."),
+    "robin_process_rss_bytes": ("gauge", "A process's resident memory."),
+    "robin_process_gil_contention_percent": ("gauge", "The share of the time in which its threads wait for the GIL."),
+    "robin_processed": ("counter", "Runs that ended, failures included."),
+    "robin_failed": ("counter", "Runs that failed."),
+    "robin_set_size": ("gauge", "Jobs in the schedule, the retry set or the dead sets."),
+    "robin_queue_size": ("gauge", "Jobs on a queue."),
+    "robin_queue_latency_seconds": ("gauge", "How long a queue's oldest job has waited."),
+    "robin_queue_paused": ("gauge", "1 if a queue is paused."),
+    "robin_queue_unworked": ("gauge", "1 if a queue holds jobs that no process will take."),
+    "robin_processes": ("gauge", "Server processes that have a heartbeat."),
+    "robin_busy": ("gauge", "Jobs that are running."),
+    "robin_leaders": ("gauge", "1 if a live process leads."),
+    "robin_up": ("gauge", "1 if Redis answers."),
+}
+
+
+def key(name: str, /, **labels: str) -> str:
+    return json.dumps([name, labels])
+
+
+def add(total: Samples, more: Mapping[str, float]) -> None:
+    """Series beyond the limit are left out."""
+    for each, value in more.items():
+        if each in total or len(total) < MOST_SERIES:
+            total[each] = total.get(each, 0) + value
+
+
+def render(samples: Mapping[str, float]) -> str:
+    from prometheus_client import Metric, generate_latest
+
+    families: dict[str, Any] = {}
+    for each, value in samples.items():
+        name, labels = json.loads(each)
+        family = name if name in FAMILIES else name.rpartition("_")[0]
+        if family in FAMILIES:  # an older child may have others
+            if family not in families:
+                families[family] = Metric(family, FAMILIES[family][1], FAMILIES[family][0])
+            families[family].add_sample(name, labels, value)
+
+    class Collected:
+        def collect(self) -> Iterator[Any]:
+            return iter(families.values())
+
+    return generate_latest(Collected()).decode()

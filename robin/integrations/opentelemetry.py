@@ -1,0 +1,81 @@
+"""OpenTelemetry spans for pushes and runs, by the conventions for messaging."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from robin import errors, extras, values
+from robin.app import Robin
+from robin.context import RunningJob
+from robin.logs import format_error
+from robin.payload import Payload
+from robin.text import class_name, message_of
+from robin.version import VERSION
+
+extras.require("opentelemetry", "opentelemetry", by=__name__)
+
+from opentelemetry import context, propagate, trace  # noqa: E402
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider  # noqa: E402
+
+__all__ = ["install"]
+
+_NO_FAULT = errors.Discard | errors.Retry | errors.OverLimit | errors.Shutdown
+_UNAIDED: dict[str, Any] = {"record_exception": False, "set_status_on_exception": False}
+
+
+def install(
+    app: Robin, *, parent: Literal["child", "link"] = "child", tracer_provider: TracerProvider | None = None
+) -> None:
+    """A run is a child of its push, or with `parent="link"`, a new trace that links to it. Call this once."""
+    linked = values.one_of("child", "link")("parent", parent) == "link"
+    tracer = trace.get_tracer("robin", VERSION, tracer_provider)
+
+    def send(payload: Payload) -> Iterator[None]:
+        name, attributes = _described("send", payload, payload["queue"])
+        with tracer.start_as_current_span(name, kind=SpanKind.PRODUCER, attributes=attributes, **_UNAIDED) as span:
+            carrier: dict[str, str] = {}
+            propagate.inject(carrier)
+            payload |= {"trace": carrier} if carrier else {}
+            yield from _watch(span)
+
+    def process(job: RunningJob) -> Iterator[None]:
+        carried = stored if isinstance(stored := job.payload.get("trace"), dict) else {}
+        pushed = propagate.extract(
+            {key: text for key, text in carried.items() if isinstance(text, str)}, context.Context()
+        )
+        origin = trace.get_current_span(pushed).get_span_context()
+        name, attributes = _described("process", job.payload, job.queue)
+        attributes["robin.job.retry_count"] = job.retry_count
+        token = context.attach(trace.set_span_in_context(trace.INVALID_SPAN, pushed) if linked else pushed)
+        try:
+            how = {"attributes": attributes, "links": [Link(origin)] if origin.is_valid else [], **_UNAIDED}
+            with tracer.start_as_current_span(name, kind=SpanKind.CONSUMER, **how) as span:
+                yield from _watch(span)
+        finally:
+            context.detach(token)
+
+    app.client_middleware(send)
+    app.server_middleware(process, before=next(iter(app.server_middleware), None))
+    app.on("shutdown")(lambda: getattr(tracer_provider or trace.get_tracer_provider(), "force_flush", bool)(1000))
+
+
+def _described(operation: str, payload: Payload, queue: str) -> tuple[str, dict[str, Any]]:
+    return f"{operation} {queue}", {
+        "messaging.system": "robin",
+        "messaging.operation.name": operation,
+        "messaging.operation.type": operation,
+        "messaging.destination.name": queue,
+        "messaging.message.id": str(payload.get("jid", "")),
+        "robin.job.class": payload["class"],
+    }
+
+
+def _watch(span: Span) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, _NO_FAULT):
+            span.set_attribute("error.type", class_name(type(error)))
+            span.set_status(StatusCode.ERROR, message_of(error, 1000))
+            details = {"exception.type": class_name(type(error)), "exception.message": message_of(error)}
+            span.add_event("exception", {**details, "exception.stacktrace": format_error(error)})
+        raise

@@ -1,0 +1,1 @@
+"""Metrics and profiles, as a server records them."""
