@@ -1,20 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel-check bench chaos test-matrix lock redis clean
+.PHONY: demo test lint frontend wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev redis
-	@for program in systemd postgres promtool tmux; do scripts/provide $$program || exit; done
+	@for program in systemd postgres promtool tmux chromium; do scripts/provide $$program || exit; done
 	$(BIN)/pytest -n 3 $(ARGS)
 
-lint: .venv/.dev
+lint: .venv/.dev frontend/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd frontend && npm run --silent check
+	scripts/check-frontend
+
+# This and lint need Node 20.19 or newer. Commit what it builds.
+frontend: frontend/node_modules
+	cd frontend && npm run --silent format && npm run --silent build
+
+frontend/node_modules: frontend/package-lock.json
+	cd frontend && npm ci --silent
+	@touch $@
 
 wheel-check: .venv/.dev redis
 	scripts/check-wheel
@@ -34,7 +44,7 @@ COMPILE = uv pip compile --quiet --universal --python-version 3.11 --no-header -
 lock:
 	$(COMPILE) --all-extras --group dev --group bench -o requirements/bench.txt
 	$(COMPILE) --all-extras --group dev -c requirements/bench.txt -o requirements/dev.txt
-	$(COMPILE) -c requirements/bench.txt -o requirements/run.txt
+	$(COMPILE) --extra web -c requirements/bench.txt -o requirements/run.txt
 
 redis:
 	@scripts/provide redis
@@ -48,4 +58,4 @@ $(BIN)/pip:
 	@touch $@
 
 clean:
-	rm -rf .venv .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv frontend/node_modules .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

@@ -9,13 +9,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+from rich.prompt import Confirm
 from rich.table import Table
 
 console = Console(highlight=False, markup=False)
@@ -41,6 +42,8 @@ class Demo:
         seconds = time.monotonic() - started
         self._await(lambda: "Rolling restart: done" in self._log.read_text())
         self._summarise(library, total, seconds)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            self._offer_dashboard()
 
     def _start_redis(self) -> None:
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -82,6 +85,14 @@ class Demo:
         table.add_row("Lost", str(total - len(_settled(library))))
         table.add_row("Most definitions", f"{richest[0]} ({richest[1]:.0f})")
         console.print(table)
+
+    def _offer_dashboard(self) -> None:
+        with suppress(EOFError):
+            if Confirm.ask("Serve the dashboard?", default=True):
+                self._start(sys.executable, "-m", "robin", "web", "--port", "0")
+                self._await(lambda: "The dashboard is at" in self._log.read_text())
+                url = self._log.read_text().partition("The dashboard is at ")[2].split()[0]
+                console.input(f"The dashboard is at {url}. Press Enter to stop. ", markup=False)
 
     def _start(self, *command: str) -> subprocess.Popen[bytes]:
         with self._log.open("ab") as log:

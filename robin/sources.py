@@ -102,7 +102,7 @@ def _misspelt_variables() -> list[str]:
 
 
 def _from_file(path: Path, environment: str | None, warnings: list[str]) -> dict[str, Any]:
-    table = _read(path)
+    table = read_file(path)
     sections: dict[str, dict[str, Any]] = {}
     try:
         table = _tidy(table)
@@ -156,7 +156,8 @@ def _tidy(table: object) -> dict[str, Any]:
     return tidied
 
 
-def _read(path: Path) -> object:
+def read_file(path: Path, *, plain_text: bool = False) -> object:
+    """With `plain_text`, every YAML value is a string, so that "No" stays a word."""
     if path.suffix.lower() not in (".yml", ".yaml", ".toml"):
         raise ConfigError(f"The config file {quoted(path)} must end in .yml, .yaml or .toml.")
     try:
@@ -166,7 +167,7 @@ def _read(path: Path) -> object:
             raise ConfigError(f"{path} is over 1 MiB, the limit for a config file.")
         text = content.decode("utf-8-sig")
         if path.suffix.lower() != ".toml":
-            return _yaml(text, str(path))
+            return _yaml(text, str(path), plain_text=plain_text)
         table = tomllib.loads(text)
     except OSError as error:
         raise ConfigError(f"Can't read the config file {quoted(path)}: {error.strerror}.") from None
@@ -183,7 +184,7 @@ def _read(path: Path) -> object:
     return {name: value for name, value in table.items() if name != "tool"}
 
 
-def _yaml(text: str, source: str) -> object:
+def _yaml(text: str, source: str, *, plain_text: bool = False) -> object:
     import yaml  # costs 20 ms, which an app with no YAML file need not pay
 
     class Loader(yaml.SafeLoader):
@@ -197,6 +198,8 @@ def _yaml(text: str, source: str) -> object:
                 seen.add(name)
             return node
 
+    if plain_text:
+        Loader.yaml_implicit_resolvers = {}
     try:
         return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:

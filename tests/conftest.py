@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,7 @@ from tests.support.clock import Clock  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 from tests.support.redis_server import RedisServer  # noqa: E402
 from tests.support.relay import Relay  # noqa: E402
+from tests.support.terminal import Terminal  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -80,6 +82,15 @@ def project(tmp_path, redis_server):
     made = Project(tmp_path, redis_server.url)
     yield made
     made.close()
+
+
+@pytest.fixture
+def terminal(project):
+    with tempfile.TemporaryDirectory() as folder:
+        made = Terminal(folder, project.env)
+        yield made
+        print(getattr(made, "screen", ""))
+        made.tmux("kill-server")
 
 
 @pytest.fixture

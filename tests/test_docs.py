@@ -32,7 +32,7 @@ def test_a_pages_tables_have_every_name(page, names):
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = (page.parent / path if path else page).read_text()
+            target = (page.parent / path if path else page).read_text(errors="replace")
             headings = [each.lower().replace(" ", "-") for each in re.findall("^#+ (.*)", target, re.MULTILINE)]
             assert anchor in ("", *headings), f"{page.name} links to {path}#{anchor}"
 

@@ -1,6 +1,7 @@
 """The units, the manifests and the demo."""
 
 import configparser
+import re
 import shlex
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import yaml
 
 from tests.support.project import ROBIN, probe
 from tests.support.waiting import free_port, until
+from tests.support.web import client_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -58,13 +60,19 @@ def test_the_deployment_is_valid_and_its_probes_pass(project):
     until(lambda: all(probe(port, path)[0] == 200 for path in paths))
 
 
-def test_the_demo_loses_nothing_and_cleans_up(project):
-    demo = project.start(ROOT / "examples/demo.py", before=[sys.executable])
-    demo.await_log("Pushed a job")
-    family = psutil.Process(demo.pid).children(recursive=True)
-    assert demo.wait(100) == 0
-    rows = {cells[1].strip(): cells[2].strip() for line in demo.log.splitlines() if (cells := line.split("│"))[2:]}
-    assert rows["Lost"] == "0"
-    assert "LICENSE.txt: SyntaxError" in demo.log
-    assert int(rows["Failed, and retried"]) > 0
-    assert not [each for each in family if each.is_running()]
+def test_the_demo_loses_nothing_offers_the_dashboard_and_cleans_up(terminal):
+    terminal.run(ROOT / "examples/demo.py", sys.executable)
+    terminal.shows("Serve the dashboard?", within=90)
+    rows = {
+        cells[1].strip(): cells[2].strip() for line in terminal.screen.splitlines() if (cells := line.split("│"))[2:]
+    }
+    assert (rows["Lost"], int(rows["Failed, and retried"]) > 0) == ("0", True)
+    assert "LICENSE.txt: SyntaxError" in rows["In the dead set"]
+    terminal.tmux("send-keys", "Enter")
+    terminal.shows("Press Enter to stop")
+    with client_of(re.search(r"127.0.0.1:(\d+)", terminal.screen)[1]) as web:
+        assert web.get("/api/totals").json()["totals"]["processed"] > 100
+    family = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children(recursive=True)
+    terminal.tmux("send-keys", "Enter")
+    terminal.shows("status 0")
+    assert (len(family) > 3, [each for each in family if each.is_running()]) == (True, [])

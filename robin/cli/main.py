@@ -19,6 +19,7 @@ from robin.cli.stats import stats
 from robin.cli.swarm import swarm
 from robin.cli.telemetry import deploy, metrics, profile
 from robin.cli.top import top
+from robin.cli.web import web
 from robin.errors import RobinError
 from robin.supervisor.program import BootError
 from robin.version import VERSION
@@ -43,7 +44,7 @@ class _Group(click.Group):
     cls=_Group,
     commands=[
         *(init, dev, run, swarm, restart, health, completion),
-        *(stats, top, queue, dead, retries, scheduled, process, cron),
+        *(stats, top, web, queue, dead, retries, scheduled, process, cron),
         *(push, show, cancel, deploy, metrics, profile),
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

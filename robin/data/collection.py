@@ -35,6 +35,17 @@ class Entries(ABC):
         """The entries whose JSON holds `text`, which is not a pattern. Redis does the searching."""
         return (entry for page in self._pages(text.encode(errors="backslashreplace")) for entry in page)
 
+    def _window(self, start: int, count: int) -> list[Entry]:
+        """By position, for a page that someone is looking at. It knows nothing of a filter."""
+        entries: list[Entry] = []
+        for shelf in self._shelves():
+            length, found = shelves.window(self._source.store(), shelf, start, count - len(entries))
+            entries += [Entry(self._source, raw, self._status, shelf, score) for raw, score in found]
+            start = max(0, start - length)
+            if len(entries) == count:
+                break
+        return entries
+
     def find(self, jid: str) -> Entry | None:
         return next((entry for page in self._pages(jid_text(jid)) for entry in page if entry.jid == jid), None)
 

@@ -1,6 +1,6 @@
 -- Read a page of a list (from its tail) or a sorted set, which others may be changing.
 -- Arguments: key, 'list' or 'zset', text that a job must hold, most entries to read, then the cursor, which the first page lacks:
---   the next entry's position, its bytes and its score
+--   the next entry's position, and unless that is to be taken as it is, its bytes and its score
 -- Result: {entries from this page on, 1 if the cursor's entry was gone, entries read, {job, score, job, score...},
 --   the next cursor or {} at the end}
 local name, is_list, text, most = ARGV[1], ARGV[2] == 'list', ARGV[3], tonumber(ARGV[4])
@@ -9,7 +9,7 @@ local position, anchor, score = tonumber(ARGV[5]) or 0, ARGV[6], ARGV[7]
 --@include types
 
 local MOST_BYTES, MOST_SOUGHT, MOST_PUT_BACK = 4 * 2 ^ 20, 10000, 2000
-if not fits(name, ARGV[2]) then return {0, 0, 0, {}, {}} end
+if not fits(name, ARGV[2]) then return {-position, 0, 0, {}, {}} end
 local length = is_list and lane_length(name) or redis.call('ZCARD', name)
 
 local function read(first, last)
@@ -33,7 +33,7 @@ local function walk(from, way, limit, visit)
       bytes = bytes + #scored[i]
     end
     count = count + step
-    step = math.max(1, math.min(4 * step, 256, math.floor(MOST_BYTES * count / (bytes + 1)) - count))
+    step = math.max(1, math.min(16 * step, math.floor(MOST_BYTES * count / (bytes + 1)) - count))
   end
   return count
 end

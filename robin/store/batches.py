@@ -1,6 +1,7 @@
 """What Redis knows of batches."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,10 +31,16 @@ def listed(store: Store, key: bytes, *, newest_first: bool) -> Iterator[dict[str
         start, seen = start + _PAGE, set(bids)  # a new batch moves the others down
 
 
-def failures(store: Store, bid: str) -> dict[str, dict[str, Any]]:
+def window(store: Store, key: bytes, start: int, count: int, *, newest_first: bool) -> list[dict[str, Any] | None]:
+    """The statuses at some positions of an index, with None for a batch that has expired."""
+    bids = store.read([("ZREVRANGE" if newest_first else "ZRANGE", key, start, start + count - 1)])[0]
+    return statuses(store, bids) if bids else []
+
+
+def failures(store: Store, bid: str, enough: float = math.inf) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     cursor = None
-    while cursor != b"0":
+    while cursor != b"0" and len(found) < enough:
         cursor, pairs = store.read([("HSCAN", store.keys.batch_failures + bid.encode(), cursor or 0, "COUNT", _PAGE)])[
             0
         ]

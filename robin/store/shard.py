@@ -76,6 +76,9 @@ class Stores:
             raise ConfigError(f"Two shards with different settings are named {quoted(name)}.")
         return known
 
+    def names(self) -> list[str]:
+        return sorted({*self._config.shards, *(each.name for each in self._shards.values() if each.name)})
+
     def find(self, given: "Shard | str") -> Shard:
         """By name or by URL."""
         if isinstance(given, Shard):
@@ -89,7 +92,7 @@ class Stores:
             return self.declare(self._config.shards[given], given)
         if shard := self._shards.get(given):
             return shard
-        names = {*self._config.shards, *(each.name for each in self._shards.values() if each.name)}
+        names = self.names()
         # What is neither a name nor a URL may still hold a password.
         if not (names and re.fullmatch(r"[\w.-]+", given)):
             raise ConfigError("A shard is a Redis URL, or a name from app.shard(url, name=) or the setting shards.")

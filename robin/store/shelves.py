@@ -34,7 +34,18 @@ def pages(store: Store, shelf: Shelf, text: bytes = b"") -> Iterator[list[tuple[
         ahead, lost, count, found, cursor = store.run("page", [*head, min(left or _PAGE, _PAGE), *cursor])
         left = (ahead if left is None or (lost and recounts > 0) else left) - count
         recounts -= lost
-        yield [(job, float(score) if score else None) for job, score in zip(found[::2], found[1::2], strict=True)]
+        yield _scored(found)
+
+
+def window(store: Store, shelf: Shelf, start: int, count: int) -> tuple[int, list[tuple[bytes, float | None]]]:
+    """The shelf's length, and `count` entries from a position, at a cost that does not grow with that length."""
+    found: list[tuple[bytes, float | None]] = []
+    while True:
+        at, kind = start + len(found), "list" if shelf.kind == "lane" else "zset"
+        ahead, _, read, flat, _ = store.run("page", [shelf.key, kind, "", count - len(found), at])
+        found += _scored(flat)
+        if not read or len(found) == count or read == ahead:
+            return at + ahead, found
 
 
 def sift(store: Store, shelf: Shelf, name: str) -> Iterator[tuple[int, int]]:
@@ -50,3 +61,7 @@ def shift(store: Store, shelf: Shelf, to: Target, jobs: Sequence[tuple[bytes, by
     """Move jobs, each given as its bytes, any new bytes, and a wait. Returns the indexes of those that moved."""
     moved: list[int] = store.run("shift", [shelf.key, shelf.kind, to, *(part for job in jobs for part in job)])
     return moved
+
+
+def _scored(flat: Sequence[bytes]) -> list[tuple[bytes, float | None]]:
+    return [(job, float(score) if score else None) for job, score in zip(flat[::2], flat[1::2], strict=True)]

@@ -5,6 +5,7 @@ import psutil
 
 import robin
 from tests.support.waiting import free_port, until
+from tests.support.web import client_of
 
 
 def test_init_and_dev_run_a_first_job_roll_on_a_save_and_keep_the_data(project):
@@ -15,9 +16,11 @@ def test_init_and_dev_run_a_first_job_roll_on_a_save_and_keep_the_data(project):
     written = jobs.read_text()
     assert (project.call("init").output.count("Kept"), jobs.read_text()) == (2, written)
 
-    dev = project.start("dev", "-c", 2)
+    dev = project.start("dev", "-c", 2, "--web-port", port := free_port())
     dev.await_log("The swarm is ready")
     assert "Started a private Redis" in dev.log
+    with client_of(port) as web:
+        assert web.get("/api/totals").json()["totals"]["processes"] == 1
     project.start("-c", "import jobs; jobs.greet.perform_async('world')", before=[sys.executable])
     dev.await_log("Hello, world!")
     jobs.write_text(written + "\nbroken(")
@@ -33,15 +36,16 @@ def test_init_and_dev_run_a_first_job_roll_on_a_save_and_keep_the_data(project):
     dev.signal(signal.SIGINT)
     assert dev.wait() == 0
     until(lambda: not any(each.is_running() for each in family))
-    again = project.start("dev")
+    again = project.start("dev", "--web-port", 0)
     again.await_log("The swarm is ready")
     assert len(client.scheduled) == 1
     again.stop()
 
 
-def test_dev_uses_a_redis_that_answers_and_starts_none_that_it_could_not_match(project):
-    dev = project.start("dev")
+def test_dev_uses_a_redis_that_answers_and_starts_none_that_it_could_not_match(project, redis_server):
+    dev = project.start("dev", "--web-port", redis_server.port)
     dev.await_log("The swarm is ready")
+    dev.await_log("Choose another with --web-port")
     dev.stop()
     refused = project.call("dev", env={"ROBIN_REDIS_URL": f"rediss://127.0.0.1:{free_port()}"})
     assert (refused.status, "starts only a plain one" in refused.output) == (1, True)

@@ -1,44 +1,9 @@
 """The commands in a real terminal."""
 
-import subprocess
-import tempfile
-
 import pytest
 
 import robin
-from tests.support.project import ROBIN
 from tests.support.waiting import until
-
-
-class Terminal:
-    def __init__(self, folder, env):
-        self._command = ["tmux", "-u", "-f", "/dev/null", "-S", f"{folder}/tmux"]
-        self._env = env
-        env.update(LINES="24", COLUMNS="80")
-
-    def tmux(self, *arguments):
-        return subprocess.run(
-            [*self._command, *map(str, arguments)], env=self._env, capture_output=True, text=True
-        ).stdout
-
-    def run(self, line):
-        self.tmux("new-session", "-d", "-x", 120, "-y", 30, "sh", "-c", f'{ROBIN} {line}; echo "status $?"; cat')
-
-    def shows(self, *texts):
-        def screen():
-            self.screen = self.tmux("capture-pane", "-p")
-            return all(text in self.screen for text in texts)
-
-        until(screen)
-
-
-@pytest.fixture
-def terminal(project):
-    with tempfile.TemporaryDirectory() as folder:
-        made = Terminal(folder, project.env)
-        yield made
-        print(getattr(made, "screen", ""))
-        made.tmux("kill-server")
 
 
 def test_top_shows_each_view_and_survives_a_resize_and_an_outage(project, terminal, own_redis):

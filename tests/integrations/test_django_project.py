@@ -126,5 +126,6 @@ for bad in (["shpo", "a"], ["shop", "class"], ["shop", "a", "retri=1"]):
     assert ("Wrote" in site.python("-c", script).output, files()) == (False, written)
     assert [each in first for each in ('mean "shop"', "can't be a job's name", 'mean "retry"')] == [True] * 3
     assert b"""@app.job(queue="low", retry=5, backtrace=True, tags=['a', 'b'])\r\ndef report""" in jobs.read_bytes()
+    assert (site.folder / "shop/urls.py").read_text().count('robin_dashboard("robin/")') == 1
     tested = site.python("manage.py", "test")
     assert (tested.status, "Ran 2 tests" in tested.output) == (0, True)

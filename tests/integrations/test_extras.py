@@ -11,6 +11,7 @@ WITHOUT = "import sys; sys.modules[{!r}] = None; import robin; "
         ("sqlalchemy", "import robin.integrations.sqlalchemy", "sqlalchemy"),
         ("sentry_sdk", "import robin.integrations.sentry", "sentry"),
         ("opentelemetry", "import robin.integrations.opentelemetry", "opentelemetry"),
+        ("werkzeug", "from robin.cli.main import main; main(['web'])", "web"),
         ("lupa", "import robin.testing; robin.testing.fake(robin.Robin()).start()", "testing"),
         ("watchfiles", "from robin.cli.main import main; main(['dev'])", "dev"),
     ],

@@ -1,0 +1,70 @@
+// What the server's routes answer. A time is epoch seconds.
+
+export interface Totals {
+  processed: number;
+  failed: number;
+  enqueued: number;
+  scheduled: number;
+  retries: number;
+  dead: number;
+  processes: number;
+  busy: number;
+  unworked: number;
+  now: number;
+}
+
+export interface Paged<Row> {
+  rows: (Row & { offset: number })[];
+  total: number;
+  offset: number;
+  next: number | null;
+}
+
+export interface Progress {
+  percent: number | null;
+  message: string | null;
+}
+
+export interface Job {
+  id: string;
+  /** null if the entry is not a job. */
+  name: string | null;
+  queue: string | null;
+  /** null if they are encrypted. */
+  args: string | null;
+  at: number | null;
+  priority: number;
+  failures: number;
+  tags: string[];
+  errorClass: string | null;
+  errorMessage: string;
+}
+
+export interface QueueState {
+  name: string;
+  size: number;
+  latency: number;
+  paused: boolean;
+  unworked: boolean;
+}
+
+export interface Worker {
+  process: string;
+  capsule: string;
+  concurrency: string;
+  weight: number | null;
+  rank: number | null;
+}
+
+export type Queue = QueueState & { workers: Worker[] };
+
+export interface Deploy {
+  at: number;
+  label: string;
+}
+
+export interface Frame {
+  step: number;
+  times: number[];
+  deploys: Deploy[];
+}

@@ -1,0 +1,101 @@
+// Tables, and paging through them.
+
+import type { ComponentChildren } from "preact";
+import { t } from "../i18n";
+import { hrefWith, type Params, param } from "../router";
+import type { Paged } from "../types";
+import { Empty } from "./page";
+
+const PAGE = 25;
+
+export interface Column<Row> {
+  title: string;
+  /** What stands in the header, if not the title. */
+  head?: ComponentChildren;
+  kind?: "number" | "wide" | "buttons" | "tick";
+  cell: (row: Row) => ComponentChildren;
+}
+
+interface Props<Row> {
+  columns: (Column<Row> | false)[];
+  keyOf: (row: Row, index: number) => string;
+}
+
+export function Table<Row>({ columns, rows, keyOf }: Props<Row> & { rows: Row[] }) {
+  const shown = columns.filter((each) => each !== false);
+  return (
+    <table>
+      <thead>
+        <tr>
+          {shown.map(({ title, head, kind }) => (
+            <th key={title} scope="col" class={kind}>
+              {head ?? <span class={kind === "buttons" ? "hidden" : ""}>{title}</span>}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map((row, index) => (
+          <tr key={keyOf(row, index)}>
+            {shown.map(({ title, kind, cell }) => (
+              <td key={title} class={kind} data-title={title}>
+                <div>{cell(row)}</div>
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
+/** The part of this view's query that pages and searches a list. */
+export function paging(): Params {
+  return { offset: param("offset"), q: param("q") };
+}
+
+export function Pager({ page }: { page: Paged<unknown> }) {
+  const { rows, offset, next, total } = page;
+  if (!offset && next === null) return null;
+  const last = next ?? total;
+  // In a search, the page before this one could begin anywhere.
+  const sparse = last - offset !== rows.length;
+  const link = (to: number, label: string) => (
+    <a class="button" href={hrefWith({ offset: to || undefined })}>
+      {label}
+    </a>
+  );
+  return (
+    <div class="pager">
+      <span>
+        {offset < total &&
+          (sparse
+            ? t("Searched {last} of {total}", { last, total })
+            : t("{first}–{last} of {total}", { first: offset + 1, last, total }))}
+      </span>
+      {offset > 0 && link(0, t("First"))}
+      {offset > 0 && offset < total && !sparse && link(Math.max(0, offset - PAGE), t("Previous"))}
+      {next !== null && link(next, sparse ? t("Search further") : t("Next"))}
+      {next !== null && !sparse && link(Math.floor((total - 1) / PAGE) * PAGE, t("Last"))}
+    </div>
+  );
+}
+
+export function PagedTable<Row>(
+  props: Props<Row & { offset: number }> & { page: Paged<Row>; empty: ComponentChildren },
+) {
+  const { page, empty, ...rest } = props;
+  const narrowed = ["q", "offset", "error", "tag"].some((name) => param(name) !== undefined) || page.next !== null;
+  return (
+    <>
+      {page.rows.length ? (
+        <Table rows={page.rows} {...rest} />
+      ) : narrowed ? (
+        <Empty title={t("Nothing matches")} />
+      ) : (
+        empty
+      )}
+      <Pager page={page} />
+    </>
+  );
+}
