@@ -38,7 +38,7 @@ export function bytes(count: number): string {
 }
 
 export function relative(seconds: number): string {
-  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? UNITS[3];
+  const [unit, size] = UNITS.find(([, size]) => Math.abs(seconds) >= 0.99 * size) ?? UNITS[3];
   const numeric = unit === "second" ? "auto" : "always";
   return new Intl.RelativeTimeFormat(locale.value, { numeric, style: "short" }).format(
     Math.round(seconds / size),

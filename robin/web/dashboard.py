@@ -164,6 +164,7 @@ class Dashboard(Mountable):
             raise Forbidden("This dashboard is read-only.")
         match route.split("/"):
             case ["extensions", slug, "actions", name]:
+                request._require("extensions", f"extension:{slug}/{name}")
                 return self._extension(request, slug).act(request, name)
             case [subject, verb] if subject in CHANGES:
                 return {"count": int(CHANGES[subject](request, verb))}

@@ -86,7 +86,6 @@ class Mounted:
         return self._call("data", name, request)
 
     def act(self, request: Request, name: str) -> dict[str, str]:
-        request._require("extensions", f"extension:{self.slug}/{name}")
         message = self._call("action", name, request)
         return {"message": "" if message is None else str(message)}
 

@@ -77,7 +77,7 @@ def test_each_route_asks_about_its_own_action_and_resource_and_the_manual_lists_
     assert "totals" not in web.get("/api/totals").json
     assert {each.partition("/")[0] for each in CHANGING} > CHANGES.keys()
     assert ({action for action, _ in asked}, ("extensions", "extension:own/act") in asked) == ({*guards.ACTIONS}, True)
-    manual = (Path(__file__).parents[2] / "docs/dashboard.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/dashboard.md").read_text().partition("## Who may")[2]
     for action, resource in asked:
         row = re.search(rf"^\| `{action}` \|.*", manual, re.MULTILINE)[0]
         assert f"`{re.sub(':.*', ':', resource)}" in row, (action, resource)

@@ -25,14 +25,14 @@ def test_a_page_keeps_itself_up_to_date_through_an_outage(own_redis, visit, mode
     tab, streams = visit(Dashboard(app, authorize=allow_all, live_updates=mode)), []
     tab.page.on("response", lambda response: "api/stream" in response.url and streams.append(response.status))
     tab.open("queues", "No queues yet")
-    app.push("job", queue="first")
-    tab.shows("first")
+    app.push("job", queue="alpha")
+    tab.shows("alpha")
     assert streams[:1] == ([200] if mode == "stream" else [])
     redis.stop(save=True)
-    tab.shows("Redis is unreachable", "first")
+    tab.shows("Redis is unreachable", "alpha")
     redis.start()
-    app.push("job", queue="second")
-    tab.shows("second")
+    app.push("job", queue="omega")
+    tab.shows("omega")
     expect(tab.main).not_to_contain_text("unreachable")
     tab.errors[:] = [each for each in tab.errors if "503" not in each]
 
@@ -85,7 +85,7 @@ def test_the_first_load_is_small_and_a_language_comes_only_when_it_is_chosen(app
     tab.page.get_by_label("Theme").select_option("dark")
     tab.page.get_by_label("Language").select_option("fa")
     tab.shows(CATALOGS["fa"]["This translation is machine-made."])
-    tab.open("", "۱٬۲۳۴٬۵۶۷")
+    tab.open("", "۱٬۲۳۴٬۵۶۷")  # noqa: RUF001
     assert tab.page.evaluate(
         "[document.dir, document.documentElement.lang, document.documentElement.dataset.theme]"
     ) == ["rtl", "fa", "dark"]

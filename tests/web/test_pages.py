@@ -35,7 +35,7 @@ SCENE = f"""
             job.perform_async(MARKUP)
         job.set(profile=MARKUP).perform_async("work")
         job.perform_async("wait")
-        job.perform_in(3600, MARKUP)
+        job.perform_in(36_000, MARKUP)
         job.set(queue=QUEUE + "idle").perform_async(MARKUP)
         app.deploys.mark(MARKUP)
 """
@@ -63,7 +63,7 @@ def test_every_page_shows_markup_as_text_and_is_accessible(scene, visit, options
         ("Busy", f"{scene.pid}", "Leader", "40%", MARKUP),
         ("Queues", "No process works it"),
         (QUEUE, "Weight 3", "Time in the queue", "This queue is empty"),
-        ("Scheduled", "in 1 hr", MARKUP),
+        ("Scheduled", "in 10 hr", MARKUP),
         ("Retries", "Retry all", MARKUP),
         ("Dead", "By error", "Died", MARKUP),
         ("Batches", "Has dead jobs", MARKUP),

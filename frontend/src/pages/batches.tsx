@@ -55,6 +55,8 @@ function State({ batch }: { batch: Batch }) {
 
 function Done({ batch }: { batch: Batch }) {
   const done = batch.total - batch.pending;
+  if (!batch.total && batch.children)
+    return <span class="muted">{`${t("Child batches")}: ${number(batch.children)}`}</span>;
   return (
     <Meter
       share={batch.total ? done / batch.total : Number(batch.state === "success")}

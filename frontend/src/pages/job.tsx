@@ -79,7 +79,7 @@ function Summary({ job }: { job: Details }) {
     at != null && (
       <>
         {moment(at)}{" "}
-        <span class="muted">
+        <span class="muted aside">
           <When at={at} />
         </span>
       </>

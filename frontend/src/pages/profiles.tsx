@@ -76,14 +76,14 @@ function Flames({
   return (
     <div class="flames">
       {calls.map((call, at) => {
-        const hue = [...call.file].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 50, 0);
+        const hue = [...call.file].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 38, 0);
         const where = call.line ? ` ${call.file}:${call.line}` : "";
         return (
           <div key={call.function + where} style={{ width: `${(100 * call.seconds) / whole}%` }}>
             <a
               href={hrefWith({ zoom: path(at).join(".") })}
               title={`${call.function}${where}\n${duration(call.seconds)}, ${percent((100 * call.seconds) / total)}`}
-              style={{ background: `hsl(${hue + 5} 90% 74%)` }}
+              style={{ background: `hsl(${hue + 8} 95% 76%)` }}
             >
               {call.function} <span>{duration(call.seconds)}</span>
             </a>

@@ -52,6 +52,10 @@ function timeOptions(step: number, span: number): Intl.DateTimeFormatOptions {
   return { hour: "numeric", minute: "2-digit", second: span < 60 ? "2-digit" : undefined };
 }
 
+function alone(values: unknown[]): number[] {
+  return [...values.keys()].filter((at) => values[at] != null && values[at - 1] == null && values[at + 1] == null);
+}
+
 function markDeploys(plot: uPlot, deploys: Deploy[], colour: string): void {
   const { ctx, bbox } = plot;
   const ratio = devicePixelRatio;
@@ -96,7 +100,7 @@ export function Chart(props: Props) {
           {
             ...axis,
             size: 30,
-            space: 95,
+            space: 105,
             grid: { show: false },
             incrs: [...TICKS, ...DAY_TICKS].filter((each) => each >= frame.step),
             values: (_, ticks, __, ___, span) => ticks.map((at) => moment(at, timeOptions(frame.step, span))),
@@ -118,7 +122,8 @@ export function Chart(props: Props) {
             points: {
               size: 5,
               fill: colour(each.colour),
-              show: (self: uPlot, at: number) => [...(self.data[at] ?? [])].includes(null),
+              show: false,
+              filter: (self: uPlot, at: number) => alone([...(self.data[at] ?? [])]),
             },
           })),
         ],
