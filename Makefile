@@ -7,7 +7,7 @@ demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev redis
-	@for program in systemd postgres promtool tmux chromium; do scripts/provide $$program || exit; done
+	@for program in systemd postgres promtool tmux chromium sidekiq; do scripts/provide $$program || exit; done
 	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.dev frontend/node_modules

@@ -48,6 +48,7 @@ from robin.errors import (
     Timeout,
     UnknownJob,
     UnreadableFile,
+    Unsupported,
 )
 from robin.features.batches.batch import Batch, current_batch
 from robin.features.batches.status import BatchFailure, BatchStatus
@@ -136,6 +137,7 @@ __all__ = [
     "Timeout",
     "UnknownJob",
     "UnreadableFile",
+    "Unsupported",
     "backoff",
     "current_batch",
     "current_job",

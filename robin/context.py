@@ -55,6 +55,7 @@ class RunningJob:
     _batch_status: object = None  # a callback's first argument
     _position: Position | None = None
     _sampling: "Sampling | None" = None
+    _request: Any = None  # a Celery task's
     _abandoned: tuple[str, ...] = ()  # the batches whose blocks have raised in this run
 
     def __init__(self, payload: Payload, queue: str, place: Place) -> None:

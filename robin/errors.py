@@ -1,7 +1,8 @@
 """The exceptions that Robin raises, and those that a job raises to steer itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
+from types import MappingProxyType
 from typing import Any
 
 
@@ -15,6 +16,10 @@ class ConfigError(RobinError, ValueError):
 
 class MissingExtra(ConfigError, ImportError):
     """A feature needs a package that is not installed."""
+
+
+class Unsupported(ConfigError):
+    """A Celery app uses something that Robin does not have."""
 
 
 class DefinitionError(RobinError, TypeError):
@@ -154,6 +159,8 @@ class Kill(RobinError):
 
 class Retry(RobinError):
     """Raise in a job to use one of its retries, after `wait` or its usual backoff, with no error report."""
+
+    _changes: Mapping[str, Any] = MappingProxyType({})  # to the stored job, for an integration
 
     def __init__(self, message: str = "", *, wait: float | timedelta | None = None) -> None:
         if not isinstance(message, str):

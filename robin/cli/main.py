@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from robin.cli.celery import celery
 from robin.cli.completion import completion
 from robin.cli.cron import cron
 from robin.cli.dev import dev
@@ -43,7 +44,7 @@ class _Group(click.Group):
 @click.group(
     cls=_Group,
     commands=[
-        *(init, dev, run, swarm, restart, health, completion),
+        *(init, dev, run, swarm, restart, health, completion, celery),
         *(stats, top, web, queue, dead, retries, scheduled, process, cron),
         *(push, show, cancel, deploy, metrics, profile),
     ],

@@ -4,9 +4,11 @@ import importlib
 import os
 import re
 import sys
+from abc import ABC, abstractmethod
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
+from typing import cast
 
 from robin import extras, sources
 from robin.app import Robin
@@ -18,6 +20,14 @@ from robin.text import quoted
 DJANGO_APP = "robin.integrations.django"
 _USUAL_FILES = ("jobs.py", "jobs/__init__.py", "tasks.py", "tasks/__init__.py", "app.py", "__init__.py")
 _SETTINGS_LINE = re.compile(r"""^[^#\n]*["']DJANGO_SETTINGS_MODULE["']\s*(?:,|\]\s*=)\s*["']([\w.]+)["']""", re.M)
+
+
+class Wrapper(ABC):
+    """Another framework's app object, which has a `Robin` inside it."""
+
+    @abstractmethod
+    def _loaded(self) -> Robin:
+        """With all its jobs and cron entries."""
 
 
 def find_app(outside: Outside) -> Robin:
@@ -92,13 +102,14 @@ def _import(target: str) -> ModuleType:
 
 
 def _app_in(module: ModuleType, attribute: str) -> Robin:
-    apps = {name: value for name, value in vars(module).items() if isinstance(value, Robin)}
-    if attribute in apps:
-        return apps[attribute]
-    if not attribute and len(set(apps.values())) == 1:
-        return next(iter(apps.values()))
+    apps = {name: value for name, value in vars(module).items() if issubclass(type(value), Robin | Wrapper)}
+    if attribute in apps or (not attribute and len(set(apps.values())) == 1):
+        found = apps.get(attribute) or next(iter(apps.values()))
+        return found if isinstance(found, Robin) else cast(Wrapper, found)._loaded()
     where = f"The module {quoted(module.__name__)}"
     if not apps:
+        if any(type(value).__module__.startswith("celery.") for value in vars(module).values()):
+            raise ConfigError(f"{where} imports Celery itself. Import from robin.integrations.celery in its place.")
         raise ConfigError(f"{where} has no app. Add `app = robin.Robin()`, or name the module that has one.")
     choices = " or ".join(f"{module.__name__}:{name}" for name in apps)
     problem = f"has no app named {quoted(attribute)}" if attribute else "has several apps"

@@ -19,7 +19,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.handle import Handle, Tracker
 from robin.jobs.middleware import Chain, around
 from robin.jobs.outbox import USUAL_SIZE, Outbox
-from robin.jobs.parcels import Parcel
+from robin.jobs.parcels import Parcel, Witness
 from robin.jobs.route import Route
 from robin.jobs.together import Together
 from robin.payload import Payload
@@ -38,6 +38,7 @@ class Client:
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
         self.server_middleware: Chain[RunningJob] = Chain("server", "job")
         self.via: ContextVar[Store | None] = ContextVar("robin.via", default=None)
+        self.witness: Callable[[], Witness | None] = lambda: None
         self._hooks = hooks
         self._tracker = tracker
         self._on_terms = on_terms
@@ -84,8 +85,8 @@ class Client:
             raise BatchError("A batch and its jobs must be on one shard. Make the batch inside app.via(shard).")
         return block.bid if block else ""
 
-    def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Handle[Any]:
-        payload, origin = route.payload(os.urandom(12).hex(), args, kwargs, self.config), route.origin
+    def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None, jid: str = "") -> Handle[Any]:
+        payload, origin = route.payload(jid or os.urandom(12).hex(), args, kwargs, self.config), route.origin
         if route.shard is None and self.via.get() is None and not self.stores.stand_in:
             store = self.stores.own()
         else:
@@ -111,7 +112,7 @@ class Client:
         around(self.client_middleware.layers, payload, lambda: deliver(route.following(payload)))
 
     def together(self) -> Together:
-        return Together(self._held, self.send)
+        return Together(self._held, self.send, self.witness)
 
     def send(self, parcel: Parcel) -> None:
         """Push now, or at the end of the `together` block that this is in, or when the deferrer says."""
@@ -139,6 +140,10 @@ class Client:
         return Deferred(parcel, innermost(self), self._dispatch)
 
     def _dispatch(self, parcel: Parcel) -> None:
+        if parcel.doubts:
+            parcel.drop_rolled_back()
+        if not parcel.groups:
+            return None
         # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.
         if not (size := self.config.reliable_push) or parcel.of_batch or running.get():
             return parcel.send()

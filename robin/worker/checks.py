@@ -23,7 +23,10 @@ def capsules_of(app: Robin, config: Config) -> list[CapsuleSettings]:
             f"heartbeat_ttl ({config.heartbeat_ttl:g} s) must be at least twice heartbeat_interval "
             f"({config.heartbeat_interval:g} s), or live processes would be taken for dead."
         )
-    if not config.key_prefix and not all(each.selection.queues for each in chosen):
+    named = all(
+        each.selection.queues and all(queue.name[0] != "*" for queue in each.selection.queues) for each in chosen
+    )
+    if not (config.key_prefix or named):
         raise ConfigError('With key_prefix="" the queues may be another program\'s too, so name those to work with -q.')
     return chosen
 

@@ -40,7 +40,7 @@ class Policy:
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
-        job |= _for_redis(options)
+        job |= {**_for_redis(options), **(error._changes if isinstance(error, errors.Retry) else {})}
         stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
         count = payload.failures_of(job)
         first_failed = payload.seconds_of(job["failed_at"]) or failure.now

@@ -64,10 +64,13 @@ class Schedule:
 
         self.expression = values.label("A cron expression", _squeezed(expression))
         self.zone = zone
+        self._every = self._interval() if self.expression.lower().startswith("@every") else 0
+        if self._every:
+            return
         fields = self._fields()
         try:
             hours = croniter.expand(" ".join(fields), strict=True)[0][1]
-            self._matcher = croniter(" ".join(fields))
+            self._matcher = croniter(" ".join(fields), day_or="&" not in self.expression)
             self._next_match(datetime.now(UTC).replace(tzinfo=None))
         except CroniterError:
             raise self._refusal("names a day that never comes") from None
@@ -77,6 +80,8 @@ class Schedule:
     def after(self, moment: float) -> int:
         """The first tick that is later than `moment`."""
         start = int(moment // 1)
+        if self._every:
+            return start - start % self._every + self._every
         tick = self._first(self._wall(start), start)
         again = self._readings(self._wall(start))[1]
         if self._repeats and again > start:  # the clocks are about to go back, and to pass earlier times again
@@ -91,6 +96,12 @@ class Schedule:
             return first
         return first + bisect_left(range(first, int(until) + 1), True, key=lambda moment: self.after(moment) > until)
 
+    def _interval(self) -> int:
+        found = re.fullmatch(r"@every ([0-9]{1,8}) ?([smhd])", self.expression.lower())
+        if not (found and int(found[1])):
+            raise self._refusal("must give a whole number of s, m, h or d, as in @every 90s")
+        return int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]]
+
     def _fields(self) -> list[str]:
         text = _ALIASES.get(self.expression.lower(), self.expression)
         if text.startswith("@"):
@@ -100,6 +111,7 @@ class Schedule:
                 f"has {len(fields)} fields. It takes a minute, hour, day of the month, month and day of the week, "
                 "and may end with a second"
             )
+        fields[4] = fields[4].removeprefix("&")
         days = f"{fields[2]} {fields[4]}"
         if re.search(r"(?i)\dW|W\d|LW|#|L\d", days) and ("," in days or {fields[2], fields[4]}.isdisjoint("*?")):
             raise self._refusal(

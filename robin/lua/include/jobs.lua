@@ -16,6 +16,8 @@ end
 -- Set the top-level field `name` to `ms`. `fields` is the decoded job.
 local function stamp(job, fields, name, ms)
   local label = '"' .. name .. '":'
+  -- Sidekiq before 8 keeps its times in seconds, and would misread a job of its own that had any other.
+  if type(fields.created_at) == 'number' and fields.created_at < 1e11 then ms = ms:sub(1, -4) .. '.' .. ms:sub(-3) end
   if fields[name] == nil then
     local brace = #job
     while string.byte(job, brace) ~= 125 do brace = brace - 1 end

@@ -1,0 +1,31 @@
+"""Celery's interface, on Robin: change `celery` to `robin.integrations.celery` in the imports."""
+
+from robin.integrations.celery import exceptions, result, schedules, signals, states
+from robin.integrations.celery.app import Celery, current_app, current_task, shared_task
+from robin.integrations.celery.canvas import Signature, chain, chord, group, signature
+from robin.integrations.celery.refusals import refusing_the_rest
+from robin.integrations.celery.task import Task, uuid
+
+subtask = signature
+
+__all__ = [
+    "Celery",
+    "Signature",
+    "Task",
+    "chain",
+    "chord",
+    "current_app",
+    "current_task",
+    "exceptions",
+    "group",
+    "result",
+    "schedules",
+    "shared_task",
+    "signals",
+    "signature",
+    "states",
+    "subtask",
+    "uuid",
+]
+
+__getattr__ = refusing_the_rest(__name__)

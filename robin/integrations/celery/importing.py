@@ -1,0 +1,189 @@
+"""`robin celery import`: moves messages from a Celery broker on Redis. Each is pushed before it is removed."""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from robin.app import Robin
+from robin.errors import RobinError, StoreError
+from robin.integrations.celery import codec, routing, sending
+from robin.integrations.celery.canvas import leaves, signature
+from robin.store.store import Store
+from robin.text import message_of
+
+_SEPARATOR = "\x06\x16"
+_AT_ONCE = 200
+_DUPLICATES_FOR = 7 * 86_400
+_CELERYS_HEADERS = (
+    "lang task id shadow eta expires group group_index retries timelimit root_id parent_id argsrepr kwargsrepr origin "
+    "ignore_result replaced_task_nesting stamped_headers stamps redelivered"
+)
+
+
+@dataclass(slots=True)
+class Report:
+    moved: Counter[str] = field(default_factory=Counter)
+    """By queue."""
+    left: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Unreadable(Exception):
+    pass
+
+
+class Import:
+    """`prefix` and `separator` are the broker's `global_keyprefix` and `sep`."""
+
+    def __init__(
+        self, app: Robin, broker: Store, *, dry_run: bool, prefix: str = "", separator: str = _SEPARATOR
+    ) -> None:
+        self.report = Report()
+        self._app = app
+        self._broker = broker
+        self._dry_run = dry_run
+        self._prefix = prefix
+        self._separator = separator
+
+    def queues(self) -> list[str]:
+        """Those that Celery has declared."""
+        bindings = [key for key in self._scan() if not key.endswith((b"pidbox", b"celeryev"))]
+        members = (
+            member.decode() for found in self._broker.read([("SMEMBERS", key) for key in bindings]) for member in found
+        )
+        return sorted({"celery", *(member.rpartition(self._separator)[2] for member in members)})
+
+    def size(self, queues: Sequence[str]) -> int:
+        lists = [("LLEN", key) for queue in queues for key in self._lists(queue)]
+        return sum(self._broker.read([("HLEN", f"{self._prefix}unacked"), *lists]))
+
+    def run(self, queues: Sequence[str], progress: Callable[[int], object], *, all_unacked: bool) -> None:
+        """A worker holds the messages with an ETA too, so they are among the unacknowledged."""
+        unacked, index = f"{self._prefix}unacked", f"{self._prefix}unacked_index"
+        tags = self._broker.read([("HKEYS", unacked)])[0]
+        for at in range(0, len(tags), _AT_ONCE):
+            some = tags[at : at + _AT_ONCE]
+            found = zip(some, self._broker.read([("HMGET", unacked, *some)])[0], strict=True)
+            held = [(tag, raw) for tag, raw in found if raw and (all_unacked or _held_for(raw) in queues)]
+            moved = [held[place][0] for place in self._push(unacked, [(raw, None) for _, raw in held])]
+            self._remove([("HDEL", unacked, *moved), ("ZREM", index, *moved)] if moved else [])
+            progress(len(some))
+        for queue in queues:
+            for key in self._lists(queue):
+                self._move_list(key, queue, progress)
+
+    def _move_list(self, key: str, queue: str, progress: Callable[[int], object]) -> None:
+        passed = 0
+        while messages := self._broker.read([("LRANGE", key, -passed - _AT_ONCE, -passed - 1)])[0][::-1]:
+            moved = self._push(key, [(raw, queue) for raw in messages])
+            self._remove([("LREM", key, -1, messages[place]) for place in moved])
+            passed += len(messages) - len(moved) * (not self._dry_run)
+            progress(len(messages))
+
+    def _push(self, where: str, messages: Sequence[tuple[bytes, str | None]]) -> list[int]:
+        """Returns the places of those that Robin now has. It goes round any buffer or deferrer."""
+        client, moved, counts = self._app._client, [], Counter[str]()
+        held = client.together()
+        held.__enter__()
+        try:
+            for place, (raw, queue) in enumerate(messages):
+                headers: dict[str, Any] = {}
+                try:
+                    counts[self._convert(raw, queue, headers)] += 1
+                    moved.append(place)
+                except StoreError:
+                    raise
+                except (
+                    Unreadable,
+                    RobinError,
+                    ValueError,
+                    TypeError,
+                    LookupError,
+                    AttributeError,
+                    RecursionError,
+                ) as error:
+                    why = (
+                        message_of(error, 300)
+                        if isinstance(error, Unreadable | RobinError)
+                        else "It is not a Celery task's message."
+                    )
+                    self.report.left.append(
+                        {"key": where, "task": headers.get("task"), "id": headers.get("id"), "why": why}
+                    )
+        finally:
+            held.close()
+        for parcel in () if self._dry_run else held.parcels.values():
+            parcel.send()
+        self.report.moved += counts
+        return moved
+
+    def _convert(self, raw: bytes, queue: str | None, headers: dict[str, Any]) -> str:
+        message = json.loads(raw) if queue else json.loads(raw)[0]
+        properties, queue = message["properties"], queue or _held_for(raw)
+        headers |= message["headers"] or {}
+        if message["content-type"] != "application/json" or headers.get("compression"):
+            raise Unreadable(
+                f"It is {headers.get('compression') or message['content-type']}, and only plain JSON is read."
+            )
+        if "task" not in headers:
+            raise Unreadable("It is not a task in Celery's protocol 2.")
+        args, kwargs, embedded = codec.loads(
+            base64.b64decode(message["body"]) if properties.get("body_encoding") == "base64" else message["body"]
+        )
+        codec.decode([args, kwargs])
+        following = list(reversed(embedded.get("chain") or ()))
+        if (
+            embedded.get("chord")
+            or any(each.get("options", {}).get("chord") for each in following)
+            or headers["task"].startswith("celery.")
+        ):
+            raise Unreadable("It is part of a chord, or Celery's own. Let a Celery worker finish it.")
+        flows = {"link": embedded.get("callbacks"), "link_error": embedded.get("errbacks"), "chain": following}
+        for each in (each for some in flows.values() for each in some or ()):
+            list(leaves(signature(each)))
+        hard, soft = headers.get("timelimit") or (None, None)
+        given = {"queue": queue, "priority": properties.get("priority"), "time_limit": hard, "soft_time_limit": soft}
+        given |= {name: headers.get(name) for name in ("eta", "expires")}
+        own = {
+            **sending.fields_for(given),
+            **flows,
+            **{name: headers.get(name) for name in ("retries", "root_id", "parent_id", "group")},
+        }
+        own["headers"] = {name: headers[name] for name in headers.keys() - _CELERYS_HEADERS.split()}
+        # If this is ended between the push and the removal, the next run finds the job's lock.
+        unique = {"unique_for": _DUPLICATES_FOR, "unique_args": lambda *_, **__: [headers["id"], own["retries"]]}
+        options = {
+            **routing.for_robin(given),
+            **unique,
+            **({"keep_result": None} if headers.get("ignore_result") else {}),
+        }
+        sending.push(
+            self._app._client, str(headers["task"]), list(args), dict(kwargs), str(headers["id"]), options, own
+        )
+        return str(queue)
+
+    def _remove(self, commands: Sequence[Any]) -> None:
+        if commands and not self._dry_run:
+            link = self._broker.link()
+            try:
+                list(map(link.checked, link.pipeline(commands)))
+            finally:
+                link.close()
+
+    def _lists(self, queue: str) -> list[str]:
+        return [f"{self._prefix}{queue}{f'{self._separator}{priority}' * bool(priority)}" for priority in range(10)]
+
+    def _scan(self) -> Iterator[bytes]:
+        pattern, cursor = "".join(f"\\{letter}" for letter in self._prefix) + "_kombu.binding.*", None
+        while cursor != b"0":
+            cursor, keys = self._broker.read([("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5000)])[0]
+            yield from keys
+
+
+def _held_for(raw: bytes) -> str | None:
+    try:
+        return str(json.loads(raw)[2])
+    except (ValueError, LookupError, TypeError):
+        return None

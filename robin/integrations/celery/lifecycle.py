@@ -1,0 +1,114 @@
+"""One call of a task, eager or on a server: its hooks, its signals and its automatic retries."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from robin import errors
+from robin.integrations.celery import exceptions, signals, states
+from robin.integrations.celery.task import Task
+from robin.logs import format_error
+
+_HOOKS = ("before_start", "on_success", "after_return")
+_random = random.SystemRandom()
+
+
+@dataclass(frozen=True)
+class ExceptionInfo:
+    exception: BaseException
+
+    type = property(lambda self: type(self.exception))
+    tb = property(lambda self: self.exception.__traceback__)
+    traceback = property(lambda self: format_error(self.exception))
+
+    def __str__(self) -> str:
+        return format_error(self.exception)
+
+
+class Lifecycle:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._own_call = type(task).__call__ is not Task.__call__
+        self._hooked = self._own_call or any(
+            getattr(getattr(task, name), "__func__", None) is not getattr(Task, name) for name in _HOOKS
+        )
+
+    def run(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], around: Callable[[Callable[[], Any]], Any] | None = None
+    ) -> Any:
+        """`around` calls the task's own code."""
+        task = self._task
+        # A request costs as much as the rest of a run, so it is made only if something will see it.
+        watched = (
+            self._hooked
+            or signals.task_prerun.receivers
+            or signals.task_success.receivers
+            or signals.task_postrun.receivers
+        )
+        try:
+            if watched:
+                signals.task_prerun.send(task, task_id=task.request.id, task=task, args=args, kwargs=kwargs)
+                task.before_start(str(task.request.id), args, kwargs)
+                task.request._enters_through_call = self._own_call
+            function = task if self._own_call else task.run
+            try:
+                value = around(lambda: function(*args, **kwargs)) if around else function(*args, **kwargs)
+            except tuple(task.autoretry_for) as error:
+                if isinstance(
+                    error, (exceptions.TaskPredicate, errors.OverLimit, *task.dont_autoretry_for)
+                ) or not isinstance(error, Exception):
+                    raise
+                raise task.retry(exc=error, **{**task.retry_kwargs, **self._backoff()}) from error
+        except (Exception, errors.Timeout) as error:
+            self._raised(error, args, kwargs)
+            raise
+        if watched:
+            task.on_success(value, str(task.request.id), args, kwargs)
+            signals.task_success.send(task, result=value)
+            self._returned(states.SUCCESS, value, args, kwargs, None)
+        return value
+
+    def _backoff(self) -> dict[str, float]:
+        task = self._task
+        if not task.retry_backoff:
+            return {}
+        most = int(min(task.retry_backoff_max, int(max(1, task.retry_backoff)) * 2 ** min(task.request.retries, 64)))
+        return {"countdown": _random.randint(0, most) if task.retry_jitter else most}
+
+    def _raised(self, error: BaseException, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        task, request = self._task, self._task.request
+        if isinstance(error, exceptions.Retry):
+            info = ExceptionInfo(error)
+            task.on_retry(error.exc, str(request.id), args, kwargs, info)
+            signals.task_retry.send(task, request=request, reason=error, einfo=info)
+            self._returned(states.RETRY, error, args, kwargs, info)
+        elif isinstance(error, exceptions.TaskPredicate | errors.OverLimit):
+            self._returned(
+                states.REJECTED if isinstance(error, exceptions.Reject) else states.IGNORED, error, args, kwargs, None
+            )
+        else:
+            info = ExceptionInfo(error := as_celerys(error, task))
+            task.on_failure(error, str(request.id), args, kwargs, info)
+            signals.task_failure.send(
+                task, task_id=request.id, exception=error, args=args, kwargs=kwargs, traceback=info.tb, einfo=info
+            )
+            self._returned(states.FAILURE, error, args, kwargs, info)
+
+    def _returned(
+        self, state: str, value: Any, args: Sequence[Any], kwargs: Mapping[str, Any], info: ExceptionInfo | None
+    ) -> None:
+        task = self._task
+        if state in states.READY_STATES:
+            task.after_return(state, value, str(task.request.id), args, kwargs, info)
+        signals.task_postrun.send(
+            task, task_id=task.request.id, task=task, args=args, kwargs=kwargs, retval=value, state=state
+        )
+
+
+def as_celerys(error: BaseException, task: Task) -> BaseException:
+    return (
+        exceptions.TimeLimitExceeded((task.request.timelimit or [task.time_limit])[0])
+        if isinstance(error, errors.Timeout)
+        else error
+    )

@@ -1,0 +1,70 @@
+"""`self.request`."""
+
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+from robin.context import RunningJob
+from robin.integrations.celery import codec
+from robin.worker.shared import hostname
+
+
+class Context:
+    """What a task knows of its call. As it stands, it is that of a direct one."""
+
+    id: str | None = None
+    task: str | None = None
+    args: Sequence[Any] | None = None
+    kwargs: Mapping[str, Any] | None = None
+    retries = 0
+    called_directly = True
+    is_eager = False
+    eta: str | None = None
+    expires: str | None = None
+    headers: Mapping[str, Any] | None = None
+    hostname: str | None = None
+    delivery_info: Mapping[str, Any] | None = None
+    timelimit: Sequence[float | None] | None = None
+    root_id: str | None = None
+    parent_id: str | None = None
+    group: str | None = None
+    correlation_id: str | None = None
+    _enters_through_call = False  # a base class's `__call__` is on its way to `run`
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    @classmethod
+    def of(cls, job: RunningJob, timelimit: Sequence[float | None]) -> "Context":
+        own, priority = job.payload.get("celery", {}), -job.payload.get("priority", 0)
+        headers = codec.decode(own.get("headers")) or None
+        times = {name: datetime.fromtimestamp(own[name], UTC).isoformat() for name in ("eta", "expires") if name in own}
+        context = cls(**{name: value for name, value in (headers or {}).items() if not hasattr(cls, name)}, **times)
+        vars(context).update(
+            id=job.jid,
+            correlation_id=job.jid,
+            task=job.name,
+            args=codec.decode(job.args),
+            kwargs=codec.decode(job.kwargs),
+            retries=job.retry_count + own.get("retries", 0),
+            called_directly=False,
+            headers=headers,
+            hostname=f"celery@{hostname()}",
+            delivery_info={"exchange": "", "routing_key": job.queue, "priority": priority},
+            timelimit=timelimit,
+            root_id=own.get("root_id", job.jid),
+            parent_id=own.get("parent_id"),
+            group=own.get("group"),
+        )
+        return context
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return getattr(self, name, default)
+
+    def __repr__(self) -> str:
+        return f"<Context {self.task} {self.id}>"
+
+
+local: ContextVar[tuple[tuple[object, Context], ...]] = ContextVar("robin.celery.calls", default=())
+"""The tasks that are being called directly or eagerly, each with its request, from the outermost."""

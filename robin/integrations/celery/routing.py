@@ -1,0 +1,90 @@
+"""Which queue and priority a task gets, and the other options of one call."""
+
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Any
+
+from robin.integrations.celery.refusals import refuse
+
+_KEPT_TO = (
+    "queue priority countdown eta expires task_id link link_error headers time_limit soft_time_limit ignore_result"
+)
+_NEEDLESS = "retry retry_policy add_to_parent argsrepr kwargsrepr delivery_mode compression reply_to"
+KNOWN = frozenset(f"{_KEPT_TO} {_NEEDLESS} serializer".split())
+
+
+def check_options(options: Mapping[str, Any], of: str) -> None:
+    for name in options.keys() - KNOWN:
+        if options[name] is not None and not (
+            name == "routing_key" and options[name] == queue_name(options.get("queue"))
+        ):
+            refuse(f"The option {name} of {of}", "Route by queue." if name in ("exchange", "routing_key") else "")
+    if options.get("serializer") not in (None, "json"):
+        refuse(f"The serializer {options['serializer']}", "Only json is.")
+
+
+def check_routes(routes: Any) -> None:
+    for router in _routers(routes):
+        for pattern, route in router if isinstance(router, list) else ():
+            check_options(_as_options(route), f"the route {getattr(pattern, 'pattern', pattern)}")
+
+
+def route_for(
+    routes: Any, name: str, args: Any, kwargs: Any, options: Mapping[str, Any], task: object
+) -> Mapping[str, Any]:
+    """The first that matches. In a table, a whole name beats a pattern."""
+    for router in _routers(routes):
+        if isinstance(router, list):
+            matching = (
+                route for pattern, route in sorted(router, key=lambda pair: pair[0] != name) if _matches(pattern, name)
+            )
+            found = next(matching, None)
+        else:
+            found = router(name, args, kwargs, dict(options), task=task)
+        if found is not None:
+            check_options(found := _as_options(found), "a route")
+            return found
+    return {}
+
+
+def for_robin(options: Mapping[str, Any]) -> dict[str, Any]:
+    """On Redis, Celery serves priority 0 first and 9 last."""
+    chosen = {"queue": queue_name(options["queue"]), "priority": -min(max(int(options.get("priority") or 0), 0), 9)}
+    if options.get("countdown"):
+        chosen["wait"] = options["countdown"]
+    elif options.get("eta"):
+        chosen["at"] = moment(options["eta"])
+    return chosen | ({"timeout": options["time_limit"]} if options.get("time_limit") else {})
+
+
+def moment(given: datetime | str) -> float:
+    """A naive time is UTC's, as in Celery."""
+    when = datetime.fromisoformat(given) if isinstance(given, str) else given
+    return when.timestamp() if when.tzinfo else (when - datetime.fromisoformat("1970-01-01")).total_seconds()
+
+
+def queue_name(queue: Any) -> Any:
+    return getattr(queue, "name", queue)
+
+
+def _as_options(route: Any) -> Mapping[str, Any]:
+    return {"queue": route} if isinstance(route, str) else dict(route)
+
+
+def _matches(pattern: Any, name: str) -> bool:
+    return bool(pattern.match(name)) if isinstance(pattern, re.Pattern) else fnmatchcase(name, pattern)
+
+
+def _routers(routes: Any) -> Iterator[Any]:
+    """Each a list of patterns with their routes, or a function."""
+    for router in routes if isinstance(routes, list | tuple) else [routes] if routes else ():
+        router = pkgutil.resolve_name(router) if isinstance(router, str) else router
+        if isinstance(router, Mapping | list | tuple):
+            yield list(router.items() if isinstance(router, Mapping) else router)
+        elif callable(router) and not isinstance(router, type):
+            yield router
+        else:
+            refuse(f"The router {router!r}", "Write it as a function.")

@@ -1,0 +1,136 @@
+"""What a server does with a Celery app: its settings, its beat entries and its worker signals."""
+
+import logging
+import os
+import re
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from robin import events
+from robin.app import Robin
+from robin.context import running
+from robin.integrations.celery import codec, conf, routing, schedules, signals
+from robin.integrations.celery import running as tasks
+from robin.integrations.celery.lifecycle import as_celerys
+from robin.integrations.celery.refusals import refuse
+from robin.integrations.celery.request import Context
+from robin.logs import log
+from robin.payload import Payload
+from robin.worker.shared import hostname
+
+if TYPE_CHECKING:
+    from robin.integrations.celery.app import Celery
+
+
+def broker_url(settings: Mapping[str, Any]) -> str | None:
+    """In redis-py's form."""
+    url = os.environ.get("CELERY_BROKER_URL") or settings["broker_url"]
+    return url and redis_url(url)
+
+
+def redis_url(url: str) -> str:
+    url = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda found: found[1].lower(), url)
+    return re.sub(r"^redis\+socket:", "unix:", url).replace("virtual_host=", "db=")
+
+
+def configure(robin: Robin, settings: Mapping[str, Any]) -> None:
+    """Robin's own URL variable, or a URL among its settings, beats the broker's."""
+    kilobytes = settings["worker_max_memory_per_child"]
+    mapped = {
+        "concurrency": settings["worker_concurrency"],
+        "max_jobs_per_child": settings["worker_max_tasks_per_child"],
+        "memory_limit_mb": kilobytes and max(1, kilobytes // 1024),
+    }
+    if not (os.environ.get("ROBIN_REDIS_URL") or "url" in settings["robin"]) and isinstance(
+        url := broker_url(settings), str
+    ):
+        if url.startswith(("redis:", "rediss:", "unix:")):
+            mapped["url"] = url
+        elif not settings["task_always_eager"]:
+            refuse(f"The broker {urlsplit(url).scheme}", "Name a Redis in broker_url or ROBIN_REDIS_URL.")
+    for name, value in {**{name: each for name, each in mapped.items() if each}, **settings["robin"]}.items():
+        if getattr(robin.config, name, None) != value:
+            setattr(robin.config, name, value)
+    routing.check_routes(settings["task_routes"])
+
+
+def needless(app: "Celery") -> dict[str, str]:
+    """The app's settings that Robin has no use for, each with the reason."""
+    return {name: why for name in sorted(app.conf.given()) if (why := conf.needless(name))}
+
+
+def schedule(app: "Celery", name: str, entry: Mapping[str, Any]) -> None:
+    """`expires`, in seconds, counts from each tick."""
+    for key in entry.keys() - {"task", "schedule", "args", "kwargs", "options", "relative"}:
+        refuse(f"The field {key} of the beat entry {name}")
+    when, given = entry["schedule"], dict(entry.get("options") or {})
+    for option in given.keys() - {"queue", "priority", "expires", "time_limit"}:
+        refuse(f"The option {option} of the beat entry {name}")
+    args, kwargs = entry.get("args") or (), entry.get("kwargs") or {}
+    routed = app._sender.routed(entry["task"], args, kwargs, given)
+    options = routing.for_robin(routed) | ({"expires_in": routed["expires"]} if routed.get("expires") else {})
+    expression = getattr(when, "expression", None) or schedules.schedule(when).expression
+    plain = {"args": codec.encode(args), "kwargs": codec.encode(kwargs), "tz": _timezone(app)}
+    if app._task_named(entry["task"]) is None:
+        app.robin.remote(entry["task"])(lambda *args, **kwargs: None)
+    app.robin.cron.register(
+        expression if isinstance(expression, str) else "@daily", entry["task"], name=name, **plain, **options
+    )
+
+
+def wire(app: "Celery", robin: Robin) -> None:
+    """Each of a swarm's children is a worker, and a worker's process too."""
+    worker = SimpleNamespace(app=app, hostname=f"celery@{hostname()}")
+
+    @robin.on("startup")
+    def start() -> None:
+        logs = {"loglevel": logging.root.level, "logfile": None, "format": None, "colorize": False}
+        if not signals.setup_logging.receivers:
+            signals.after_setup_logger.send(None, logger=logging.root, **logs)
+            signals.after_setup_task_logger.send(None, logger=logging.getLogger("celery.task"), **logs)
+        signals.worker_process_init.send(None)
+        signals.worker_ready.send(worker)
+
+    @robin.on("shutdown")
+    def stop() -> None:
+        signals.worker_process_shutdown.send(None, pid=os.getpid(), exitcode=0)
+        signals.worker_shutdown.send(worker)
+
+    def loaded() -> None:
+        if names := needless(app):
+            log(
+                logging.INFO,
+                f"Robin needs none of these Celery settings: {', '.join(names)}. `robin celery check` says why.",
+            )
+        signals.setup_logging.send(None, loglevel=logging.INFO, logfile=None, format=None, colorize=False)
+        signals.celeryd_init.send(worker.hostname, instance=worker, conf=app.conf, options={})
+        signals.worker_init.send(worker)
+
+    robin._hooks.add("loaded", loaded)
+    robin.on("quiet")(lambda: signals.worker_shutting_down.send(worker.hostname, sig="SIGTERM", how="Warm", exitcode=0))
+    robin.on("heartbeat")(lambda: signals.heartbeat_sent.send(worker))
+    robin.on("leader")(lambda: signals.beat_init.send(worker))
+    robin.on_event(lambda name, data: _on_event(app, name, data))
+    robin.on_death(lambda payload, error: _on_death(app, payload, error))
+
+
+def _on_event(app: "Celery", name: str, data: Mapping[str, Any]) -> None:
+    if name in (events.JOB_CANCELLED, events.JOB_EXPIRED) and (task := app._task_named(data["job"]["class"])):
+        tasks.revoked(task, data["job"], expired=name == events.JOB_EXPIRED)
+
+
+def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
+    """For a task that has died with no run of its own to tell those who wait, as when it kept killing its process."""
+    if "celery" in payload and not getattr(error, "_told", False) and (task := app._task_named(payload["class"])):
+        request = task.request if running.get() else Context(id=payload.get("jid"), task=task.name)
+        app._flows.fail(payload, request, as_celerys(error, task))
+
+
+def _timezone(app: "Celery") -> Any:
+    if app.conf["timezone"] is None and app._in_django:
+        from django.conf import settings
+
+        return settings.TIME_ZONE
+    return app.conf["timezone"]

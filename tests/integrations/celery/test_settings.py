@@ -1,0 +1,171 @@
+import re
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import celery.schedules
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import robin
+from robin.features.cron.schedule import Schedule
+from robin.integrations.celery import Celery, exceptions, group, shared_task
+from robin.integrations.celery.schedules import crontab
+from tests.support.waiting import until
+
+
+def nothing(*args):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("use", "named"),
+    [
+        (lambda app: app.conf.update(task_serializer="pickle"), "task_serializer = 'pickle'"),
+        (lambda app: app.conf.update(result_backend="django-db"), "result backend django-db"),
+        (lambda app: app.conf.update(worker_pool="gevent"), "worker_pool"),
+        (lambda app: app.conf.update(CELERYBEAT_SCHEDULER="x"), "CELERYBEAT_SCHEDULER"),
+        (lambda app: app.conf.update(broker_transport_options={"master_name": "m"}), "master_name"),
+        (lambda app: Celery(broker="amqp://guest:secret@rabbit").robin, "broker amqp"),
+        (lambda app: Celery(loader="x"), "loader"),
+        (lambda app: Celery(task_routes={"a": {"exchange": "x"}}).robin, "exchange of the route a"),
+        (lambda app: (app.task(nothing, exchange="x"), app.finalize()), "exchange of the task"),
+        (lambda app: (app.task(nothing, serializer="yaml"), app.finalize()), "serializer yaml"),
+        (lambda app: app.task(nothing).apply_async(shadow="x"), "shadow"),
+        (lambda app: app.task(nothing).apply_async(serializer="pickle"), "serializer pickle"),
+        (lambda app: app.task(nothing).chunks, "chunks"),
+        (lambda app: app.task(nothing).retry(throw=False), "throw=False"),
+        (lambda app: app.control.inspect, "control.inspect"),
+        (lambda app: app.control.revoke("id", terminate=True), "terminate"),
+        (lambda app: app.worker_main, "worker_main"),
+        (lambda app: app.AsyncResult("id").children, "children"),
+        (lambda app: app.AsyncResult("id").get(on_message=print), "on_message"),
+        (lambda app: app.add_periodic_task(5, group(app.task(nothing).s())), "group as a beat entry"),
+        (lambda app: (app.add_periodic_task(0.5, app.task(nothing).s()), app.finalize()), "schedule 0.5"),
+        (lambda app: app.signature({"task": "celery.map", "subtask_type": "xmap"}), "xmap"),
+        (lambda app: crontab(nowfun=print), "nowfun"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(capp, use, named):
+    with pytest.raises(robin.Unsupported, match=re.escape(named)) as refusal:
+        use(capp)
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_name_that_robin_lacks_can_not_be_imported():
+    with pytest.raises(ImportError, match="solar"):
+        from robin.integrations.celery.schedules import solar  # noqa: F401
+
+
+def test_settings_are_read_under_a_namespace_and_by_their_old_names(capp, monkeypatch):
+    source = SimpleNamespace(CELERY_TASK_DEFAULT_QUEUE="main", CELERY_WORKER_CONCURRENCY=3, DEBUG=True)
+    monkeypatch.setenv("SETTINGS", "tests.nowhere")
+    capp.config_from_envvar("SETTINGS", silent=True)
+    assert capp.conf.task_default_queue == "celery"
+    capp.config_from_object(source, namespace="CELERY")
+    capp.conf.update(CELERYD_MAX_MEMORY_PER_CHILD=512_000, CELERY_ALWAYS_EAGER=True, robin={"shutdown_timeout": 7})
+    config = capp.robin.config
+    assert (capp.conf.task_default_queue, capp.conf.task_always_eager, "debug" in capp.conf) == ("main", True, False)
+    assert (config.concurrency, config.memory_limit_mb, config.shutdown_timeout) == (3, 500, 7)
+
+
+def test_routers_annotations_and_priorities_decide_where_a_task_goes(capp, db):
+    capp.conf.task_routes = [lambda name, args, *more, **others: "big" if args[0] > 9 else None, {re.compile("a"): "b"}]
+    capp.conf.task_annotations = {"*": {"max_retries": 9}}
+    task = capp.task(nothing, name="a")
+    task.delay(10), task.delay(1), task.apply_async([2], priority=9)
+    assert (task.max_retries, len(db.queued("big"))) == (9, 1)
+    assert [(each.args, each.payload.get("priority", 0)) for each in capp.robin.queues["b"]] == [([1], 0), ([2], -9)]
+    assert capp.control.purge() == 3
+
+
+def test_a_shared_task_belongs_to_an_app_that_is_made_later(redis_server, db):
+    task = shared_task(name="later")(nothing)
+    Celery(broker=redis_server.url)
+    with pytest.raises(NotImplementedError, match="No result backend"):
+        task.delay(1).get()
+    assert db.queued("celery")[0]["class"] == "later"
+
+
+def test_a_task_that_fails_is_kept_in_the_dead_set(capp, serve):
+    task = capp.task(name="divide")(lambda: 1 / 0)
+    result = task.delay()
+    serve(capp.robin)
+    with pytest.raises(ZeroDivisionError):
+        result.get(20)
+    assert until(lambda: [each.jid for each in capp.robin.dead]) == [result.id]
+
+
+def test_a_rejected_task_that_asks_to_be_requeued_uses_no_retry(capp, serve):
+    runs = []
+
+    @capp.task(bind=True)
+    def picky(self):
+        runs.append(self.request.retries)
+        if len(runs) < 3:
+            raise exceptions.Reject("not yet", requeue=True)
+
+    result = picky.delay()
+    serve(capp.robin)
+    result.get(20)
+    assert runs == [0, 0, 0]
+
+
+def test_a_task_can_not_wait_for_another(capp, serve):
+    result = capp.task(name="waiter")(lambda: capp.AsyncResult("other").get()).delay()
+    serve(capp.robin)
+    with pytest.raises(RuntimeError, match="Never call"):
+        result.get(20)
+
+
+def test_beat_entries_become_cron_entries(capp, serve):
+    ran = []
+    record = capp.task(name="record")(lambda when: ran.append(when))
+    moment = datetime(2026, 1, 1, tzinfo=UTC)
+    capp.conf.timezone = "Europe/Paris"
+    capp.conf.beat_schedule = {
+        "often": {"task": "record", "schedule": timedelta(seconds=1), "args": [moment], "options": {"expires": 60}},
+        "elsewhere": {"task": "other.app", "schedule": crontab(minute="*/15", day_of_week="fri-sun")},
+    }
+    capp.on_after_configure.connect(lambda sender, **others: sender.add_periodic_task(3600, record.s(1), name="added"))
+    capp.finalize()
+    serve(capp.robin)
+    assert until(lambda: [each for each in ran if each != 1])[0] == moment
+    assert {each.name: each.expression for each in capp.robin.cron.values()} == {
+        "often": "@every 1s",
+        "elsewhere": "*/15 * * * 0,5,6",
+        "added": "@every 3600s",
+    }
+
+
+def fields(lowest, highest):
+    number = st.integers(lowest, highest)
+    step = st.sampled_from(["", "/2", "/3", "/7"])
+    span = st.builds("{}-{}{}".format, number, number, step)
+    part = st.one_of(number.map(str), span, step.map("*{}".format))
+    return st.one_of(st.just("*"), number, st.lists(part, min_size=1, max_size=3).map(",".join))
+
+
+@given(st.tuples(fields(0, 59), fields(0, 23), fields(0, 6), fields(1, 28), fields(1, 12)))
+def test_a_crontab_fires_when_celerys_does(spec):
+    theirs, ours = celery.schedules.crontab(*spec), Schedule(crontab(*spec).expression, UTC)
+    start = datetime(2026, 3, 1, 10, 30, tzinfo=UTC)
+    days = (start.date() + timedelta(days=ahead) for ahead in range(20_000))
+    expected = (
+        datetime(day.year, day.month, day.day, hour, minute, tzinfo=UTC)
+        for day in days
+        if day.day in theirs.day_of_month
+        and day.month in theirs.month_of_year
+        and day.isoweekday() % 7 in theirs.day_of_week
+        for hour in sorted(theirs.hour)
+        for minute in sorted(theirs.minute)
+    )
+    tick = start.timestamp()
+    for _, each in zip(range(3), (each for each in expected if each > start), strict=False):
+        assert (tick := ours.after(tick)) == each.timestamp()
+
+
+@pytest.mark.parametrize("spec", [{"minute": 60}, {"hour": "x"}, {"day_of_week": 7}, {"minute": "*/0"}, {"hour": []}])
+def test_a_bad_crontab_is_refused(spec):
+    with pytest.raises(ValueError, match="crontab"):
+        crontab(**spec)
