@@ -72,6 +72,8 @@ def of_queryset(queryset: Any, cursor: Any, batch_size: int, *, whole: bool) -> 
     if not isinstance(rows, QuerySet) or rows.query.is_sliced or rows.query.combinator:
         raise ConfigError("Paging needs a Django QuerySet that is neither sliced nor a union.")
     order = _order_of(rows)
+    if not rows.query.standard_ordering:
+        rows, order = rows.reverse(), [f"-{name}".removeprefix("--") for name in order]
     names = [name.removeprefix("-") for name in order]
     ordered = rows.order_by(*order)
     added = [f"robin_key_{place}" for place in range(len(names))]
@@ -117,8 +119,11 @@ def of_select(session: Any, statement: Any, cursor: Any, key: Any, batch_size: i
     if not statement.compare(statement.order_by(None).limit(None).offset(None)):
         raise ConfigError("Paging sets the order and the limit itself. Leave them out, and give the order as key=.")
     given = list(key) if isinstance(key, list | tuple) else [] if key is None else [key]
-    primary = [column for table in statement.columns_clause_froms[:1] for column in table.primary_key]
-    if any(isinstance(each, str | sqlalchemy.UnaryExpression) for each in given) or not (given or primary):
+    # A primary key would split the rows that these have merged.
+    merged = statement.compare(statement.distinct()) or not statement.compare(statement.group_by(None))
+    keys = [[]] if merged else [list(table.primary_key) for table in statement.columns_clause_froms]
+    primary = [column for columns in keys for column in columns]
+    if any(isinstance(each, str | sqlalchemy.UnaryExpression) for each in given) or not (given or (keys and all(keys))):
         raise ConfigError("Give key= the columns to page by, in ascending order. Together they must be unique.")
     columns, width = [*given, *primary], len(statement.column_descriptions)
     labelled = [column.label(f"robin_key_{place}") for place, column in enumerate(columns)]

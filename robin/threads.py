@@ -10,6 +10,9 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+before_leaving: list[Callable[[], object]] = []
+"""For a framework that must note, in the context that goes along, something that only the loop's thread can see."""
+
 
 @functools.cache
 def _pool(pid: int, purpose: str) -> ThreadPoolExecutor:
@@ -28,5 +31,7 @@ def on_loop() -> bool:
 
 def off_loop(function: Callable[[], T], purpose: str = "aio") -> "asyncio.Future[T]":
     """Call `function` on a thread, with the caller's context variables."""
-    pool = _pool(os.getpid(), purpose)
-    return asyncio.get_running_loop().run_in_executor(pool, contextvars.copy_context().run, function)
+    pool, context = _pool(os.getpid(), purpose), contextvars.copy_context()
+    for note in before_leaving:
+        context.run(note)
+    return asyncio.get_running_loop().run_in_executor(pool, context.run, function)

@@ -58,17 +58,22 @@ class Entries(ABC):
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
         """Queue them all, at once or evenly over `spread_interval`. Entries that are not jobs stay."""
-        spread = values.duration("spread_interval", spread_interval)
-
-        def retry(page: list[Entry], done: int) -> list[Entry]:
-            return shift(_jobs_in(page), "queue", Entry._retried, lambda n: spread * spread_share(done + n))
-
-        return self._change(retry, progress)
+        return self._retry(spread_interval, Entry._retried, progress)
 
     def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
         """Put them all at the back of another queue, now, each at its own priority."""
         name = queue_name("The queue", queue)
         return self._change(lambda page, _: shift(_jobs_in(page), "queue", lambda each: each._moved(name)), progress)
+
+    def _retry(
+        self, interval: Duration, rewrite: Callable[[Entry], bytes], progress: OnProgress, before: int = 0
+    ) -> int:
+        spread = values.duration("spread_interval", interval)
+
+        def retry(page: list[Entry], done: int) -> list[Entry]:
+            return shift(_jobs_in(page), "queue", rewrite, lambda n: spread * spread_share(before + done + n))
+
+        return self._change(retry, progress)
 
     def _change(self, move: Callable[[list[Entry], int], list[Entry]], progress: OnProgress) -> int:
         moved = 0

@@ -120,8 +120,10 @@ class Entry:
     def _moved(self, queue: str) -> bytes:
         return payload.encode({**payload.decode(self.raw), "queue": queue})
 
-    def _retried(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bytes:
-        job = payload.decode(self.raw)
+    def _retried(
+        self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, stamps: Payload | None = None
+    ) -> bytes:
+        job = payload.decode(self.raw) | (stamps or {})
         if args is not None or kwargs is not None:
             job = self._with_arguments(job, args, kwargs)
         if (failures := payload.failures_of(job)) > 1:

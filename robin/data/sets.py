@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from robin import values
-from robin.data.collection import Entries
+from robin.data.collection import Entries, OnProgress
 from robin.data.entries import Entry
 from robin.data.source import Source
 from robin.endings import Status
+from robin.payload import seconds_of
 from robin.store.shelves import Shelf
 from robin.text import class_name
-from robin.values import Moment
+from robin.values import Duration, Moment
 
 
 class JobSet(Entries):
@@ -45,6 +46,23 @@ class JobSet(Entries):
             return fits and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
 
         return JobSet(self._source, self._status, self._name, keep)
+
+    def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
+        """Spread jobs go to the schedule. If that is where they are, each is stamped, so that it moves only once."""
+        if self._status is not Status.SCHEDULED or not values.duration("spread_interval", spread_interval):
+            return super().retry_all(spread_interval, progress=progress)
+        began, total = float(self._source.store().run("time")), 0
+
+        def waits(entry: Entry) -> bool:
+            old = entry.payload.get("spread") != began and (seconds_of(entry.payload.get("created_at")) or 0) <= began
+            return old and (self._keep is None or self._keep(entry))
+
+        rest = JobSet(self._source, self._status, keep=waits)
+        while moved := rest._retry(
+            spread_interval, lambda entry: entry._retried(stamps={"spread": began}), progress, total
+        ):
+            total += moved
+        return total
 
     def __repr__(self) -> str:
         return f"<JobSet {self._status}{f' {self._name!r}' if self._name else ''}>"

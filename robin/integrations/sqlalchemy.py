@@ -10,7 +10,7 @@ from robin import extras
 from robin.app import Robin
 from robin.errors import ConfigError
 from robin.jobs.deferred import Deferred, send_all
-from robin.jobs.parcels import Parcel
+from robin.jobs.parcels import Parcel, Witness
 from robin.jobs.together import Together
 from robin.logs import log
 from robin.threads import off_loop
@@ -58,13 +58,19 @@ os.register_at_fork(after_in_child=_in_child)
 
 class _Block(Together):
     def __init__(self, app: Robin, session: Session) -> None:
-        super().__init__(app._client._held, app._client.send)
+        super().__init__(app._client._held, app._client.send, app._client.witness)
         self._deferred = app._client.deferred
         self._session = session
 
     def add(self, parcel: Parcel) -> None:
-        if parcel.groups:
+        if parcel.doubts and not self._session.in_transaction():
+            self._deferred(parcel)()  # its transactions ended inside a `together` block
+        elif parcel.groups:
             self._session.info["robin"].hold(self._session, self._deferred(parcel))
+
+    def witness(self) -> Witness:
+        self._session.info["robin"].hold(self._session, witness := Witness())
+        return witness
 
 
 class _Ledger:
@@ -72,14 +78,14 @@ class _Ledger:
 
     def __init__(self, session: Session, *, is_async: bool) -> None:
         self._is_async = is_async
-        self._waiting: dict[SessionTransaction | None, list[Deferred]] = {}
+        self._waiting: dict[SessionTransaction | None, list[Deferred | Witness]] = {}
         self._committed: SessionTransaction | None = None
         self._rolled_back = False
         event.listen(session, "after_commit", self._on_commit)
         event.listen(session, "after_rollback", self._on_rollback)
         event.listen(session, "after_transaction_end", self._on_end)
 
-    def hold(self, session: Session, push: Deferred) -> None:
+    def hold(self, session: Session, push: Deferred | Witness) -> None:
         self._waiting.setdefault(_innermost(session) or session.begin(), []).append(push)
         self._rolled_back = False
 
@@ -93,7 +99,8 @@ class _Ledger:
         if not (pushes := self._waiting.pop(transaction, None)):
             return
         if transaction is not self._committed:
-            if not self._rolled_back and (count := sum(push.parcel.count() for push in pushes)):
+            count = sum(push.parcel.count() for push in pushes if isinstance(push, Deferred))
+            if count and not self._rolled_back:
                 log(logging.WARNING, f"Dropped {count} jobs that waited for a commit: their session was closed first.")
         elif transaction.nested:
             self._waiting.setdefault(_innermost(session), []).extend(pushes)

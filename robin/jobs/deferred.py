@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from robin.jobs.blocks import Block
-from robin.jobs.parcels import Parcel
+from robin.jobs.parcels import Parcel, Witness
 from robin.store.store import Store
 
 
@@ -20,11 +20,14 @@ class Deferred:
         send_all([self])
 
 
-def send_all(pushes: Iterable[Deferred]) -> None:
+def send_all(pushes: Iterable[Deferred | Witness]) -> None:
     """In one round trip for each store. One store's failure keeps nothing from the others."""
     by_store: dict[Store, list[Deferred]] = {}
     for push in pushes:
-        by_store.setdefault(push.parcel.store, []).append(push)
+        if isinstance(push, Witness):
+            push()
+        else:
+            by_store.setdefault(push.parcel.store, []).append(push)
     failures: list[BaseException] = []
     for store, some in by_store.items():
         whole = Parcel(store)

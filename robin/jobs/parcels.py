@@ -15,6 +15,15 @@ Receipt: TypeAlias = Callable[[Mapping[str, str]], None]
 """Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
 
 
+class Witness:
+    """It is called if the transaction that a push was made in commits."""
+
+    committed = False
+
+    def __call__(self) -> None:
+        self.committed = True
+
+
 @dataclass(slots=True)
 class Parcel:
     """What one round trip stores, in one step."""
@@ -23,11 +32,22 @@ class Parcel:
     groups: Groups = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     of_batch: bool = False
+    doubts: list[tuple[slice, list[Receipt], Witness]] = field(default_factory=list)  # the parts that await a commit
 
-    def add(self, other: "Parcel") -> None:
+    def add(self, other: "Parcel", witness: Witness | None = None) -> None:
+        start = len(self.groups)
+        doubts = [*other.doubts, *([(slice(0, len(other.groups)), other.receipts, witness)] if witness else ())]
+        self.doubts += [(slice(start + part.start, start + part.stop), own, each) for part, own, each in doubts]
         self.groups += other.groups
         self.receipts += other.receipts
         self.of_batch |= other.of_batch
+
+    def drop_rolled_back(self) -> None:
+        lost = [(part, receipts) for part, receipts, witness in self.doubts if not witness.committed]
+        places = {place for part, _ in lost for place in range(part.start, part.stop)}
+        unwanted = {id(receipt) for _, receipts in lost for receipt in receipts}
+        self.groups = [each for place, each in enumerate(self.groups) if place not in places]
+        self.receipts, self.doubts = [each for each in self.receipts if id(each) not in unwanted], []
 
     def send(self, waited: float = 0.0) -> None:
         """A delay counts from the push, so it is shortened by the time for which the parcel has `waited`."""

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from robin.jobs.parcels import Parcel
+from robin.jobs.parcels import Parcel, Witness
 from robin.store.store import Store
 from robin.threads import off_loop
 
@@ -12,9 +12,12 @@ from robin.threads import off_loop
 class Together:
     """For `with` or `async with`. Each store's pushes are one step, and those of several stores are not."""
 
-    def __init__(self, held: "ContextVar[Together | None]", send: Callable[[Parcel], None]) -> None:
+    def __init__(
+        self, held: "ContextVar[Together | None]", send: Callable[[Parcel], None], witness: Callable[[], Witness | None]
+    ) -> None:
         self._held = held
         self._send = send
+        self._witness = witness
 
     def __enter__(self) -> None:
         self.parcels: dict[Store, Parcel] = {}
@@ -36,7 +39,11 @@ class Together:
             await off_loop(self.send)
 
     def add(self, parcel: Parcel) -> None:
-        self.parcels.setdefault(parcel.store, Parcel(parcel.store)).add(parcel)
+        self.parcels.setdefault(parcel.store, Parcel(parcel.store)).add(parcel, self.witness())
+
+    def witness(self) -> Witness | None:
+        """A savepoint inside the block may roll back before the block ends, and its pushes must go with it."""
+        return self.outer.witness() if self.outer and self.outer.pid == self.pid else self._witness()
 
     def close(self) -> None:
         self.pid = None

@@ -14,9 +14,11 @@ class Noted(NamedTuple):
     value: Any
 
 
-def write(store: Store, jid: str, name: str, value: Mapping[str, Any]) -> dict[str, Noted]:
+def write(
+    store: Store, jid: str, name: str, value: Mapping[str, Any], seconds: float | None = None
+) -> dict[str, Noted]:
     """Returns the whole note."""
-    return _entries(store.run("note", [jid, name, payload.encode(dict(value))]))
+    return _entries(store.run("note", [jid, name, payload.encode(dict(value)), seconds or ""]))
 
 
 def read(store: Store, jid: str) -> tuple[dict[str, Noted], bytes | None]:

@@ -26,7 +26,8 @@ def of_times(seconds: list[float]) -> Record:
     ordered = sorted(seconds)
     counts = (upper - lower for lower, upper in pairwise([0, *(bisect_right(ordered, bound) for bound in BOUNDS)]))
     buckets = {f"h{place}": count for place, count in enumerate(counts) if count}
-    return {"succeeded": len(ordered), "seconds": sum(ordered), "seconds_max": ordered[-1], **buckets}
+    extremes = {"seconds_min": ordered[0], "seconds_max": ordered[-1]}
+    return {"succeeded": len(ordered), "seconds": sum(ordered), **extremes, **buckets}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,7 @@ class JobMetrics:
     succeeded: int
     failed: int
     seconds: float
+    shortest: float
     longest: float
     histogram: dict[float, int]
 
@@ -43,7 +45,8 @@ class JobMetrics:
     def of(cls, record: Mapping[str, float]) -> "JobMetrics":
         histogram = {bound: int(record.get(f"h{place}", 0)) for place, bound in enumerate(BOUNDS)}
         counts = int(record.get("succeeded", 0)), int(record.get("failed", 0))
-        return cls(*counts, record.get("seconds", 0), record.get("seconds_max", 0), histogram)
+        times = record.get("seconds", 0), record.get("seconds_min", 0), record.get("seconds_max", 0)
+        return cls(*counts, *times, histogram)
 
     @property
     def mean(self) -> float | None:
@@ -51,11 +54,11 @@ class JobMetrics:
 
     def percentile(self, percent: float) -> float | None:
         """An estimate, which is in the right bucket."""
-        wanted, lower = self.succeeded * percent / 100, 0.0
+        wanted, lower = self.succeeded * percent / 100, self.shortest
         for bound, count in self.histogram.items():
             if count and wanted <= count:
                 return lower + (min(bound, self.longest) - lower) * wanted / count
-            wanted, lower = wanted - count, bound
+            wanted, lower = wanted - count, max(bound, self.shortest)
         return None
 
 

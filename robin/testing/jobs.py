@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from robin import extras, values
 from robin.app import Robin
+from robin.context import running
 from robin.data.entries import Entry
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
@@ -43,7 +44,6 @@ class FakeJobs:
         self._overrides: dict[object, Any] = {}
         self._stores: dict[Store, MemoryStore] = {}
         self._ahead = 0.0
-        self._draining = 0
         self._lock = threading.Lock()
 
     @property
@@ -97,8 +97,8 @@ class FakeJobs:
             return self._stores[real]
 
     def _after_push(self) -> None:
-        """What a running job pushes runs after it."""
-        if self._eager and not self._draining:
+        """What a job from the store pushes runs after it. One in `perform_inline` has no timestamps."""
+        if self._eager and not ((job := running.get()) and job.payload.get("created_at")):
             self.drain()
 
     def _before_wait(self) -> None:
@@ -107,16 +107,12 @@ class FakeJobs:
 
     def _drain(self, wait: Wait, queue: str | None, raise_errors: bool, limit: int) -> int:
         self._app._registry.load()
-        self._draining += 1
-        try:
-            runs, before = 0, -1
-            while runs > before:
-                before = runs
-                for store in list(self._stores.values()):
-                    runs += self._drain_store(store, wait, queue, raise_errors, limit - runs)
-            return runs
-        finally:
-            self._draining -= 1
+        runs, before = 0, -1
+        while runs > before:
+            before = runs
+            for store in list(self._stores.values()):
+                runs += self._drain_store(store, wait, queue, raise_errors, limit - runs)
+        return runs
 
     def _drain_store(self, store: MemoryStore, wait: Wait, queue: str | None, raise_errors: bool, most: int) -> int:
         runs, runner = 0, Runner(self._app, store, wait)

@@ -164,3 +164,9 @@ def test_history_has_each_days_counts(app, db, clock):
     clock.set(int(datetime(2027, 1, 15, 23, tzinfo=UTC).timestamp()))
     days = app.stats().history(days=3)
     assert [(each.date.day, each.processed, each.failed) for each in days] == [(13, 0, 2), (14, 0, 0), (15, 5, 0)]
+
+
+def test_spreading_the_schedule_moves_each_job_once(app, db):
+    recording(app)[0].set(wait=60).perform_bulk([[n] for n in range(5000)], spread_interval=3600)
+    assert app.scheduled.retry_all(spread_interval=1800) == 5000
+    assert (max(db.due_in("schedule")) <= 1800, len(app.scheduled) + len(db.queued())) == (True, 5000)

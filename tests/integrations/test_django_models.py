@@ -91,6 +91,7 @@ def test_a_queryset_resumes_from_any_cursor(shop, order):
     rows = shop.Order.objects.order_by(*order)
     pairs = list(iterate.queryset(rows, cursor=None, batch_size=3))
     assert [row for row, _ in pairs] == list(shop.Order.objects.order_by(*order, "pk"))
+    assert list(iterate.queryset(rows.reverse(), cursor=None, batch_size=3)) == pairs[::-1]
     for place, (_, cursor) in enumerate(pairs, 1):
         assert list(iterate.queryset(rows, cursor=json.loads(json.dumps(cursor)), batch_size=4)) == pairs[place:]
 

@@ -1,6 +1,7 @@
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
+from asgiref.sync import async_to_sync
 from django import test as django_test
 from django.db import transaction
 from hypothesis import given
@@ -29,8 +30,8 @@ def test_a_transactions_jobs_go_in_one_round_trip_after_its_commit(shop, db, rel
 blocks = st.recursive(st.none(), lambda inner: st.tuples(st.lists(inner, max_size=4), st.booleans()), max_leaves=12)
 
 
-@given(st.lists(blocks, max_size=4))
-def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(shop, db, tree):
+@given(st.lists(blocks, max_size=4), st.lists(st.sampled_from(["atomic", "together", "batch"]), max_size=3))
+def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(shop, db, tree, around):
     db.flushall()
     numbers = iter(range(1000))
 
@@ -44,7 +45,34 @@ def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(shop, db, 
                 raise KeyError
         return [] if node[1] else kept
 
-    assert [number for node in tree for number in run(node)] == pushed(db)
+    outer = {"atomic": transaction.atomic, "together": shop.app.together, "batch": lambda: shop.app.batch(atomic=True)}
+    with ExitStack() as stack:
+        for name in around:
+            stack.enter_context(outer[name]())
+        kept = [number for node in tree for number in run(node)]
+    assert (pushed(db), sum(each.status().total for each in shop.app.batches.list())) == (
+        kept,
+        len(kept) * ("batch" in around),
+    )
+
+
+def test_an_awaited_push_joins_the_transaction_of_the_thread_that_waits_for_it(shop, db):
+    for rolled_back in (True, False):
+        with transaction.atomic():
+            async_to_sync(shop.app.aio.push)("job", [rolled_back])
+            transaction.set_rollback(rolled_back)
+    assert pushed(db) == [False]
+
+
+def test_a_push_that_an_earlier_on_commit_function_cancelled_stays_so(shop, db):
+    try:
+        with transaction.atomic():
+            transaction.on_commit(lambda: 1 / 0)
+            shop.app.push("job", [1])
+    except ZeroDivisionError:
+        with transaction.atomic():
+            shop.app.push("job", [2])
+    assert pushed(db) == [2]
 
 
 @pytest.mark.parametrize(("failing", "expected"), [(None, [1]), ("default", []), ("other", [])])

@@ -3,7 +3,7 @@ import json
 import shutil
 import sys
 import uuid
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -63,8 +63,8 @@ def test_pushes_go_in_one_round_trip_after_the_commit(relay, db, session):
 blocks = st.recursive(st.none(), lambda inner: st.tuples(st.lists(inner, max_size=4), st.booleans()), max_leaves=12)
 
 
-@given(st.lists(blocks, max_size=4), st.booleans())
-def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(app, db, session, tree, commit):
+@given(st.lists(blocks, max_size=4), st.booleans(), st.booleans())
+def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(app, db, session, tree, commit, together):
     db.flushall()
     numbers = iter(range(1000))
 
@@ -79,7 +79,8 @@ def test_just_the_pushes_of_savepoints_that_survive_are_sent_in_order(app, db, s
         return [] if node[1] else kept
 
     with after_commit(app, session):
-        kept = [number for node in tree for number in run(node)]
+        with app.together() if together else nullcontext():
+            kept = [number for node in tree for number in run(node)]
         assert pushed(db) == []
         session.commit() if commit else session.rollback()
     assert pushed(db) == (kept if commit else [])
@@ -91,6 +92,13 @@ def test_a_session_that_closes_with_no_commit_says_what_it_dropped(app, db, sess
     session.close()
     session.commit()
     assert (pushed(db), "Dropped 1 jobs" in caplog.text) == ([], True)
+
+
+def test_a_commit_inside_together_is_enough(app, db, session):
+    with after_commit(app, session), app.together():
+        app.push("job", [1])
+        session.commit()
+    assert pushed(db) == [1]
 
 
 def test_a_failed_flush_drops_the_pushes(app, db, session):
@@ -169,6 +177,19 @@ def test_columns_and_tables_are_paged_too(session):
     assert list(iterate.select(session.connection(), table, cursor=1)) == [((2, 5, None, None, None), 2)]
 
 
+def test_a_join_a_distinct_and_a_group_keep_their_rows(session):
+    session.add_all(Row(rank=n % 2) for n in range(4))
+    other = orm.aliased(Row)
+    joined = sa.select(Row.id, other.id).join(other, other.rank == Row.rank)
+    for statement, key, count in [
+        (joined, None, 8),
+        (sa.select(Row.rank).distinct(), Row.rank, 2),
+        (sa.select(Row.rank, sa.func.count()).group_by(Row.rank), Row.rank, 2),
+    ]:
+        assert len({row for row, _ in iterate.select(session, statement, cursor=None, key=key, batch_size=3)}) == count
+        assert len(list(iterate.select(session, statement, cursor=None, key=key, batch_size=1))) == count
+
+
 def test_what_cannot_work_is_refused(app, session):
     session.add(Row())
     for statement, key, why in [
@@ -176,6 +197,7 @@ def test_what_cannot_work_is_refused(app, session):
         (sa.select(Row).limit(3), None, "limit"),
         (sa.select(Row), Row.rank.desc(), "ascending"),
         (sa.select(Row), Row.rank, "NULL"),
+        (sa.select(Row.rank).distinct(), None, "key="),
         (sa.text("select 1"), None, "select()"),
     ]:
         with pytest.raises(robin.ConfigError, match=why):

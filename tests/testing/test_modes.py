@@ -10,7 +10,8 @@ import pytest
 
 import robin
 from robin.testing import fake, inline, real
-from tests.support.jobs import recording
+from tests.support.jobs import gated, recording
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -223,6 +224,19 @@ def test_inline_runs_a_job_at_its_push_and_raises_its_error(bare):
         assert ran == [1, 2, 3]
         with pytest.raises(ZeroDivisionError):
             double.perform_async(0)
+
+
+def test_inline_is_inline_for_each_thread(bare):
+    (slow, started, gate), (job, ran) = gated(bare), recording(bare)
+    with inline(bare, default=True):
+        thread = threading.Thread(target=slow.perform_async)
+        thread.start()
+        until(lambda: started)
+        job.perform_async(1)
+        seen = list(ran)
+        gate.set()
+        thread.join()
+    assert seen == [1]
 
 
 def test_a_mode_is_its_own_threads_or_tasks_unless_it_is_the_default(app, db):
