@@ -30,6 +30,7 @@ wheel-check: .venv/.dev redis
 	scripts/check-wheel
 
 bench: .venv/.bench redis
+	@scripts/provide sidekiq
 	$(BIN)/python -m bench $(ARGS)
 
 chaos: .venv/.dev redis
@@ -54,7 +55,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check -r $< -e .
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps -r $< -e .
 	@touch $@
 
 clean:

@@ -1,23 +1,44 @@
 import os
 import platform
+import subprocess
 from contextlib import ExitStack
 from importlib import metadata
+from pathlib import Path
 
 import click
 
-from bench import backlog, batches, capsules, deploys, latency, limits, sizing, throughput
-from bench.rig import PEERS, Rig
+from bench import (
+    backlog,
+    batches,
+    capsules,
+    dashboard,
+    deploys,
+    kills,
+    latency,
+    limits,
+    scaling,
+    sidekiq,
+    sizing,
+    soak,
+    throughput,
+)
+from bench.rig import IN_PYTHON, PEERS, SIDEKIQ, Rig
 
 _PARTS = {
     "throughput": throughput.run,
+    "sidekiq": sidekiq.run,
+    "scaling": scaling.run,
     "latency": latency.run,
     "capsules": capsules.run,
     "limits": limits.run,
     "batches": batches.run,
     "sizing": sizing.run,
     "backlog": backlog.run,
+    "dashboard": dashboard.run,
+    "kills": kills.run,
     "deploys": deploys.run,
     "leaks": deploys.leaks,
+    "soak": soak.run,
 }
 
 
@@ -25,11 +46,15 @@ _PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
 @click.option("--peer", "peers", multiple=True, type=click.Choice(PEERS, case_sensitive=False), help="[default: all]")
 @click.option("--rounds", default=3, type=click.IntRange(1), show_default=True, help="Samples behind each median.")
-def main(parts: tuple[str, ...], peers: tuple[str, ...], rounds: int) -> None:
+@click.option("--chart", type=click.Path(dir_okay=False, path_type=Path), help="Where to draw the drain rates.")
+def main(parts: tuple[str, ...], peers: tuple[str, ...], rounds: int, chart: Path | None) -> None:
     """Measure Robin and its peers on a private Redis. Keep the machine otherwise idle."""
     with ExitStack() as stack:
-        rig = Rig(stack, peers or PEERS)
-        versions = ", ".join(f"{peer} {metadata.version(peer)}" for peer in peers or PEERS)
+        rig = Rig(stack, peers or PEERS, chart)
+        versions = ", ".join(f"{peer} {metadata.version(peer)}" for peer in rig.systems if peer in IN_PYTHON)
+        if SIDEKIQ in rig.systems:
+            code = 'print ", Sidekiq #{Sidekiq::VERSION} on Ruby #{RUBY_VERSION}"'
+            versions += subprocess.check_output(["ruby", "-r", "sidekiq/version", "-e", code], text=True)
         print(
             f"{len(os.sched_getaffinity(0))} {platform.machine()} cores, Python {platform.python_version()}, "
             f"Redis {rig.redis.info('server')['redis_version']}, {versions}."

@@ -8,7 +8,6 @@ from bench.throughput import fill_and_drain
 
 _USUAL, _CHORD, _SMALL, _LARGE = 200_000, 10_000, 100_000, 1_000_000
 _FLAT = 1.25
-_TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def run(rig: Rig, rounds: int) -> None:
@@ -24,7 +23,7 @@ def run(rig: Rig, rounds: int) -> None:
         chords = [(_batch(rig, ROBIN, _CHORD)[0], _batch(rig, "Celery", _CHORD)[0]) for _ in range(rounds)]
         own, peer = map(median, zip(*chords, strict=True))
         rows[f"{_CHORD:,} jobs, against Celery's chord"] = row(
-            f"{own / peer:.0f}{_TIMES}", f"20{_TIMES}", own >= 20 * peer
+            f"{own / peer:.0f}{table.TIMES}", f"20{table.TIMES}", own >= 20 * peer
         )
     sizes = [(*_batch(rig, ROBIN, _SMALL), *_batch(rig, ROBIN, _LARGE)) for _ in range(rounds)]
     rate, size, large_rate, large_size = map(median, zip(*sizes, strict=True))

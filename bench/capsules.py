@@ -24,11 +24,10 @@ def run(rig: Rig, rounds: int) -> None:
     quick, slow = _weight_error(rig, 60_000, 0), _weight_error(rig, 600, 0.05)
     kept = median(_with_queues(rig, 1000) / _with_queues(rig, 0) for _ in range(3 * rounds))
     idle = _idle_load(rig)
-    times = "\N{MULTIPLICATION SIGN}"
     rows = {
         "10,000 async jobs of 100 ms, 1,000 at once": row(f"{naps:.2f} s", "2 s", naps <= 2),
         "Async no-op jobs drained": row(
-            f"{round(own, -1):,.0f}/s, {own / peer:.1f}{times} Taskiq", f"8{times}", own >= 8 * peer
+            f"{round(own, -1):,.0f}/s, {own / peer:.1f}{table.TIMES} Taskiq", f"8{table.TIMES}", own >= 8 * peer
         ),
         "Weights 6:4:2, worst error with no-op jobs": row(f"{quick:.1%}", "5%", quick <= 0.05),
         "The same with 50 ms jobs": row(f"{slow:.1%}", "5%", slow <= 0.05),

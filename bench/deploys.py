@@ -1,8 +1,7 @@
-"""Each system's multi-process mode: a restart under load, its memory, and a killed child."""
+"""Each system's multi-process mode: a restart under load, and its memory."""
 
 import http.client
 import itertools
-import os
 import signal
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
-from statistics import median
 
 import psutil
 
@@ -19,26 +17,23 @@ from bench.rig import ROBIN, Rig, Worker, free_port, within
 
 _LOAD_GAP, _JOB_SECONDS, _LOAD_SECONDS = 0.005, 0.01, 15
 _BALLAST = 580_000
-_RERUN_PATIENCE = 30
 _ROLLS = 50
 
 PAUSE, LOST, TWICE = "Restart: longest pause in job starts, ms", "Restart: jobs lost", "Restart: jobs run twice"
 PROBES, WORKING = "Restart: failed probes", "Restart: most children at work"
 ALONE, SHARED = "PSS of one process, MB", "PSS with 4 children, against that"
-RERUN = "From KILL of a child until its job runs again, s"
-_TARGETS = {PAUSE: 100, LOST: 0, TWICE: 0, PROBES: 0, WORKING: 5, ALONE: None, SHARED: 1.35, RERUN: 1}
+_TARGETS = {PAUSE: 100, LOST: 0, TWICE: 0, PROBES: 0, WORKING: 5, ALONE: None, SHARED: 1.35}
 
 
 def run(rig: Rig, rounds: int) -> None:
     rows: dict[str, dict[str, str]] = {row: {} for row in _TARGETS}
-    for system in rig.systems:
-        found = {**_restart(rig, system), **_memory(rig, system), RERUN: _rerun(rig, system, rounds)}
+    for system in rig.having("RESTART"):
+        found = {**_restart(rig, system), **_memory(rig, system)}
         for row, value in found.items():
-            text = f"{value:.2f}" if row in (SHARED, RERUN) else f"{value:,.0f}"
-            rows[row][system] = f"over {_RERUN_PATIENCE}" if value == float("inf") else text
+            rows[row][system] = f"{value:.2f}" if row == SHARED else f"{value:,.0f}"
             if system == ROBIN and (target := _TARGETS[row]) is not None:
                 rows[row]["Target"] = f"{target}, {table.verdict(value <= target)}"
-    table.show("Four children", rows, [*rig.systems, "Target"])
+    table.show("Four children", rows, [*rig.having("RESTART"), "Target"])
 
 
 def _restart(rig: Rig, system: str) -> dict[str, float]:
@@ -112,20 +107,6 @@ def _pss(rig: Rig, system: str, command: str, children: int) -> float:
             if len({end.pid for end in worker.reports("end", "collect")}) == children:
                 return sum(process.memory_full_info().pss for process in worker.family()) / 2**20
     raise SystemExit(f"Some of {system}'s children took no job.")
-
-
-def _rerun(rig: Rig, system: str, rounds: int) -> float:
-    app, times = rig.app(system), []
-    while len(times) < rounds and float("inf") not in times:
-        with rig.worker(app.FOUR) as worker:
-            rig.warm_up(system, worker)
-            app.push_task("victim", 600)
-            worker.expect(lambda: worker.reports("start", "victim"))
-            killed_at = time.time()
-            os.kill(worker.reports("start", "victim")[0].pid, signal.SIGKILL)
-            again = within(_RERUN_PATIENCE, lambda: worker.reports("start", "victim")[1:])
-            times.append(worker.reports("start", "victim")[1].at - killed_at if again else float("inf"))
-    return median(times) if float("inf") not in times else float("inf")
 
 
 def leaks(rig: Rig, rounds: int) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import median
 
 from bench import table
-from bench.rig import ROBIN, Rig, Worker
+from bench.rig import ROBIN, SIDEKIQ, Rig, Worker
 
 PUSHED, SOON, LATER = "Push to start, ms", "Lateness when pushed 50 ms ahead, ms", "Lateness when pushed 2 s ahead, ms"
 _WAITS = {PUSHED: 0, SOON: 0.05, LATER: 2}
@@ -13,8 +13,9 @@ _WAITS = {PUSHED: 0, SOON: 0.05, LATER: 2}
 
 def run(rig: Rig, rounds: int) -> None:
     samples: dict[str, dict[str, list[float]]] = {row: defaultdict(list) for row in _WAITS}
+    systems = [system for system in rig.having("FOUR") if system != SIDEKIQ]
     for _ in range(rounds):
-        for system in rig.systems:
+        for system in systems:
             with rig.worker(rig.app(system).ONE) as worker:
                 rig.warm_up(system, worker)
                 for row, wait in _WAITS.items():
@@ -26,7 +27,7 @@ def run(rig: Rig, rounds: int) -> None:
     for row in (SOON, LATER):
         own = samples[row][ROBIN]
         rows[row]["Target"] = f"under 10 and never early, {table.verdict(median(own) < 10 and min(own) >= 0)}"
-    table.show("Latency (medians)", rows, [*rig.systems, "Target"])
+    table.show("Latency (medians)", rows, [*systems, "Target"])
 
 
 def _delays(rig: Rig, system: str, worker: Worker, wait: float) -> list[float]:

@@ -13,13 +13,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import psutil
 import redis
 
 ROBIN = "Robin"
-PEERS = ("Celery", "Dramatiq", "Huey", "RQ", "Taskiq")
+SIDEKIQ, LIMIT = "Sidekiq", "Bare loop"
+IN_PYTHON = ("BullMQ", "Celery", "Dramatiq", "Huey", "RQ", "SAQ", "Taskiq")
+PEERS = (*IN_PYTHON, SIDEKIQ, LIMIT)
 _ROOT = Path(__file__).parent.parent
 
 
@@ -44,7 +46,8 @@ def within(seconds: float, condition: Callable[[], object]) -> bool:
 
 
 class Rig:
-    def __init__(self, stack: ExitStack, peers: tuple[str, ...]) -> None:
+    def __init__(self, stack: ExitStack, peers: tuple[str, ...], chart: Path | None) -> None:
+        self.chart = chart
         self.systems = (ROBIN, *peers)
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         near, far = free_port(), free_port()
@@ -63,7 +66,10 @@ class Rig:
         os.environ["BENCH_URL"] = self.url
 
     def app(self, system: str) -> ModuleType:
-        return importlib.import_module(f"bench.apps.on_{system.lower()}")
+        return importlib.import_module(f"bench.apps.on_{system.lower().replace(' ', '_')}")
+
+    def having(self, name: str) -> list[str]:
+        return [system for system in self.systems if hasattr(self.app(system), name)]
 
     def redis_cpu(self) -> float:
         used = self.redis.info("cpu")
@@ -80,6 +86,19 @@ class Rig:
             # A large process takes a while to die, and until then its blocking read would swallow a job.
             within(10, lambda: not self.redis.info("clients")["blocked_clients"])
             self.redis.flushall()
+
+    def pace(self, worker: "Worker", left: Callable[[], int], down_to: int = 0) -> float:
+        """How fast a count in Redis falls, each second, from when it is first seen to."""
+        first, deadline = left(), time.monotonic() + 300
+        samples = [(time.perf_counter(), first)]
+        while samples[-1][1] > down_to:
+            if time.monotonic() > deadline:
+                worker.fail()
+            time.sleep(0.005)
+            count = left()
+            samples.append((time.perf_counter(), count))
+        (began, most), *_, (ended, least) = (each for each in samples if each[1] < first)
+        return (most - least) / (ended - began)
 
     def warm_up(self, system: str, worker: "Worker") -> None:
         self.app(system).push_task("warm", 0)
@@ -121,4 +140,7 @@ class Worker:
 
     def expect(self, condition: Callable[[], object]) -> None:
         if not within(120, lambda: condition() or self.process.poll() is not None) or not condition():
-            raise SystemExit(f"{' '.join(self._command)} did not do its jobs:\n{self._log.read_text()[-2000:]}")
+            self.fail()
+
+    def fail(self) -> NoReturn:
+        raise SystemExit(f"{' '.join(self._command)} did not do its jobs:\n{self._log.read_text()[-2000:]}")

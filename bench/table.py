@@ -1,6 +1,9 @@
 """Results as Markdown, to read in a terminal or paste into the manual."""
 
 from collections.abc import Mapping, Sequence
+from statistics import median
+
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 def show(title: str, rows: Mapping[str, Mapping[str, str]], columns: Sequence[str]) -> None:
@@ -14,3 +17,14 @@ def show(title: str, rows: Mapping[str, Mapping[str, str]], columns: Sequence[st
 
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
+
+
+def figure(samples: Sequence[float]) -> str:
+    """The median, and half the range as a share of it."""
+    middle = median(samples)
+    shown = f"{middle:,.0f}" if middle >= 100 else f"{middle:.3g}"
+    return f"{shown} ±{(max(samples) - min(samples)) / 2 / middle:.0%}" if len(samples) > 1 else shown
+
+
+def against(ratio: float, target: float, form: str = "{}" + TIMES) -> dict[str, str]:
+    return {"Ratio": form.format(f"{ratio:.3g}"), "Target": f"{form.format(target)}, {verdict(ratio >= target)}"}

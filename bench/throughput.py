@@ -2,22 +2,26 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
-from bench import table
-from bench.rig import ROBIN, Rig
+from bench import chart, table
+from bench.rig import IN_PYTHON, LIMIT, ROBIN, SIDEKIQ, Rig
 
+_AS_CELERY = "Robin as Celery"
 # Enough for each system to take a second or more.
-_JOBS = {ROBIN: 200_000, "RQ": 1000}
-_USUAL_JOBS = 5000
+_JOBS = {ROBIN: 200_000, _AS_CELERY: 100_000, LIMIT: 400_000, SIDEKIQ: 20_000, "RQ": 500}
+_USUAL_JOBS = 4000
 _PUSHES = 300
 _PUSH_TURNS = 10
+_LARGE = "lorem ipsum " * (100_000 // 12)
 
 DRAIN, DISTANT, CPU = "No-op jobs drained, /s", "The same, Redis 1 ms away", "Redis CPU for each job, µs"
 PUSH, BULK, LOGGING = "Pushes, one at a time, /s", "`perform_bulk`, /s", "Drained with job logging on, /s"
-_TARGETS = {DRAIN: 20, DISTANT: 15, CPU: 8, PUSH: 1.2, BULK: 20, LOGGING: None}
-_COMPARED_WITH = {BULK: PUSH, LOGGING: DRAIN}
+LARGE, CELERYS = "Drained with 100 KB arguments, /s", "The Celery app, drained, /s"
+_TARGETS = {DRAIN: 20, DISTANT: 15, CPU: 8, LARGE: 1, LOGGING: 3, CELERYS: 20, PUSH: 1.2, BULK: 20}
+_COMPARED_WITH = {BULK: PUSH, LOGGING: DRAIN, CELERYS: DRAIN}
+_RIVALS = {LARGE: (*IN_PYTHON, SIDEKIQ), CELERYS: ("Celery",)}
 
 
 def run(rig: Rig, rounds: int) -> None:
@@ -28,22 +32,28 @@ def run(rig: Rig, rounds: int) -> None:
             rate, cpu = fill_and_drain(rig, system, count)
             samples[DRAIN][system].append(rate)
             samples[CPU][system].append(cpu)
-            samples[DISTANT][system].append(fill_and_drain(rig, system, count // 2, BENCH_URL=rig.distant_url)[0])
+            distant = count // (8 if system in ("Celery", "RQ", "SAQ") else 2)
+            samples[DISTANT][system].append(fill_and_drain(rig, system, distant, BENCH_URL=rig.distant_url)[0])
+            samples[LARGE][system].append(fill_and_drain(rig, system, min(count // 2, 4000), _LARGE)[0])
         samples[LOGGING][ROBIN].append(fill_and_drain(rig, ROBIN, 30_000, BENCH_LOGGING=1)[0])
+        samples[CELERYS][ROBIN].append(fill_and_drain(rig, _AS_CELERY, _JOBS[_AS_CELERY])[0])
         # Short turns, so that the machine's drift falls on every system alike.
         for _ in range(_PUSH_TURNS):
-            for system in rig.systems:
+            for system in (each for each in rig.systems if each not in (SIDEKIQ, LIMIT)):
                 samples[PUSH][system].append(_rate(rig.app(system).push_noops, _PUSHES))
             samples[BULK][ROBIN].append(_rate(rig.app(ROBIN).push_bulk, 20_000))
             rig.redis.flushall()
-    medians = {row: {system: median(each) for system, each in found.items()} for row, found in samples.items()}
-    rows = {row: _cells(row, medians) for row in medians}
-    table.show("Throughput", rows, [*rig.systems, "Against the best peer", "Target"])
+    for row in (PUSH, BULK):
+        for turns in samples[row].values():
+            turns[:] = [median(turns[at : at + _PUSH_TURNS]) for at in range(0, len(turns), _PUSH_TURNS)]
+    table.show("Throughput", {row: _cells(row, samples) for row in samples}, [*rig.systems, "Ratio", "Target"])
+    if rig.chart:
+        chart.draw({system: median(each) for system, each in samples[DRAIN].items()}, rig.chart)
 
 
-def fill_and_drain(rig: Rig, system: str, count: int, **env: object) -> tuple[float, float]:
+def fill_and_drain(rig: Rig, system: str, count: int, value: object = 0, **env: object) -> tuple[float, float]:
     app = rig.app(system)
-    getattr(app, "push_bulk", app.push_noops)(count)
+    getattr(app, "push_bulk", app.push_noops)(count, value)
     return drain(rig, system, count, **env)
 
 
@@ -63,14 +73,11 @@ def _rate(push: Callable[[int], None], count: int) -> float:
     return count / (time.perf_counter() - started)
 
 
-def _cells(row: str, medians: dict[str, dict[str, float]]) -> dict[str, str]:
-    cells = {
-        system: f"{value:.1f}" if row == CPU else f"{round(value, -1):,.0f}" for system, value in medians[row].items()
-    }
-    if peers := [value for system, value in medians[_COMPARED_WITH.get(row, row)].items() if system != ROBIN]:
-        own, form = medians[row][ROBIN], "1/{}" if row == CPU else "{}\N{MULTIPLICATION SIGN}"
-        ratio = min(peers) / own if row == CPU else own / max(peers)
-        cells["Against the best peer"] = form.format(f"{ratio:.3g}")
-        if target := _TARGETS[row]:
-            cells["Target"] = f"{form.format(target)}, {table.verdict(ratio >= target)}"
-    return cells
+def _cells(row: str, samples: Mapping[str, Mapping[str, Sequence[float]]]) -> dict[str, str]:
+    cells, own = {system: table.figure(each) for system, each in samples[row].items()}, median(samples[row][ROBIN])
+    compared = samples[_COMPARED_WITH.get(row, row)]
+    if not (peers := [median(compared[system]) for system in _RIVALS.get(row, IN_PYTHON) if system in compared]):
+        return cells
+    if row == CPU:
+        return cells | table.against(min(peers) / own, _TARGETS[row], "1/{}")
+    return cells | table.against(own / max(peers), _TARGETS[row])

@@ -1,5 +1,6 @@
 """What the jobs do, on every system. They report through files, so that no system's Redis traffic changes."""
 
+import asyncio
 import gc
 import itertools
 import os
@@ -22,7 +23,7 @@ def _report(event: str, label: object) -> None:
     os.close(descriptor)
 
 
-def noop(number: int) -> None:
+def noop(value: object) -> None:
     if (count := next(_numbers)) == 1 or count == _LAST:
         _report("start", count)
 
@@ -41,4 +42,10 @@ def task(label: str, seconds: float) -> None:
     if label.startswith("collect"):
         gc.collect()
     time.sleep(seconds)
+    _report("end", label)
+
+
+async def async_task(label: str, seconds: float) -> None:
+    _report("start", label)
+    await asyncio.sleep(seconds)
     _report("end", label)

@@ -1,6 +1,7 @@
 """How long a failed job waits before its next try."""
 
 import math
+import os
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -12,7 +13,9 @@ from robin.values import Duration
 __all__ = ["Backoff", "constant", "exponential", "linear"]
 
 _WEEK = 7 * 86_400.0
-_random = random.SystemRandom()  # no state for a fork to copy or a job to seed
+# A job can't seed this one. Asking the system for each number would hand the GIL to another thread.
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
 
 
 @dataclass(frozen=True, slots=True)

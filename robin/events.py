@@ -57,6 +57,9 @@ LEADER_LOST = "leader.lost"
 PUSH_BUFFERED = "push.buffered"
 """Redis is away, and `reliable_push` is holding jobs for it: `count`."""
 
+PUSH_LOST = "push.lost"
+"""Jobs that were buffered were dropped, or may not have reached Redis: `count`, `reason`."""
+
 PUSH_FLUSHED = "push.flushed"
 """Jobs that were buffered have reached Redis: `count`."""
 

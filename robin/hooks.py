@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from robin.errors import ConfigError, DefinitionError, RobinError
-from robin.logs import log
+from robin.logs import log, logger
 from robin.text import class_name, message_of, unknown
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -83,6 +83,8 @@ class Hooks:
 
 
 def _log_error(error: BaseException, source: str) -> None:
+    if not logger.isEnabledFor(logging.ERROR):
+        return
     explains_itself = isinstance(error, RobinError) and source in ("redis", "queue", "recovery", "result", "push")
     log(
         logging.ERROR,

@@ -27,7 +27,7 @@ def shorten(text: str, limit: int) -> str:
     """Cut `text` to `limit` characters, and spell out the lone surrogates that UTF-8 can't carry."""
     if len(text) > limit:
         text = text[: limit - 3] + "..."
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def quoted(text: object) -> str:

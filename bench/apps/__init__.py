@@ -1,6 +1,8 @@
-"""The same jobs on each system. Every module has:
+"""The same jobs on each system. Every module has `ONE`, its command for one process, and `push_noops(count, value)`.
 
-- `ONE` and `FOUR`: its commands for one process and for four children
-- `RESTART`: the signal that restarts the latter, or None if it must be stopped and started
-- `push_noops(count)`, `push_task(label, seconds)` and, if it can schedule, `schedule_task(wait, label)`
+A job system's also has:
+
+- `FOUR`, its command for four processes, and `push_task(label, seconds)`
+- `RESTART` if those have a master: the signal that restarts them, or None if they must be stopped and started
+- `schedule_task(wait, label)` if its workers can schedule
 """

@@ -4,6 +4,7 @@ import signal
 from celery import Celery, chord
 
 from bench import work
+from bench.apps import celery_style
 
 _WORKER = "celery -A bench.apps.on_celery worker -l ERROR --without-gossip --without-mingle --without-heartbeat"
 ONE = f"{_WORKER} -P solo --prefetch-multiplier 100"  # its thread pool drains more slowly
@@ -11,16 +12,13 @@ FOUR = f"{_WORKER} -P prefork -c 4"
 RESTART = signal.SIGHUP
 
 # A chord needs a result backend, which would slow the other measurements.
-app = Celery(broker=work.URL, backend=work.URL if "BENCH_CHORD" in os.environ else None)
-app.conf.update(task_acks_late=True, task_reject_on_worker_lost=True, task_ignore_result=True)
-noop = app.task(work.noop)
-task = app.task(work.task)
+app, noop, task = celery_style.make(Celery, work.URL if "BENCH_CHORD" in os.environ else None)
 member = app.task(work.noop, name="member", ignore_result=False)
 
 
-def push_noops(count: int) -> None:
-    for number in range(count):
-        noop.delay(number)
+def push_noops(count: int, value: object = 0) -> None:
+    for _ in range(count):
+        noop.delay(value)
 
 
 def push_batch(count: int) -> None:

@@ -14,9 +14,9 @@ noop = dramatiq.actor(work.noop)
 task = dramatiq.actor(work.task)
 
 
-def push_noops(count: int) -> None:
-    for number in range(count):
-        noop.send(number)
+def push_noops(count: int, value: object = 0) -> None:
+    for _ in range(count):
+        noop.send(value)
 
 
 def push_task(label: str, seconds: float) -> None:

@@ -13,9 +13,9 @@ noop = huey.task()(work.noop)
 task = huey.task()(work.task)
 
 
-def push_noops(count: int) -> None:
-    for number in range(count):
-        noop(number)
+def push_noops(count: int, value: object = 0) -> None:
+    for _ in range(count):
+        noop(value)
 
 
 def push_task(label: str, seconds: float) -> None:

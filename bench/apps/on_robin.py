@@ -1,6 +1,7 @@
 import asyncio
 import os
 import signal
+import time
 
 import robin
 from bench import work
@@ -27,18 +28,37 @@ async def async_nap(number: int) -> None:
     work.noop(number)
 
 
+@app.job(backoff=robin.backoff.linear(3600))
+def failing(value: object) -> None:
+    raise ValueError("It failed.")
+
+
+@app.job
+def nap(seconds: float) -> None:
+    time.sleep(seconds)
+
+
+@app.job
+def compute(steps: int) -> None:
+    sum(number * number for number in range(steps))
+
+
 @app.job
 def weighed(queue: str, seconds: float) -> None:
     work.sample(queue, seconds)
 
 
-def push_noops(count: int) -> None:
-    for number in range(count):
-        noop.perform_async(number)
+def push_noops(count: int, value: object = 0) -> None:
+    for _ in range(count):
+        noop.perform_async(value)
 
 
-def push_bulk(count: int) -> None:
-    noop.perform_bulk([number] for number in range(count))
+def push_bulk(count: int, value: object = 0) -> None:
+    noop.perform_bulk([value] for _ in range(count))
+
+
+def push_failing(count: int) -> None:
+    failing.perform_bulk([number] for number in range(count))
 
 
 @app.job

@@ -11,9 +11,9 @@ RESTART = None
 queue = Queue(connection=Redis.from_url(work.URL))
 
 
-def push_noops(count: int) -> None:
-    for number in range(count):
-        queue.enqueue(work.noop, number, result_ttl=0)
+def push_noops(count: int, value: object = 0) -> None:
+    for _ in range(count):
+        queue.enqueue(work.noop, value, result_ttl=0)
 
 
 def push_task(label: str, seconds: float) -> None:

@@ -25,10 +25,10 @@ def task(label: str, seconds: float) -> None:  # Taskiq renames the function tha
     work.task(label, seconds)
 
 
-def push_noops(count: int) -> None:
+def push_noops(count: int, value: object = 0) -> None:
     async def push() -> None:
-        for number in range(count):
-            await noop.kiq(number)
+        for _ in range(count):
+            await noop.kiq(value)
 
     _runner().run(push())
 

@@ -4,10 +4,11 @@ import io
 import logging
 import sys
 
+from robin.cli.log_stream import SharedWrites
 from robin.config import Config
 from robin.logs import JsonFormatter, TextFormatter, logger
 
-_handler = logging.StreamHandler()
+_handler = SharedWrites()
 
 
 def before_import(log_format: str | None) -> None:

@@ -62,6 +62,15 @@ def open_cursor(keys: Keys, jid: str, field: object) -> Any:
     return orjson.loads(_open(keys, field, "cursor", jid))
 
 
+def seal_calls(keys: Keys, calls: object) -> str:
+    """For jobs that wait inside another, to be pushed when it ends."""
+    return _seal(keys, orjson.dumps(calls), "later calls", "")
+
+
+def open_calls(keys: Keys, field: str) -> Any:
+    return orjson.loads(_open(keys, field, "later calls", ""))
+
+
 def key_of(keys: Keys, job: Payload) -> Keys:
     """The key of the job's arguments, if they are encrypted. Its producer has that one, and may lack a newer."""
     return {number: keys[number] for number in keys if str(job.get("encrypted")).startswith(f"{number}:")} or keys

@@ -111,3 +111,4 @@ class Outbox:
 
     def _report(self, error: StoreError, waiting: _Waiting) -> None:
         self._hooks.report(error, "push", jobs=waiting.parcel.payloads())
+        self._hooks.emit(events.PUSH_LOST, count=waiting.jobs, reason=str(error))

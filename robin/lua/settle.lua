@@ -14,12 +14,15 @@ local inflight = key.inflight .. ARGV[1]
 expect_places()
 
 local any_cancelled = redis.call('EXISTS', key.cancelled) == 1
-local processed, failed, dead, returning = 0, 0, {}, {}
+local moment, processed, failed, dead, returning = now(), 0, 0, {}, {}
+local fields, retries = {}, {}
+for at = 2, #ARGV, 8 do fields[#fields + 1] = ARGV[at] end
+local held = on_leave.flight_with_jobs(inflight, fields)
 for at = 2, #ARGV, 8 do
   local field, to, failure, delay, job, jid, seconds, record = unpack(ARGV, at, at + 7)
-  local fetched = redis.call('HGET', inflight, field)
+  local fetched = held[field]
   if fetched then
-    on_leave.flight(inflight, {field})
+    held[field] = nil
     if to == 'back' then
       local _, number, lane = parse_field(field)
       returning[#returning + 1] = {number = number, lane = lane, job = job ~= '' and job or fetched}
@@ -33,7 +36,7 @@ for at = 2, #ARGV, 8 do
         dead[#dead + 1] = job
       elseif to == 'retry' or to == 'schedule' then
         local set = to == 'retry' and key.retry or key.schedule
-        if not (any_cancelled and on_leave.cancelled(job)) then on_enter.again(set, now() + delay, job) end
+        if not (any_cancelled and on_leave.cancelled(job)) then on_enter.again(set, moment + delay, job, retries) end
       elseif to == 'dropped' then
         on_leave.life(fetched, 'dead', cjson.decode(job))
       else
@@ -43,6 +46,7 @@ for at = 2, #ARGV, 8 do
     end
   end
 end
+on_enter.retries(retries)
 put_back(returning, dead)
 on_enter.dead(dead)
 count(key.processed, processed)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any, TypeAlias, assert_never
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from robin import outcome, payload
 from robin.endings import Ending, failure_fields
@@ -27,8 +27,7 @@ Steps: TypeAlias = Sequence[tuple[Lane, int | None]]
 """Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
 
 
-@dataclass(frozen=True, slots=True)
-class Move:
+class Move(NamedTuple):
     """A job's way out of flight, other than a plain acknowledgement."""
 
     field: bytes
@@ -60,6 +59,8 @@ def checkpoint(store: Store, link: Link, identity: str, field: bytes, job: bytes
 
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
+        case outcome.Retry():
+            return Move(field, "retry", True, result.delay, result.job)
         case outcome.MemberDone():
             return Move(field, "done")
         case outcome.Done():
@@ -68,8 +69,6 @@ def move_for(field: bytes, result: outcome.Outcome) -> Move:
             return Move(field, "dropped", True, job=payload.encode(failure_fields(result.error)), ending=result.ending)
         case outcome.Discard() | outcome.Cancelled() | outcome.Expired():
             return Move(field, "skipped", ending=result.ending)
-        case outcome.Retry():
-            return Move(field, "retry", True, result.delay, result.job)
         case outcome.Die():
             return Move(field, "dead", True, job=result.job)
         case outcome.Reschedule():

@@ -82,14 +82,16 @@ def change_queue(request: Request, verb: str) -> int:
     raise NotFound("There is no such route.")
 
 
-def change_processes(request: Request, verb: str) -> int:
+def change_processes(request: Request, verb: str, identity: str | None = None) -> int:
     if verb not in ("quiet", "stop", "resize"):
         raise NotFound("There is no such route.")
-    wanted = {str(each) for each in request._given("identities", list)}
-    for identity in wanted:
-        request._require("processes", f"process:{identity}")
-    given = (request._text("concurrency"), request._text("capsule", "default")) if verb == "resize" else ()
-    return sum(getattr(each, verb)(*given) for each in request.app.processes if each.identity in wanted)
+    wanted = {identity} if identity else {str(each) for each in request._given("identities", list)}
+    for each in wanted:
+        request._require("process_control", f"process:{each}")
+    given = (
+        (str(request._given("concurrency", object)), request._text("capsule", "default")) if verb == "resize" else ()
+    )
+    return sum(getattr(live, verb)(*given) for live in request.app.processes if live.identity in wanted)
 
 
 def _queue(stats: Stats, name: str) -> dict[str, Any]:

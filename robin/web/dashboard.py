@@ -18,7 +18,7 @@ from robin.store.shard import Shard
 from robin.store.store import Store
 from robin.text import quoted, unknown
 from robin.version import VERSION
-from robin.web import assets, guards, jobs
+from robin.web import assets, cluster, guards, jobs
 from robin.web.extension import Extension, Mounted
 from robin.web.guards import Authorize
 from robin.web.mountable import Mountable, as_json
@@ -166,6 +166,8 @@ class Dashboard(Mountable):
             case ["extensions", slug, "actions", name]:
                 request._require("extensions", f"extension:{slug}/{name}")
                 return self._extension(request, slug).act(request, name)
+            case ["processes", identity, verb]:
+                return {"count": cluster.change_processes(request, verb, identity)}
             case [subject, verb] if subject in CHANGES:
                 return {"count": int(CHANGES[subject](request, verb))}
         raise NotFound("There is no such route.")

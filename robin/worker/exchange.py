@@ -27,6 +27,7 @@ Fetched: TypeAlias = tuple[bytes, bytes, str]
 
 ACK_AFTER = 0.002
 GIVE_BACK_AFTER = 0.02
+_MOST_AHEAD_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
 
 
 class Exchange(Service):
@@ -53,6 +54,7 @@ class Exchange(Service):
         self._window = Window()
         self._replied_at = self._stale_at = 0.0
         self._round_trip = 0.0
+        self._job_bytes = 1
         self._spare = 0  # jobs fetched last time, less the workers that were waiting for them
 
         self._trip = threading.Lock()  # guards the link and everything below
@@ -105,6 +107,7 @@ class Exchange(Service):
         if not jobs:
             self._reset_window()
             return None
+        self._job_bytes = 1 + (len(jobs[0][1]) + len(jobs[-1][1])) // 2
         self._stale_at = self._replied_at + self._patience
         self.ready.extend(jobs[1:])
         if self._shared.quiet.is_set():
@@ -172,7 +175,7 @@ class Exchange(Service):
         if self._replied_at:
             finished = max(0, self._spare + workers)
             self._window.adapt(finished, time.monotonic() - self._replied_at, self._round_trip, most)
-        return min(workers + self._window.size, most)
+        return min(workers + min(self._window.size, _MOST_AHEAD_BYTES // self._job_bytes), most)
 
     def _reset_window(self) -> None:
         self._window.reset()

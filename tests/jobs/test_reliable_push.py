@@ -25,6 +25,15 @@ def values_in(client):
     return [job["args"][0] for job in client.queued()]
 
 
+def test_a_dropped_push_is_an_event(server):
+    app, job, _ = reliable(server.url, 1)
+    counts = []
+    app.on_event(lambda name, data: name == "push.lost" and counts.append(data["count"]))
+    server.stop()
+    job.perform_bulk([[1], [2]])
+    assert counts == [2]
+
+
 def test_pushes_wait_for_redis_and_arrive_in_order(server):
     app, job, told = reliable(server.url)
     server.stop()

@@ -11,6 +11,7 @@ from werkzeug.test import Client
 import robin
 from robin.web import BatchStatus, Dashboard, Extension, allow_all, guards, paging, streams
 from robin.web.routes import CHANGES, READS
+from tests.support.waiting import until
 
 OWN = {"X-Robin-Request": "1"}
 QUERY = "in=dead&name=q&jid=j&bid=b&job=j"
@@ -255,3 +256,12 @@ def test_mistakes_in_setting_it_up_are_named(app, tmp_path):
     ]:
         with pytest.raises(robin.ConfigError, match=why):
             Dashboard(app, authorize=allow_all, **options)
+
+
+def test_a_script_resizes_a_process_with_the_process_control_permission(app, serve):
+    serve(app)
+    dashboard = Dashboard(app, authorize=lambda request, action, resource: action in ("read", "process_control"))
+    route, headers = f"/api/processes/{app.processes[0].identity}/resize", OWN
+    assert Client(dashboard).post(route, json={"concurrency": 0}, headers=headers).status_code == 400
+    assert Client(dashboard).post(route, json={"concurrency": 20}, headers=headers).json == {"count": 1}
+    until(lambda: app.processes[0].concurrency == 20)

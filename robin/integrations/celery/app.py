@@ -92,7 +92,9 @@ class Celery(Wrapper):
     @property
     def tasks(self) -> Mapping[str, Task]:
         self._see_shared()
-        return _Registry({name: task for name in [*self._tasks, *self._unbound] if (task := self._task_named(name))})
+        known = _Registry({name: task for name in [*self._tasks, *self._unbound] if (task := self._task_named(name))})
+        known.register = self.register_task
+        return known
 
     @property
     def current_task(self) -> Task | None:
@@ -287,6 +289,8 @@ class Control:
 
 
 class _Registry(dict[str, Task]):
+    register: Callable[[Any], Task]
+
     def __missing__(self, name: str) -> Task:
         raise exceptions.NotRegistered(name)
 

@@ -32,6 +32,13 @@ class Proxy:
             raise AttributeError(name)
         return getattr(self._find(), name)
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._find())
+
+    def __dir__(self) -> list[str]:
+        return dir(self._find())
+
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._find(), name, value)
 
@@ -42,7 +49,7 @@ class Proxy:
         return self._find()(*args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._find() == (other._find() if isinstance(other, Proxy) else other))
+        return bool(self._find() == (other._find() if type(other) is Proxy else other))
 
     def __hash__(self) -> int:
         return hash(self._find())

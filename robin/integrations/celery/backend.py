@@ -90,6 +90,13 @@ class Backend:
             raise exceptions.ChordError(f"Dependency {failed} raised {self.read(failed)[0].result!r}")
         return found
 
+    def release(self, task_ids: Sequence[str]) -> None:
+        """Their chord has no more need of their results, which now last as any other does."""
+        store, ms = self._app()._store(), int(self.keep_for * 1000)
+        keys = [start + each.encode() for each in task_ids for start in (store.keys.ending, store.keys.note)]
+        for at in range(0, len(keys), _AT_ONCE):
+            store.read([("PEXPIRE", key, ms) for key in keys[at : at + _AT_ONCE]])
+
     def wait(self, task_id: str, seconds: float | None) -> None:
         """Until its job has ended, or for that long."""
         store = self._app()._store()

@@ -2,13 +2,17 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from robin.integrations.celery import routing
 from robin.integrations.celery.apps import current
 from robin.integrations.celery.refusals import refuse, refusing_the_rest
 from robin.integrations.celery.result import AsyncResult, GroupResult
 from robin.integrations.celery.task import uuid
+
+
+def _item(name: str) -> Any:
+    return property(lambda self: self[name], lambda self, value: self.__setitem__(name, value))
 
 
 class Signature(dict[str, Any]):
@@ -34,11 +38,8 @@ class Signature(dict[str, Any]):
     def app(self) -> Any:
         return self._app or next((each.app for each in self._parts()), None) or current()
 
-    task = name = property(lambda self: self["task"])
-    args = property(lambda self: self["args"])
-    kwargs = property(lambda self: self["kwargs"])
-    options = property(lambda self: self["options"])
-    immutable = property(lambda self: self["immutable"])
+    task = name = _item("task")
+    args, kwargs, options, immutable = _item("args"), _item("kwargs"), _item("options"), _item("immutable")
     id = property(lambda self: self["options"].get("task_id"))
 
     def set(self, immutable: bool | None = None, **options: Any) -> Self:
@@ -56,6 +57,11 @@ class Signature(dict[str, Any]):
             other._give(tuple(args or ()), kwargs or {})
         return other.set(**options)
 
+    def replace(self, args: Any = None, kwargs: Any = None, options: Any = None) -> Self:
+        other, given = self.clone(), {"args": args, "kwargs": kwargs, "options": options}
+        other.update({name: each for name, each in given.items() if each is not None})
+        return other
+
     def link(self, callback: Any) -> Any:
         self.options["link"] = [*as_list(self.options.get("link")), callback]
         return callback
@@ -68,9 +74,9 @@ class Signature(dict[str, Any]):
         self.link_error(errback)
         return self
 
-    def freeze(self) -> Any:
+    def freeze(self, _id: str | None = None) -> Any:
         """Give each task its id, and return the result that it will have."""
-        self.options["task_id"] = self.id or uuid()
+        self.options["task_id"] = self.id or _id or uuid()
         return AsyncResult(self.id, app=self.app)
 
     def delay(self, *args: Any, **kwargs: Any) -> Any:
@@ -111,27 +117,35 @@ class Signature(dict[str, Any]):
 class _Composite(Signature):
     def __init__(self, *tasks: Any, **options: Any) -> None:
         given = tasks[0] if len(tasks) == 1 and not isinstance(tasks[0], dict) else tasks
-        super().__init__(
-            f"celery.{type(self).__name__}", kwargs={"tasks": [signature(each) for each in given]}, **options
-        )
+        parts = [each for each in map(signature, given) if type(each) is not chain or each.tasks]
+        super().__init__(f"celery.{type(self).__name__}", kwargs={"tasks": parts}, **options)
 
     @property
     def tasks(self) -> list[Signature]:
-        return self._parts()
+        return cast(list[Signature], self.kwargs["tasks"])
+
+    @tasks.setter
+    def tasks(self, given: Iterable[Signature]) -> None:
+        self._set_parts(list(given))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.apply_async(args, kwargs)
 
 
 class chain(_Composite):
-    """Each is given what the one before it returned."""
+    """Each is given what the one before it returned. As in Celery, a later group of one or none is no group."""
+
+    def __init__(self, *tasks: Any, **options: Any) -> None:
+        super().__init__(*tasks, **options)
+        later = (each.tasks if type(each) is group and len(each.tasks) < 2 else [each] for each in self.tasks[1:])
+        self.tasks = self.tasks[:1] + [each for some in later for each in some]
 
     def __or__(self, other: Any) -> Any:
         return chain(self, other) if self.options else chain(*self.tasks, other)
 
-    def freeze(self) -> Any:
-        if self.id and self.tasks:
-            self.tasks[-1].set(task_id=self.id)
+    def freeze(self, _id: str | None = None) -> Any:
+        if (self.id or _id) and self.tasks:
+            self.tasks[-1].set(task_id=self.id or _id)
         result = None
         for each in self.tasks:
             result, before = each.freeze(), result
@@ -153,8 +167,8 @@ class group(_Composite):
             ]
         )
 
-    def freeze(self) -> Any:
-        self.options["task_id"] = self.id or uuid()
+    def freeze(self, _id: str | None = None) -> Any:
+        self.options["task_id"] = self.id or _id or uuid()
         return GroupResult(self.id, [each.freeze() for each in self.tasks])
 
     def _give(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
@@ -166,6 +180,8 @@ class chord(chain):
 
     def __init__(self, header: Iterable[Any], body: Any = None, **options: Any) -> None:
         super().__init__([header if isinstance(header, group) else group(header), *filter(None, [body])], **options)
+
+    body = property(lambda self: self.tasks[1] if self.tasks[1:] else None)
 
     def __call__(self, body: Any = None, **options: Any) -> Any:
         whole = self.clone()

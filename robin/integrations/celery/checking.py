@@ -19,10 +19,13 @@ from robin.integrations.celery.refusals import PACKAGE, refuse
 from robin.integrations.finding import find_app
 from robin.sources import Outside
 
-_OF_RETRY = {"args", "kwargs", "exc", "eta", "countdown", "max_retries", "queue", "priority"}
-_OF_SENDING = {"args", "kwargs", "name", "immutable", *routing.KNOWN}
+_OF_RETRY = {"args", "kwargs", "exc", "eta", "countdown", "max_retries", "throw", "queue", "priority"}
+_OF_SENDING = {"args", "kwargs", "name", "immutable", "routing_key", *routing.KNOWN}
 _KEYWORDS = {"apply_async": _OF_SENDING, "send_task": _OF_SENDING, "retry": _OF_RETRY, "revoke": {"task_id"}}
 _ANYONES = ("starmap", "add_to_chord", "send_event", "signature_from_request", "worker_main", "date_done")
+_OF_APP = ("backend", "connection", "connection_for_read", "connection_for_write", "steps", "amqp", "events")
+_OF_RESULT = ("children", "collect", "then", "graph")
+_SENDS = ("delay", "apply_async", "send_task", "AsyncResult")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,12 +92,15 @@ def _uses_in(file: Path, tasks: set[str]) -> Iterator[str]:
         if isinstance(node, ast.FunctionDef) and node.name in tasks
         for each in ast.walk(node)
     }
+    assigned = [(node.targets[0], _last_name(node.value)) for node in nodes if isinstance(node, ast.Assign)]
+    apps = {"current_app", "celery_app", *(_last_name(target) for target, call in assigned if call == "Celery")}
+    results = {*_SENDS, *(_last_name(target) for target, call in assigned if call in _SENDS)}
     for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
-        for what in _unsupported(node, tasks | ({"self"} if id(node) in selves else set())):
+        for what in _unsupported(node, tasks | ({"self"} if id(node) in selves else set()), apps, results):
             yield f"{file.relative_to(Path.cwd())}:{getattr(node, 'lineno', 0)}: {what} is not supported."
 
 
-def _unsupported(node: ast.AST, tasks: set[str]) -> Iterator[str]:
+def _unsupported(node: ast.AST, tasks: set[str], apps: set[str], results: set[str]) -> Iterator[str]:
     if (
         isinstance(node, ast.ImportFrom)
         and (module := node.module or "").partition(".")[0] == "celery"
@@ -105,12 +111,17 @@ def _unsupported(node: ast.AST, tasks: set[str]) -> Iterator[str]:
     if isinstance(node, ast.Attribute):
         owner = _last_name(node.value)
         of_task = owner in tasks and node.attr in ("replace", "chunks", "map", "backend")
-        if of_task or node.attr in _ANYONES or (owner == "control" and node.attr not in ("revoke", "purge")):
+        of_app = owner in apps and node.attr in _OF_APP
+        of_result = owner in results and node.attr in _OF_RESULT
+        of_control = owner == "control" and node.attr not in ("revoke", "purge")
+        if of_task or of_app or of_result or of_control or node.attr in _ANYONES:
             yield f"{owner}.{node.attr}"
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and (known := _KEYWORDS.get(node.func.attr)):
         for each in node.keywords if node.func.attr != "retry" or _last_name(node.func.value) in tasks else ():
-            value = getattr(each.value, "value", "unknown")
-            if each.arg and value and (each.arg not in known or (each.arg == "serializer" and value != "json")):
+            value, given = getattr(each.value, "value", "unknown"), {one.arg: one.value for one in node.keywords}
+            reroutes = each.arg == "routing_key" and ast.dump(each.value) != ast.dump(given.get("queue", node))
+            wrong = each.arg not in known or reroutes or (each.arg == "serializer" and value != "json")
+            if each.arg and value and wrong:
                 yield f"The option {each.arg} of {node.func.attr}"
 
 
@@ -126,4 +137,6 @@ def _has(module: str, name: str) -> bool:
 
 
 def _last_name(node: ast.AST) -> str:
+    """Of what it calls, if it is a call."""
+    node = node.func if isinstance(node, ast.Call) else node
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))

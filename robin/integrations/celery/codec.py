@@ -3,12 +3,13 @@
 import base64
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from robin.features import encryption
 from robin.integrations.celery import exceptions
 from robin.text import message_of, shorten
 
@@ -52,6 +53,15 @@ def decode(value: Any) -> Any:
             f"The type {shorten(repr(value['__type__']), 60)} is not one that Celery's JSON has."
         )
     return read(value["__value__"])
+
+
+def pack(signatures: Sequence[Any], keys: encryption.Keys) -> Any:
+    """Any of them may be a task whose arguments are secret."""
+    return encryption.seal_calls(keys, encode(signatures)) if keys else encode(signatures)
+
+
+def unpack(stored: Any, keys: encryption.Keys) -> Any:
+    return decode(encryption.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
 
 
 def of_error(error: BaseException) -> dict[str, Any]:

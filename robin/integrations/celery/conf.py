@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import timedelta
 from typing import Any
@@ -93,20 +94,31 @@ class Conf(MutableMapping[str, Any]):
     """An object that is given to `config_from_object` is read when a setting first is, as Django's can't be sooner."""
 
     def __init__(self, changed: Callable[[], None]) -> None:
-        vars(self).update(_given={}, _source=None, _from_source={}, _changed=changed, _defaults={"beat_schedule": {}})
+        vars(self).update(_given={}, _source=({}, None, False), _stale=False, _from_source={}, _changed=changed)
+        vars(self)["_defaults"] = {"beat_schedule": {}}
 
     def read_from(self, source: object, namespace: str | None, *, silent: bool) -> None:
         vars(self)["_source"] = (source, namespace, silent)
-        self._changed()
+        self._outdate()
 
     def given(self) -> dict[str, Any]:
-        if self._source:
-            (source, namespace, silent), vars(self)["_source"] = self._source, None
-            vars(self)["_from_source"] = dict(_checked(*pair) for pair in _settings_in(source, namespace, silent))
+        if self._stale:
+            vars(self)["_stale"] = False  # importing the source may read a setting
+            try:
+                vars(self)["_from_source"] = dict(_checked(*pair) for pair in _settings_in(*self._source))
+            except BaseException:
+                vars(self)["_stale"] = True
+                raise
+            if "django.conf" in sys.modules:  # for override_settings
+                importlib.import_module("django.core.signals").setting_changed.connect(self._outdate)
         return {**self._from_source, **self._given}
 
+    def _outdate(self, **_: object) -> None:
+        vars(self)["_stale"] = True
+        self._changed()
+
     def __getitem__(self, name: str) -> Any:
-        if self._source:
+        if self._stale:
             self.given()
         name = name if name in DEFAULTS else _new_name(name)
         for layer in (self._given, self._from_source, self._defaults, DEFAULTS):
@@ -134,8 +146,13 @@ class Conf(MutableMapping[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
+    __hash__ = object.__hash__  # Django's signals ask for it
     __setattr__ = __setitem__
     __delattr__ = __delitem__
+
+
+def _is_known(name: str) -> bool:
+    return bool(name in DEFAULTS or name in _ONLY or needless(name))
 
 
 def _new_name(name: str) -> str:
@@ -144,7 +161,7 @@ def _new_name(name: str) -> str:
         return name
     new = _OLD_PREFIXES[prefix] + name.removeprefix(prefix).lower()
     for each in (_OLD_NAMES.get(new, new), f"task_{new}", f"worker_{new}"):
-        if each in DEFAULTS or each in _ONLY or needless(each):
+        if _is_known(each):
             return each
     return new if _CELERYS.fullmatch(new) else name
 
@@ -159,7 +176,7 @@ def _checked(given: str, value: Any) -> tuple[str, Any]:
         refuse(f"{given} = {value!r}", f"Only {_ONLY[name][0]!r} is.")
     elif name == "result_backend" and value and not str(value).startswith(("redis", "rpc:", "socket:")):
         refuse(f"The result backend {str(value).partition(':')[0]}", 'Results are kept in Redis: set it to "redis://".')
-    elif not (name in DEFAULTS or name in _ONLY or needless(name)) and _CELERYS.fullmatch(name) and value is not None:
+    elif not _is_known(name) and _CELERYS.fullmatch(name) and value is not None:
         refuse(f"The setting {given}")
     return name, value
 
@@ -173,7 +190,11 @@ def _settings_in(source: Any, namespace: str | None, silent: bool) -> Iterator[t
                 return
             raise
     prefix = f"{namespace.rstrip('_')}_".lower() if namespace else ""
+    found = []
     for name in source if isinstance(source, Mapping) else dir(source):
-        if name.lower().startswith(prefix) and not name.startswith("_"):
-            value = source[name] if isinstance(source, Mapping) else getattr(source, name)
-            yield name.lower().removeprefix(prefix) if prefix else name, value
+        inner = name.lower().removeprefix(prefix) if prefix else name
+        is_old = not _is_known(inner) and (_is_known(_new_name(name)) or name.startswith(("CELERYD_", "CELERYBEAT_")))
+        if (is_old or name.lower().startswith(prefix)) and not name.startswith("_"):
+            found.append((not is_old, name if is_old else inner, name))
+    for _, setting, name in sorted(found):  # a new name comes after its old one, and so beats it
+        yield setting, source[name] if isinstance(source, Mapping) else getattr(source, name)

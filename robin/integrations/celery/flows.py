@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from robin.context import RunningJob, current_job
+from robin.errors import OverLimit, StoreError
 from robin.features.batches.status import BatchStatus
 from robin.integrations.celery import codec, exceptions, routing, states
 from robin.integrations.celery.canvas import Signature, as_list, chain, group, leaves, signature
@@ -26,8 +27,10 @@ class Flows:
         self._app = app
 
     def define(self) -> None:
-        def chord_body(status: BatchStatus, ids: list[Any], then: list[Any]) -> None:
-            self._after_header(ids, then)
+        def chord_body(status: BatchStatus, ids: list[Any], then: Any, carried: dict[str, Any]) -> None:
+            if not (status.success or _has_ended(self._app.robin.batches.get(status.bid).status())):
+                raise OverLimit(reschedule=10**9, backoff=lambda count, *_: min(0.2 * count, 30))  # it uses no retry
+            self._after_header(ids, self._read(then), carried)
 
         self._callback = self._app.robin.job(chord_body, name="robin.celery.chord", logging=False)
 
@@ -57,12 +60,19 @@ class Flows:
             result.parent = before
         return result
 
-    def go_on(self, job: RunningJob, own: Mapping[str, Any], value: Any) -> None:
+    def carried_by(self, payload: Payload) -> dict[str, Any]:
+        """As its request has them."""
+        read = {name: self._read(payload.get("celery", {}).get(name, ())) for name in ("link", "link_error", "chain")}
+        found = {"callbacks": read["link"], "errbacks": read["link_error"], "chain": read["chain"][::-1]}
+        return {name: each or None for name, each in found.items()}
+
+    def go_on(self, job: RunningJob, request: Context, value: Any) -> None:
         """Before the job is acknowledged, so that a crash can repeat what follows it, and never lose that."""
-        for callback in self._read(own.get("link", ())):
-            self.start(callback.clone((value,)))
-        if rest := self._read(own.get("chain", ())):
-            self._resume(job, rest, value)
+        for callback in request.callbacks or ():
+            self.start(signature(callback, app=self._app).clone((value,)))
+        if rest := [signature(each, app=self._app) for each in reversed(request.chain or ())]:
+            own = job.payload["celery"]
+            self._resume(job, rest, value, {name: own[name] for name in own.keys() & {"keep", "group"}})
 
     def fail(self, payload: Payload, request: Context, error: BaseException) -> None:
         self.abandon(payload, states.FAILURE, error)
@@ -73,27 +83,29 @@ class Flows:
         self._end(self._read(payload.get("celery", {}).get("chain", ())), state, error)
 
     def call_errbacks(self, errbacks: Sequence[Any], request: Context, error: BaseException) -> None:
-        """One that takes several arguments is called here. Any other is sent the task's id."""
+        """One that is not bound and takes several arguments is called here. Any other is sent the task's id."""
         for errback in (signature(each, app=self._app) for each in errbacks):
             task = self._app._task_named(errback.task)
-            parameters = list(inspect.signature(task.run).parameters.values()) if task else []
+            parameters = (
+                list(inspect.signature(task.run).parameters.values()) if task and not inspect.ismethod(task.run) else []
+            )
             if len(parameters) > 1 or any(each.kind is each.VAR_POSITIONAL for each in parameters):
                 self._app.robin._hooks.guard("errback", errback, request, error, format_error(error))
             else:
                 (errback.apply if request.is_eager else errback.apply_async)((request.id,))
 
-    def _read(self, stored: Sequence[Any]) -> list[Signature]:
-        return [signature(each, app=self._app) for each in codec.decode(list(stored))]
+    def _read(self, stored: Any) -> list[Signature]:
+        plain = codec.unpack(stored, self._app.robin.config.encryption_keys)
+        return [signature(each, app=self._app) for each in plain]
 
     def _end(self, flows: Sequence[Signature], state: str, error: BaseException) -> None:
         for each in (each for flow in flows for each in leaves(flow) if each.id):
             self._app._backend.end_unsent(each.id, state, error)
 
-    def _resume(self, job: RunningJob, rest: Sequence[Signature], value: Any) -> None:
+    def _resume(self, job: RunningJob, rest: Sequence[Signature], value: Any, carried: Mapping[str, Any]) -> None:
         """A job's batch is that of the group that its chain is in, which so waits for the whole chain."""
-        carried = {name: each for name, each in job.payload.get("celery", {}).items() if name in ("keep", "group")}
         with job.batch or nullcontext():
-            self._launch([rest[0].clone((value,)), *rest[1:]], carried or {"keep": bool(job.batch)}, first=False)
+            self._launch([rest[0].clone((value,)), *rest[1:]], carried, first=False)
 
     def _launch(self, steps: Sequence[Signature], carried: Mapping[str, Any], *, first: bool) -> None:
         """Send the first of the steps, with the others to follow it."""
@@ -116,24 +128,33 @@ class Flows:
                 queue = routing.queue_name(
                     self._app._sender.routed(body.task, body.args, body.kwargs, body.options)["queue"]
                 )
+                then = codec.pack(rest, robin.config.encryption_keys)
                 for event in ("success", "death"):
-                    batch.on(event, self._callback.set(queue=queue), _ids_of(flow), codec.encode(rest))
+                    batch.on(event, self._callback.set(queue=queue), _ids_of(flow), then, dict(carried))
             for at in range(0, len(members), _AT_ONCE):
                 with robin.together():
                     for each in members[at : at + _AT_ONCE]:
                         self._launch([each], {"keep": bool(rest or carried.get("keep")), "group": flow.id}, first=False)
 
-    def _after_header(self, ids: list[Any], then: list[Any]) -> None:
-        rest = self._read(then)
+    def _after_header(self, ids: list[Any], rest: list[Signature], carried: Mapping[str, Any]) -> None:
+        members = list(_flat(ids))
         try:
-            results = self._app._backend.results(list(_flat(ids)))
-        except exceptions.ChordError as error:
+            results = self._app._backend.results(members)
+            self._resume(current_job(), rest, codec.decode(_filled(ids, results)), carried)
+        except StoreError:
+            raise
+        except Exception as raised:
+            error = raised if isinstance(raised, exceptions.ChordError) else exceptions.ChordError(repr(raised))
             self._end(rest, states.FAILURE, error)
             body = next(leaves(chain(_with_options(rest[0]) if rest[0]["subtask_type"] else rest[:1])), rest[0])
             errbacks = as_list(body.options.get("link_error"))
             self.call_errbacks(errbacks, Context(id=body.id, task=body.task, args=body.args, kwargs=body.kwargs), error)
-        else:
-            self._resume(current_job(), rest, codec.decode(_filled(ids, results)))
+        self._app._backend.release(members)
+
+
+def _has_ended(header: BatchStatus) -> bool:
+    """Whether none of its tasks will run again."""
+    return header.complete and header.pending <= header.failures and all(each.dead for each in header.failure_details)
 
 
 def _with_options(flow: Signature) -> list[Signature]:

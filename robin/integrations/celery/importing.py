@@ -153,7 +153,8 @@ class Import:
         }
         own["headers"] = {name: headers[name] for name in headers.keys() - _CELERYS_HEADERS.split()}
         # If this is ended between the push and the removal, the next run finds the job's lock.
-        unique = {"unique_for": _DUPLICATES_FOR, "unique_args": lambda *_, **__: [headers["id"], own["retries"]]}
+        identity = [headers["id"], properties.get("delivery_tag")]
+        unique = {"unique_for": _DUPLICATES_FOR, "unique_args": lambda *_, **__: identity}
         options = {
             **routing.for_robin(given),
             **unique,

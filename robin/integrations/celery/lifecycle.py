@@ -64,10 +64,17 @@ class Lifecycle:
             self._raised(error, args, kwargs)
             raise
         if watched:
-            task.on_success(value, str(task.request.id), args, kwargs)
+            self._hook(task.on_success, value, str(task.request.id), args, kwargs)
             signals.task_success.send(task, result=value)
             self._returned(states.SUCCESS, value, args, kwargs, None)
         return value
+
+    def _hook(self, method: Callable[..., None], *args: Any) -> None:
+        """One that raises does not change what became of the task."""
+        try:
+            method(*args)
+        except Exception as error:
+            self._task.app.robin._hooks.report(error, "task hook")
 
     def _backoff(self) -> dict[str, float]:
         task = self._task
@@ -80,7 +87,7 @@ class Lifecycle:
         task, request = self._task, self._task.request
         if isinstance(error, exceptions.Retry):
             info = ExceptionInfo(error)
-            task.on_retry(error.exc, str(request.id), args, kwargs, info)
+            self._hook(task.on_retry, error.exc, str(request.id), args, kwargs, info)
             signals.task_retry.send(task, request=request, reason=error, einfo=info)
             self._returned(states.RETRY, error, args, kwargs, info)
         elif isinstance(error, exceptions.TaskPredicate | errors.OverLimit):
@@ -89,7 +96,7 @@ class Lifecycle:
             )
         else:
             info = ExceptionInfo(error := as_celerys(error, task))
-            task.on_failure(error, str(request.id), args, kwargs, info)
+            self._hook(task.on_failure, error, str(request.id), args, kwargs, info)
             signals.task_failure.send(
                 task, task_id=request.id, exception=error, args=args, kwargs=kwargs, traceback=info.tb, einfo=info
             )
@@ -100,7 +107,7 @@ class Lifecycle:
     ) -> None:
         task = self._task
         if state in states.READY_STATES:
-            task.after_return(state, value, str(task.request.id), args, kwargs, info)
+            self._hook(task.after_return, state, value, str(task.request.id), args, kwargs, info)
         signals.task_postrun.send(
             task, task_id=task.request.id, task=task, args=args, kwargs=kwargs, retval=value, state=state
         )

@@ -30,6 +30,12 @@ class Context:
     parent_id: str | None = None
     group: str | None = None
     correlation_id: str | None = None
+    origin: str | None = None
+    chord: None = None
+    chain: Sequence[Any] | None = None  # from the last
+    callbacks: Sequence[Any] | None = None
+    errbacks: Sequence[Any] | None = None
+    _retry: Any = None  # it holds even if the task catches it
     _enters_through_call = False  # a base class's `__call__` is on its way to `run`
 
     def __init__(self, **fields: Any) -> None:

@@ -12,6 +12,7 @@ from robin.integrations.celery.apps import current
 from robin.integrations.celery.backend import State
 from robin.integrations.celery.refusals import refuse, refusing_the_rest
 
+_UNSUPPORTED = "then collect children graph args kwargs name worker date_done backend"
 _joining_allowed = ContextVar("robin.celery.join", default=False)
 
 
@@ -94,20 +95,13 @@ class AsyncResult:
         self._final = None
         self.app._backend.forget(self.id)
 
+    def as_tuple(self) -> tuple[Any, None]:
+        return (self.id, self.parent and self.parent.as_tuple()), None
+
+    __json__ = as_tuple
+
     def __getattr__(self, name: str) -> Any:
-        if name in (
-            "then",
-            "collect",
-            "children",
-            "graph",
-            "args",
-            "kwargs",
-            "name",
-            "worker",
-            "date_done",
-            "as_tuple",
-            "backend",
-        ):
+        if name in _UNSUPPORTED.split():
             return refuse(f"A result's {name}")
         raise AttributeError(name)
 
@@ -190,6 +184,11 @@ class GroupResult:
     def restore(cls, id: str, app: Any = None) -> "GroupResult | None":
         state = (app or current())._backend.read(id)[0]
         return cls(id, _results(state.result, app)) if state.name == "GROUP" else None
+
+    def as_tuple(self) -> tuple[Any, list[Any]]:
+        return (self.id, self.parent and self.parent.as_tuple()), [each.as_tuple() for each in self]
+
+    __json__ = as_tuple
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.results)

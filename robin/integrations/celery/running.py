@@ -15,6 +15,7 @@ from typing import Any
 from robin import errors
 from robin.context import RunningJob, running
 from robin.errors import ConfigError
+from robin.features import encryption
 from robin.features.limiters.limiter import Limiter
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.codec import CONTAINERS
@@ -92,6 +93,8 @@ class Runner:
                     args, kwargs = codec.decode([list(args), kwargs])
                 soft = own.get("soft_time_limit", task.soft_time_limit)
                 value = lifecycle.run(args, kwargs, functools.partial(_within, soft, job) if soft else None)
+                if job._request and job._request._retry:
+                    raise job._request._retry
                 return self._succeeded(job, own, value) if own or self._keeps or "keep_result" in job.payload else None
             except (Exception, errors.Timeout) as error:
                 if (instead := self._failed(job, error)) is error:
@@ -119,14 +122,14 @@ class Runner:
     def _succeeded(self, job: RunningJob, own: dict[str, Any], value: Any) -> Any:
         if own.get("link") or own.get("chain"):
             try:
-                self._task.app._flows.go_on(job, own, value)
+                self._task.app._flows.go_on(job, self._task.request, value)
             except errors.StoreError as error:
                 raise exceptions.Reject(error, requeue=True) from None  # or what follows it would never be sent
         return codec.encode(value) if job.payload.get("keep_result", self._keeps) else None
 
     def _failed(self, job: RunningJob, error: BaseException) -> BaseException:
         """What to raise for Robin."""
-        task = self._task
+        task, error = self._task, (job._request and job._request._retry) or error
         keeps = job.payload.get("keep_result", self._keeps) or task.store_errors_even_if_ignored
         if isinstance(error, exceptions.Reject) and error.requeue:
             return errors.OverLimit(reschedule=_NEVER, backoff=lambda *_: 0)  # this uses no retry
@@ -142,7 +145,11 @@ class Runner:
             if not retrying:
                 task.app._flows.fail(job.payload, task.request, shown)
                 vars(error)["_told"] = True
-        return _as_robins(error) if isinstance(error, exceptions.Retry) else error
+        return (
+            _as_robins(error, job, task.app.robin.config.encryption_keys)
+            if isinstance(error, exceptions.Retry)
+            else error
+        )
 
 
 def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
@@ -150,11 +157,15 @@ def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
     task.app._flows.abandon(payload, states.REVOKED, exceptions.TaskRevokedError("expired" if expired else "revoked"))
 
 
-def _as_robins(retry: exceptions.Retry) -> errors.Retry:
+def _as_robins(retry: exceptions.Retry, job: RunningJob, keys: encryption.Keys) -> errors.Retry:
     wait = routing.moment(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
     own, given = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
     routed = routing.for_robin({"queue": None, **given})
-    own._changes = {name: routed[name] if name in routed else codec.encode(each) for name, each in given.items()}
+    own._changes = {name: routed[name] for name in given.keys() & routed.keys()}
+    called: dict[str, Any] = {name: codec.encode(given[name]) for name in ("args", "kwargs") if name in given}
+    if called and "encrypted" in job.payload:
+        called = encryption.seal_arguments(keys, {"class": job.name, "jid": job.jid, **called})
+    own._changes |= called
     return own
 
 

@@ -20,6 +20,8 @@ from robin.logs import format_error
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
 
+_UNTIL_ITS_CHORD_ENDS = 180 * 86_400.0  # which then shortens it
+
 
 class Sender:
     def __init__(self, app: "Celery") -> None:
@@ -71,10 +73,10 @@ class Sender:
         if (parent := running.get()) is not None:
             own |= {"parent_id": parent.jid, "root_id": parent.payload.get("celery", {}).get("root_id", parent.jid)}
         ignored = options.get("ignore_result", task.ignore_result if task else None)
-        if own.get("keep") or "ignore_result" in options:
-            chosen["keep_result"] = (
-                app._backend.keep_for if own.get("keep") or (app._backend.enabled and not ignored) else None
-            )
+        if own.get("keep") and not own.get("chain"):
+            chosen["keep_result"] = max(app._backend.keep_for, _UNTIL_ITS_CHORD_ENDS)
+        elif "ignore_result" in options:
+            chosen["keep_result"] = app._backend.keep_for if app._backend.enabled and not ignored else None
         push(app.robin._client, definition, plain_args, plain_kwargs, task_id, chosen, own)
         signals.after_task_publish.send(name, **published)
         result = AsyncResult(task_id, app=app)
@@ -98,14 +100,13 @@ class Sender:
             token = local.set((*local.get(), (task, request)))
             try:
                 value = Lifecycle(task).run(args, kwargs)
+                if request._retry:
+                    raise request._retry
             except exceptions.Retry as retry:
                 if throw:
                     raise
-                args, kwargs, retries = (
-                    list(retry._options.get("args", args)),
-                    retry._options.get("kwargs", kwargs),
-                    retries + 1,
-                )
+                args, kwargs = list(retry._options.get("args", args)), retry._options.get("kwargs", kwargs)
+                retries += 1
                 continue
             except (exceptions.Ignore, exceptions.Reject) as steering:
                 return EagerResult(
@@ -140,5 +141,7 @@ def push(
 ) -> Any:
     route = client.route(job, job_options.check(options, job_options.OF_PUSH))
     if carried := {name: each for name, each in own.items() if each}:
+        for name in carried.keys() & {"link", "link_error", "chain"}:
+            carried[name] = codec.pack(carried[name], client.config.encryption_keys)
         route = replace(route, template={**route.template, "celery": codec.encode(carried)})
     return client.push(route, args, kwargs, jid)

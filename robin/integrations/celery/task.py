@@ -83,11 +83,18 @@ class Task:
             if task is self:
                 return request
         if (job := running.get()) is None or job.name != self.name:
-            return Context()
+            return cast(Context, vars(self).setdefault("_outside", Context()))
         if job._request is None:
             soft = job.payload.get("celery", {}).get("soft_time_limit", self.soft_time_limit)
             job._request = Context.of(job, [job.payload.get("timeout", self.time_limit), soft])
+            vars(job._request).update(self.app._flows.carried_by(job.payload))
         return cast(Context, job._request)
+
+    def push_request(self, **fields: Any) -> None:
+        local.set((*local.get(), (self, Context(**fields))))
+
+    def pop_request(self) -> None:
+        local.set(local.get()[:-1])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if (request := self.request)._enters_through_call:
@@ -148,17 +155,18 @@ class Task:
         request, most = self.request, self.max_retries if max_retries is None else max_retries
         for name in options.keys() - {"queue", "priority"}:
             refuse(f"The option {name} of retry")
-        if not throw:
-            refuse("retry(throw=False)", "A retry is this run's outcome, so it ends the run.")
         if request.called_directly:
             raise exc or exceptions.Retry("Task can be retried")
         if most is not None and request.retries >= most:
             raise exc or self.MaxRetriesExceededError(f"Can't retry {self.name}[{request.id}]")
         retry = exceptions.Retry(exc=exc, when=eta or (self.default_retry_delay if countdown is None else countdown))
-        retry._options = {
-            name: each for name, each in {"args": args, "kwargs": kwargs, **options}.items() if each is not None
-        }
-        raise retry
+        retry._options = {name: each for name, each in options.items() if each is not None}
+        retry._options["args"] = (request.args or ()) if args is None else args
+        retry._options["kwargs"] = (request.kwargs or {}) if kwargs is None else kwargs
+        request._retry = retry
+        if throw:
+            raise retry
+        return retry
 
     def update_state(self, task_id: str | None = None, state: str | None = None, meta: Any = None) -> None:
         """`current` and `total` in `meta` also show as the job's progress."""

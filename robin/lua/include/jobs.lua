@@ -9,7 +9,7 @@ end
 
 -- The decoded job, if it has the field `name`. A search costs far less than decoding, and most jobs fail it.
 local function decode_with(job, name)
-  local fields = string.find(job, '"' .. name .. '":', 1, true) and decode(job)
+  local fields = string.find(job, name .. '":', 1, true) and decode(job)
   return fields and fields[name] ~= nil and fields or nil
 end
 

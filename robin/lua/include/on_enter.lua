@@ -59,13 +59,23 @@ function on_enter.debounce(job, fields, due)
 end
 
 -- The schedule or the retry set, after a run. Old arguments must not outlast those of a later debounced push.
-function on_enter.again(set, due, job)
+-- A retry that touches nothing else is added to `retries`, for one call of on_enter.retries.
+function on_enter.again(set, due, job, retries)
   local unique, member = decode_with(job, 'unique_key'), set == key.retry and member_of_batch(job)
+  if set == key.retry and not (unique or member) then
+    local count = #retries
+    retries[count + 1], retries[count + 2] = as_seconds(due), job
+    return
+  end
   if unique and unique.debounce and is_superseded(unique) then return on_leave.deleted(job, 'replaced') end
   on_enter.later(set, due, {job})
   if unique and unique.debounce then on_enter.debounce(job, unique, due) end
   if unique then renew_lock(unique, false) end
   if member then member_failed(member, member, due) end
+end
+
+function on_enter.retries(scored)
+  sliced('ZADD', key.retry, scored)
 end
 
 -- A process's in-flight hash. entries[1..last] are field, job, field, job...

@@ -93,3 +93,14 @@ function on_leave.flight_each(inflight, fields, first, last)
   for at = first, last do held[at - first + 1] = redis.call('HDEL', inflight, fields[at]) == 1 end
   return held
 end
+
+-- A process's in-flight hash. Returns the jobs that were still there, by field.
+function on_leave.flight_with_jobs(inflight, fields)
+  local held = {}
+  for from = 1, #fields, 1000 do
+    local jobs = redis.call('HMGET', inflight, unpack(fields, from, math.min(from + 999, #fields)))
+    for i = 1, #jobs do held[fields[from + i - 1]] = jobs[i] end
+  end
+  on_leave.flight(inflight, fields)
+  return held
+end

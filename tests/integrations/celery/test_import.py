@@ -96,7 +96,7 @@ def test_what_can_not_be_read_stays_and_is_listed(project, broker, theirs):
 
 def test_an_import_that_is_cut_short_loses_and_repeats_nothing(project, broker, theirs, monkeypatch):
     for number in range(450):
-        theirs.send_task("add", [number])
+        theirs.send_task("add", [number], task_id=str(number // 2))
     moving, remove = importing.Import(project.client, robin.Robin(broker.url)._store(), dry_run=False), []
 
     def cut_short(commands):

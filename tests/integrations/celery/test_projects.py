@@ -23,12 +23,17 @@ def test_check_lists_all_that_an_unchanged_app_would_lack(project):
         """,
     )
     project.file("views.py", "from tasks import one\n\ndef view():\n    one.apply_async(shadow='x', countdown=1)\n")
+    project.file("api.py", "sent = one.apply_async(queue='a', routing_key='a')\nsent.children, celery_app.backend\n")
     ended = project.call("celery", "check", "-r", "tasks", "--json")
     report = json.loads(ended.output)
     assert (ended.status, report["tasks"], report["beat_entries"]) == (1, 1, 1)
     assert list(report["needless"]) == ["task_acks_late"]
     for name in ("bootsteps", "celery.contrib", "pickle", "exchange", "tasks.py:12: self.replace", "views.py:4: The"):
         assert any(name in each for each in report["unsupported"]), name
+    assert [each.split()[1] for each in report["unsupported"] if "api.py" in each] == [
+        "sent.children",
+        "celery_app.backend",
+    ]
     assert "To change first" in project.call("celery", "check", "-r", "tasks").output
 
 

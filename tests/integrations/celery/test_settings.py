@@ -1,6 +1,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
+from unittest.mock import create_autospec
 
 import celery.schedules
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 import robin
 from robin.features.cron.schedule import Schedule
-from robin.integrations.celery import Celery, exceptions, group, shared_task
+from robin.integrations.celery import Celery, Task, exceptions, group, shared_task
 from robin.integrations.celery.schedules import crontab
 from tests.support.waiting import until
 
@@ -34,7 +35,7 @@ def nothing(*args):
         (lambda app: app.task(nothing).apply_async(shadow="x"), "shadow"),
         (lambda app: app.task(nothing).apply_async(serializer="pickle"), "serializer pickle"),
         (lambda app: app.task(nothing).chunks, "chunks"),
-        (lambda app: app.task(nothing).retry(throw=False), "throw=False"),
+        (lambda app: app.task(nothing).retry(shadow="x"), "shadow of retry"),
         (lambda app: app.control.inspect, "control.inspect"),
         (lambda app: app.control.revoke("id", terminate=True), "terminate"),
         (lambda app: app.worker_main, "worker_main"),
@@ -67,6 +68,72 @@ def test_settings_are_read_under_a_namespace_and_by_their_old_names(capp, monkey
     config = capp.robin.config
     assert (capp.conf.task_default_queue, capp.conf.task_always_eager, "debug" in capp.conf) == ("main", True, False)
     assert (config.concurrency, config.memory_limit_mb, config.shutdown_timeout) == (3, 500, 7)
+
+
+def test_old_names_hold_under_a_namespace_and_a_refusal_holds_at_every_read(capp):
+    old = {
+        "CELERY_DEFAULT_QUEUE": "old",
+        "CELERYD_TASK_TIME_LIMIT": 5,
+        "CELERY_TASK_RESULT_EXPIRES": 9,
+        "BROKER_FEE": 1,
+    }
+    capp.config_from_object({**old, "CELERY_TASK_TIME_LIMIT": 6}, namespace="CELERY")
+    assert [capp.conf[name] for name in ("task_default_queue", "task_time_limit", "result_expires")] == ["old", 6, 9]
+    capp.config_from_object({"CELERYBEAT_SCHEDULER": "other"}, namespace="CELERY")
+    for _ in range(2):
+        with pytest.raises(robin.Unsupported, match="CELERYBEAT_SCHEDULER"):
+            capp.conf.get("timezone")
+
+
+def test_djangos_override_settings_is_heeded(capp, shop):
+    from django.test import override_settings
+
+    capp.config_from_object("django.conf:settings", namespace="CELERY")
+    task = capp.task(name="one")(lambda: 1)
+    assert task.delay().state == "PENDING"
+    with override_settings(CELERY_TASK_ALWAYS_EAGER=True):
+        assert task.delay().state == "SUCCESS"
+    assert task.delay().state == "PENDING"
+
+
+def test_a_task_can_be_mocked_and_given_a_request(capp):
+    task = capp.task(name="tries", bind=True)(lambda self: self.request.retries)
+    assert (isinstance(task, Task), create_autospec(task).delay.called) == (True, False)
+    task.request.retries = 2
+    task.push_request(retries=3)
+    assert task.run() == 3
+    task.pop_request()
+    assert task.run() == 2
+
+
+def test_an_encrypted_tasks_arguments_stay_secret_in_workflows_and_retries(capp, db, serve):
+    capp.conf.robin = {"encryption_keys": {1: b"k" * 32}}
+
+    @capp.task(bind=True, robin={"encrypt": True})
+    def charge(self, *cards):
+        if cards == ("card-old",):
+            self.retry(args=[cards[0].replace("old", "new")], countdown=1)
+        return cards[-1].upper()[-3:]
+
+    flow = (group(charge.s("card-old") | charge.s("card-two"), charge.s("card-six")) | charge.s("card-ten"))()
+    first = charge.apply_async(["card-old"], link=charge.s("card-one"))
+    assert re.findall(b".{0,80}card-.{0,30}", db.everything()) == []
+    serve(capp.robin)
+    until(lambda: first.state == "RETRY" or first.ready())
+    assert re.findall(b".{0,80}card-.{0,30}", db.everything()) == []
+    assert (first.get(20), flow.get(20)) == ("NEW", "TEN")
+
+
+def test_a_chord_may_outlast_its_results_which_then_expire(capp, db, serve):
+    capp.conf.result_expires = 60
+    echo = capp.task(name="echo")(lambda value: value)
+    result = (group(echo.s(1), echo.s(2).set(countdown=3600)) | echo.s())()
+    serve(capp.robin)
+    key = f"robin:ending:{result.parent[0].id}"
+    until(lambda: db.ttl(key) > 86_400)
+    db.make_due("schedule")
+    assert result.get(20) == [1, 2]
+    until(lambda: 0 < db.ttl(key) <= 60)
 
 
 def test_routers_annotations_and_priorities_decide_where_a_task_goes(capp, db):

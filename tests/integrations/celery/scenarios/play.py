@@ -255,6 +255,51 @@ def a_chord_that_fails():
     return [state_once(result, "FAILURE"), seen("errback", 3)[-1][0] == result.id]
 
 
+def a_chords_errback_waits_for_its_last_member():
+    header = [shop.decline.s(), shop.note.s("slow", "order").set(countdown=1)]
+    chord(header)(total.s().on_error(shop.note.si("errback", "order")))
+    return seen("order", 2)
+
+
+def a_chord_whose_body_does_not_fit():
+    return got(chord([add.s(1, 1), add.s(1, 1)])(add.s()))
+
+
+def small_groups_in_a_chain():
+    flows = [add.s(1, 1) | group(add.s(1)) | shop.echo.s(), chain(add.s(1, 1), group([]), shop.echo.s())]
+    grown = group([])
+    grown.tasks.append(add.s(0, 5))
+    return [got(each.delay()) for each in (*flows, grown, group(add.s(1, 1)) | shop.echo.s())]
+
+
+def changing_a_signature():
+    call = add.s(1, 1)
+    call.args = (2, 2)
+    return [got(call.replace(args=(3, 3)).delay()), call.freeze("frozen").id, got(call.delay())]
+
+
+def retries_that_change_the_request_or_are_caught():
+    return [seen(shop.paging.delay(page=0, catch=catch).id, 3) for catch in (False, True)]
+
+
+def stopping_a_chain():
+    (shop.stop_chain.s() | shop.note.s("after") | shop.note.s("after")).delay()
+    return [seen("stopped"), got(add.apply_async((1, 1), countdown=0.3)), seen("after", 0)]
+
+
+def a_hook_that_raises():
+    return got((shop.clumsy.s() | add.si(1, 1)).delay())
+
+
+def returning_a_result():
+    return got(shop.forward.delay())
+
+
+def a_bound_errback():
+    shop.decline.apply_async(task_id="failed", link_error=shop.bound_errback.s())
+    return seen("bound")
+
+
 def applying():
     failed = shop.decline.apply()
     found = [add.apply((1, 2)).get(), failed.state, repr(failed.result), shop.flaky.apply([2]).get()]

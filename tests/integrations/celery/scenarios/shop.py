@@ -246,3 +246,39 @@ def revoked(request, expired, **others):
 
 for each in ("worker_init", "worker_process_init", "worker_ready"):
     getattr(signals, each).connect(lambda name=each, **others: mark("worker", name), weak=False)
+
+
+@app.task(bind=True)
+def paging(self, page=0, catch=False):
+    mark(self.request.id, page)
+    if page < 2:
+        self.request.kwargs["page"] = page + 1
+        try:
+            raise self.retry(countdown=0.1)
+        except Exception:
+            if not catch:
+                raise
+
+
+@app.task(bind=True)
+def stop_chain(self):
+    waiting, self.request.chain = len(self.request.chain), None
+    mark("stopped", waiting)
+
+
+class Clumsy(Task):
+    def on_success(self, *args):
+        raise Declined
+
+
+clumsy = app.task(clock.run, name="clumsy", base=Clumsy)
+
+
+@app.task
+def forward():
+    return add.apply_async((1, 1), task_id="forwarded")
+
+
+@app.task(bind=True)
+def bound_errback(self, *args):
+    mark("bound", args)
