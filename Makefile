@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint frontend wheel-check bench chaos test-matrix lock redis clean
+.PHONY: demo test coverage programs perf budgets lint frontend wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
-test: .venv/.dev redis
-	@for program in systemd postgres promtool tmux chromium sidekiq; do scripts/provide $$program || exit; done
+test: .venv/.dev programs
 	$(BIN)/pytest -n 3 $(ARGS)
+
+coverage: .venv/.dev programs
+	@rm -rf .coverage && mkdir .coverage
+	export COVERAGE_FILE=$(CURDIR)/.coverage/data PYTHONPATH=$(CURDIR)/tests/support/covered && \
+	$(BIN)/coverage run -m pytest -n 3 $(ARGS) && $(BIN)/coverage combine -q && $(BIN)/coverage report
+
+programs: redis
+	@for program in systemd postgres promtool tmux chromium sidekiq; do scripts/provide $$program || exit; done
 
 lint: .venv/.dev frontend/node_modules
 	$(BIN)/ruff check .
@@ -32,6 +39,12 @@ wheel-check: .venv/.dev redis
 bench: .venv/.bench redis
 	@scripts/provide sidekiq
 	$(BIN)/python -m bench $(ARGS)
+
+perf: .venv/.dev redis
+	$(BIN)/python -m perf compare $(ARGS)
+
+budgets: .venv/.dev redis
+	$(BIN)/python -m perf budgets $(ARGS)
 
 chaos: .venv/.dev redis
 	$(BIN)/python -m chaos $(ARGS)
@@ -59,4 +72,4 @@ $(BIN)/pip:
 	@touch $@
 
 clean:
-	rm -rf .venv frontend/node_modules .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .coverage frontend/node_modules .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

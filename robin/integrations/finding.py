@@ -25,6 +25,8 @@ _SETTINGS_LINE = re.compile(r"""^[^#\n]*["']DJANGO_SETTINGS_MODULE["']\s*(?:,|\]
 class Wrapper(ABC):
     """Another framework's app object, which has a `Robin` inside it."""
 
+    _robin: Robin | None
+
     @abstractmethod
     def _loaded(self) -> Robin:
         """With all its jobs and cron entries."""
@@ -103,6 +105,8 @@ def _import(target: str) -> ModuleType:
 
 def _app_in(module: ModuleType, attribute: str) -> Robin:
     apps = {name: value for name, value in vars(module).items() if issubclass(type(value), Robin | Wrapper)}
+    wrappers = {each._robin: each for each in apps.values() if isinstance(each, Wrapper)}
+    apps = {name: wrappers.get(each, each) for name, each in apps.items()}
     if attribute in apps or (not attribute and len(set(apps.values())) == 1):
         found = apps.get(attribute) or next(iter(apps.values()))
         return found if isinstance(found, Robin) else cast(Wrapper, found)._loaded()

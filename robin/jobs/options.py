@@ -202,9 +202,10 @@ def for_run(defined: Mapping[str, Any], payload: Mapping[str, Any]) -> dict[str,
     """
     options = dict(defined)
     for name in _IN_PAYLOAD.keys() & payload.keys():
-        if name != "retry" or payload[name] is not True:
+        given = payload[name]
+        if not (given is True and name == "retry") and not (type(given) is str and given == options.get(name)):
             try:
-                options[name] = _IN_PAYLOAD[name](name, payload[name])
+                options[name] = _IN_PAYLOAD[name](name, given)
             except ConfigError:
                 continue
     return options

@@ -1,8 +1,7 @@
 """Decides what becomes of a job that raised, or that this process can't run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from robin import backoff, errors, payload, values
 from robin.config import Config
@@ -19,8 +18,7 @@ _MOST_BACKTRACE_LINES = 1000
 _OF_ONE_RUN = ("recovered_at", "timed_out_at", "profile")
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(NamedTuple):
     definition: Definition
     options: Mapping[str, Any]
     raw: bytes
@@ -40,14 +38,15 @@ class Policy:
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
-        job |= {**_for_redis(options), **(error._changes if isinstance(error, errors.Retry) else {})}
+        job |= _for_redis(options)
+        if asked := isinstance(error, errors.Retry):
+            job |= error._changes
         stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
         count = payload.failures_of(job)
-        first_failed = payload.seconds_of(job["failed_at"]) or failure.now
+        failed_at = job["failed_at"]
 
         if isinstance(error, errors.Kill):
             return self._end(failure, job, stored, keep=True)
-        asked = isinstance(error, errors.Retry)
         if options["retry"] is False and not asked:
             return _discard(job, failure)
         if not (asked or _retried_on(error, options["retry_on"])):
@@ -58,7 +57,8 @@ class Policy:
         if isinstance(answer, str) or count > _most_retries(options):
             return self._end(failure, job, stored, keep=answer == "kill" or options["dead"])
         delay = self._delay(failure, count, job, answer)
-        if options["retry_for"] is not None and failure.now + delay > first_failed + options["retry_for"]:
+        most = options["retry_for"]
+        if most is not None and failure.now + delay > (payload.seconds_of(failed_at) or failure.now) + most:
             return self._end(failure, job, stored, keep=options["dead"])
         if options["retry_queue"]:
             stored = payload.encode({**payload.decode(stored), "queue": options["retry_queue"]})

@@ -145,6 +145,8 @@ def _hide_own_frames(error: BaseException) -> None:
 
 def release(error: BaseException) -> None:
     """Free the local variables of a failed job, even if something still refers to its exception."""
+    if error.__cause__ is error.__context__ is None and not isinstance(error, BaseExceptionGroup):
+        return traceback.clear_frames(error.__traceback__)
     seen, todo = set(), [error]
     while todo:
         if id(each := todo.pop()) not in seen:
@@ -152,3 +154,4 @@ def release(error: BaseException) -> None:
             traceback.clear_frames(each.__traceback__)
             todo += [linked for linked in (each.__cause__, each.__context__) if linked is not None]
             todo += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+    return None

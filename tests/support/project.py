@@ -135,6 +135,8 @@ class Project:
 
     def close(self):
         for process in self._started:
+            if "COVERAGE_PROCESS_CONFIG" in os.environ:
+                process.save_coverage()
             process.destroy()
             print(f"---- {process.command}\n{process.log[-6000:]}")
         for process in self._started:
@@ -192,6 +194,15 @@ class Running:
         self.signal(signal.SIGTERM)
         assert self.wait() == 0
         return time.monotonic() - started
+
+    def save_coverage(self):
+        with suppress(psutil.Error):
+            family = [first := psutil.Process(self.pid), *first.children(recursive=True)] if self.alive else []
+            for each in family:
+                with suppress(psutil.Error):
+                    each.send_signal(signal.SIGRTMAX)
+            with suppress(AssertionError):  # one that is stopped or hung can't
+                until(lambda: all(is_gone(each.pid) for each in family), within=2)
 
     def destroy(self):
         family = []

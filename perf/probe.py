@@ -1,0 +1,158 @@
+"""Runs one scenario on whichever Robin is first on the path, and prints a job's cost: `probe URL SCENARIO MODE`."""
+
+import json
+import os
+import resource
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from types import FrameType
+
+import memray
+import redis
+
+import robin
+from robin.cli import log_setup
+from robin.integrations.celery import Celery
+from robin.worker import exchange, window
+
+URL, SCENARIO, MODE = sys.argv[1:]
+JOBS = 20_000 if MODE == "timed" else 2000
+_WARM_UP = 1000
+_AN_HOUR = 3600
+_server = redis.Redis.from_url(URL)
+
+
+class Meter:
+    """Calls and round trips are those of the thread that starts it."""
+
+    def __init__(self) -> None:
+        self.totals: dict[str, float] = {}
+        self.stopped = threading.Event()
+
+    def start(self) -> None:
+        if MODE == "allocations":
+            self._folder = tempfile.TemporaryDirectory()
+            self._file = f"{self._folder.name}/allocations"
+            self._tracker = memray.Tracker(self._file, trace_python_allocators=True).__enter__()
+        self._before = self._read()
+        if MODE == "calls":
+            self.totals = {"function calls": 0, "round trips": 0}
+            sys.setprofile(self._count)
+
+    def stop(self) -> None:
+        sys.setprofile(None)
+        self.totals |= {name: value - self._before[name] for name, value in self._read().items()}
+        if MODE == "allocations":
+            self._tracker.__exit__(None, None, None)
+            self.totals["allocations"] = memray.FileReader(self._file).metadata.total_allocations
+            self._folder.cleanup()
+        self.stopped.set()
+
+    def _count(self, frame: FrameType, event: str, function: object) -> None:
+        self.totals["function calls"] += event in ("call", "c_call")
+        self.totals["round trips"] += event == "c_call" and function.__name__ == "sendall"
+
+    def _read(self) -> dict[str, float]:
+        if MODE == "allocations":
+            return {}
+        info = _server.info()
+        if MODE == "calls":
+            return {"Redis commands": info["total_commands_processed"]}
+        return {
+            "CPU µs": time.process_time() * 1e6,
+            "Redis CPU µs": (info["used_cpu_sys"] + info["used_cpu_user"]) * 1e6,
+        }
+
+
+meter, seen = Meter(), 0
+settings = {"concurrency": 1, "fetch_batch": 100, "leader_candidate": False, "gil_monitoring": False}
+settings |= {"heartbeat_interval": _AN_HOUR, "heartbeat_ttl": 2 * _AN_HOUR}
+app = robin.Robin(URL, job_defaults={"logging": False}, **settings)
+
+
+def tick(*_: object, **__: object) -> None:
+    global seen
+    seen += 1
+    if seen == _WARM_UP:
+        meter.start()
+    elif seen == _WARM_UP + JOBS:
+        meter.stop()
+
+
+def fail(number: int) -> None:
+    tick()
+    raise ValueError(number)
+
+
+def serve(served: robin.Robin) -> None:
+    # With no timer to cut a fetch short, every one is of `fetch_batch` jobs, however slow the machine is.
+    window.HORIZON = exchange.GIVE_BACK_AFTER = exchange.ACK_AFTER = _AN_HOUR
+    log_setup.before_import(None)
+    log_setup.after_import(served.config)
+    served.embed().start()
+    if not meter.stopped.wait(120):
+        raise SystemExit("The jobs did not run.")
+
+
+def fill(job: robin.Job, *args: object) -> None:
+    job.perform_bulk([*args, number] for number in range(_WARM_UP + JOBS))
+
+
+def push() -> None:
+    job = app.job(tick)
+    for number in range(_WARM_UP + JOBS):
+        job.perform_async(number)
+        tick()
+
+
+def bulk() -> None:
+    job = app.job(tick)
+    job.perform_bulk([number] for number in range(_WARM_UP))
+    meter.start()
+    job.perform_bulk([number] for number in range(JOBS))
+    meter.stop()
+
+
+def running(function: Callable[..., None], *args: object, **options: object) -> Callable[[], None]:
+    def scenario() -> None:
+        fill(app.job(function, **options), *args)
+        serve(app)
+
+    return scenario
+
+
+def batched() -> None:
+    with app.batch():
+        fill(app.job(tick))
+    serve(app)
+
+
+def celery() -> None:
+    theirs = Celery(broker=URL, robin=settings)
+    task = theirs.task(tick)
+    with theirs.robin.together():
+        for number in range(_WARM_UP + JOBS):
+            task.delay(number)
+    serve(theirs.robin)
+
+
+_server.flushall()
+{
+    "push": push,
+    "bulk": bulk,
+    "run": running(tick),
+    "nested": running(tick, {"id": 7, "lines": [1.5, "two"]}),
+    "logged": running(tick, logging=True),
+    "result": running(tick, keep_result=60),
+    "failing": running(fail),
+    "batched": batched,
+    "celery": celery,
+}[SCENARIO]()
+found = {name: total / JOBS for name, total in meter.totals.items()}
+if MODE == "timed":
+    found["peak MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+print(json.dumps(found), flush=True)
+os._exit(0)  # the exchange's thread is asleep for an hour
