@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage programs perf budgets lint frontend wheel-check bench chaos test-matrix lock redis clean
+.PHONY: demo test coverage programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
@@ -45,6 +45,10 @@ perf: .venv/.dev redis
 
 budgets: .venv/.dev redis
 	$(BIN)/python -m perf budgets $(ARGS)
+
+mutants: .venv/.bench
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
 
 chaos: .venv/.dev redis
 	$(BIN)/python -m chaos $(ARGS)

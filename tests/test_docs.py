@@ -10,6 +10,7 @@ from robin.cli.main import main
 from robin.config import SETTINGS
 from robin.exposition import FAMILIES
 from robin.jobs.options import OF_JOB
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,7 +34,9 @@ def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             target = (page.parent / path if path else page).read_text(errors="replace")
-            headings = [each.lower().replace(" ", "-") for each in re.findall("^#+ (.*)", target, re.MULTILINE)]
+            headings = [
+                each.lower().replace(" ", "-").replace("'", "") for each in re.findall("^#+ (.*)", target, re.MULTILINE)
+            ]
             assert anchor in ("", *headings), f"{page.name} links to {path}#{anchor}"
 
 
@@ -42,6 +45,35 @@ def test_the_readmes_example_runs(project):
     project.file("jobs.py", re.search("```python\n(.*?)```", readme, re.DOTALL)[1])
     assert project.python("-c", re.search("python -c '(.*)'", readme)[1]).status == 0
     project.swarm(1).await_log("sent 1")
+
+
+def test_the_tutorial_runs(project):
+    first, push, more, batch = re.findall("```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    project.file("jobs.py", first)
+    swarm = project.swarm(2)
+    assert project.python("-c", push).output == "delivered\n"
+    project.file("jobs.py", first + more)
+    swarm.roll()
+    assert project.python("-c", batch).status == 0
+
+    def reported():
+        project.client.retries.retry_all()
+        return "the newsletter went to 100 readers" in swarm.log
+
+    until(reported)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        page.name
+        for page in sorted(ROOT.glob("docs/*.md"))
+        if "```python" in page.read_text() and page.stem != "tutorial"
+    ],
+)
+def test_a_pages_examples_run(project, own_redis, page):
+    ended = project.python(ROOT / "tests/support/reader.py", ROOT / "docs" / page, own_redis().url)
+    assert ended.status == 0, ended.output
 
 
 def test_the_import_example_totals_a_file_and_names_a_bad_one(project):

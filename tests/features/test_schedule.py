@@ -148,3 +148,19 @@ def test_any_text_is_a_schedule_or_a_clear_error(fields):
     except robin.ConfigError:
         return
     assert schedule.after(1_800_000_000) > 1_800_000_000
+
+
+@pytest.mark.parametrize(
+    ("text", "gap"), [("@every 7s", 7), ("@EVERY 2 m", 120), ("@every 1h", 3600), ("@every 2d", 172_800)]
+)
+def test_an_interval_fires_at_each_multiple_and_only_the_last_missed_is_caught_up(text, gap):
+    schedule = Schedule(text)
+    assert [schedule.after(moment) for moment in (gap - 0.5, gap, gap + 1)] == [gap, 2 * gap, 2 * gap]
+    untils = (gap - 0.5, gap, 2 * gap - 1, 2 * gap, 9 * gap + 0.5)
+    assert [schedule.latest(0, until) for until in untils] == [None, gap, gap, 2 * gap, 9 * gap]
+
+
+@pytest.mark.parametrize("text", ["@every 0s", "@every 5", "@every 1.5h", "@every"])
+def test_a_wrong_interval_is_refused(text):
+    with pytest.raises(robin.ConfigError, match=r'" must give a whole number of s, m, h or d, as in @every 90s\.$'):
+        Schedule(text)

@@ -56,7 +56,7 @@ def test_it_opens_whole(dump, shop, db):
     )
     assert (app.cron["paused"].paused, len(app.cron["yearly"].history())) == (True, 1)
     assert [each.label for each in app.deploys] == ["v1"]
-    assert [each.jid for each in app.profiles] == [ids["done"]]
+    assert list(app.profiles) == [ids["done"]]
     assert app.metrics.recent(minutes=10).jobs["work"].succeeded >= 3
 
 

@@ -1,0 +1,64 @@
+import re
+
+import pytest
+
+import robin
+from robin.config import Config, check_setting
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        ("url", " redis://a\n", "redis://a"),
+        *(("strict_args", *pair) for pair in [(" Warn", "warn"), ("RAISE", True), ("true", True), (0, False)]),
+        ("job_defaults", {"retry": 1}, {"retry": 1}),
+        ("shards", {1: "redis://a", "b": {"key_prefix": "b"}}, {"1": {"url": "redis://a"}, "b": {"key_prefix": "b"}}),
+        *(("reliable_push", *pair) for pair in [("1", True), (1, 1), ("50", 50), ("no", False)]),
+        *(("jid_index", *pair) for pair in [(True, 604_800.0), ("false", False), (60, 60.0)]),
+        *(("swarm_count", *pair) for pair in [("1", 1), (1000, 1000), ("2.0", 2.0), (0.01, 0.01), (100.0, 100.0)]),
+    ],
+)
+def test_a_setting_has_one_form(name, given, expected):
+    found = check_setting(name, given)
+    assert (found, isinstance(found, float), isinstance(found, bool)) == (
+        expected,
+        isinstance(expected, float),
+        isinstance(expected, bool),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "message"),
+    [
+        ("url", 5, "url must be text such as redis://localhost:6379/0, not a int."),
+        ("strict_args", "maybe", "strict_args must be true, \"warn\" or false, not 'maybe'."),
+        ("job_defaults", [1], "job_defaults must be a mapping, not [1]."),
+        ("shards", {"a": 1}, "shards must map each shard's name to its URL, or to its settings."),
+        ("shards", ["a"], "shards must map"),
+        ("shards", {"a b": "redis://a"}, "A shard's name must be"),
+        ("reliable_push", "many", "reliable_push must be"),
+        ("jid_index", "soon", "jid_index must be"),
+        *(("swarm_count", each, "swarm_count must be") for each in (0, 1001)),
+        *(("swarm_count", each, "swarm_count, as processes for each core, must") for each in ("1,5", 100.5, 1e-05)),
+        ("timeout", 5, 'Unknown setting "timeout". Did you mean "shutdown_timeout", or timeout in job_defaults?'),
+        ("concurency", 5, 'Unknown setting "concurency". Did you mean "concurrency"?'),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(name, given, message):
+    with pytest.raises(robin.ConfigError, match=f"^{re.escape(message)}"):
+        check_setting(name, given)
+
+
+def test_an_error_names_the_flag_that_a_setting_came_from():
+    with pytest.raises(robin.ConfigError, match=r"^-t must be"):
+        check_setting("shutdown_timeout", "soon", "-t")
+
+
+def test_a_pinned_setting_outlasts_code_and_copies_and_only_the_original_is_watched():
+    config, changes = Config(), []
+    config.pin({"concurrency": "3"})
+    config.watch(changes.append)
+    config.concurrency, config.tag = 5, "first"
+    copy = config.copy()
+    copy.concurrency, copy.tag = 6, "second"
+    assert (config.concurrency, copy.concurrency, config.tag, copy.tag, changes) == (3, 3, "first", "second", ["tag"])

@@ -1,0 +1,197 @@
+"""The outcome that a failure is given, with no server."""
+
+import json
+
+import pytest
+
+import robin
+from robin import backoff, outcome, payload
+from robin.worker.failures import Failure, Policy
+
+NOW, MS = 1000.5, 1_000_500
+JOB = {"class": "job", "args": [1], "queue": "mail", "jid": "j"}
+FAILED = {"error_class": "ValueError", "error_message": "no"}
+
+
+class Case:
+    def __init__(self, **settings):
+        self.app = robin.Robin(**settings)
+        self.policy, self.reported = Policy(self.app.config, self.app._hooks), []
+        self.app.on_error(lambda error, context: self.reported.append((context["source"], str(error))))
+        self.job = self.app.job(lambda value: None, name="job", backoff=backoff.linear(10))
+
+    def options(self, **given):
+        return {**self.app._client.options_of(self.job._definition), **given}
+
+    def fail(self, error=None, fields=(), **options):
+        self.error = error or ValueError("no")
+        failure = Failure(self.job._definition, self.options(**options), raw(fields), "mail", self.error, NOW)
+        result = self.policy.after_failure(failure)
+        assert result.error is self.error
+        if isinstance(result, outcome.Die):
+            assert json.loads(result.job) == result.payload
+        return result
+
+
+def raw(fields=()):
+    return json.dumps({**JOB, "queue": "elsewhere", **dict(fields)}).encode()
+
+
+def summary(result):
+    return result.delay if isinstance(result, outcome.Retry) else type(result).__name__
+
+
+def test_a_failure_is_added_to_the_job_and_what_belonged_to_the_run_is_taken_off():
+    stale = dict.fromkeys(["unknown_at", "recovered_at", "timed_out_at", "profile", "error_backtrace"], 1)
+    first = json.loads(Case().fail(fields=stale).job)
+    assert first == {**JOB, **FAILED, "retry_count": 0, "failed_at": MS}
+    again = Case().fail(fields={**first, "failed_at": 5}, keep_result=60, dead="payments", retry_queue="slow")
+    added = {"keep_result": 60, "dead": "payments", "queue": "slow"}
+    assert json.loads(again.job) == {**first, "retry_count": 1, "failed_at": 5, "retried_at": MS, **added}
+    assert json.loads(Case().fail(fields={"retry_count": 0}).job)["failed_at"] == MS
+    assert Case().fail(retry=False).payload == {**first, "discarded_at": MS}
+
+
+@pytest.mark.parametrize(
+    ("error", "fields", "options", "expected"),
+    [
+        (None, {"retry_count": 18}, {}, 200),
+        (None, {"retry_count": 19}, {}, "Die"),
+        (None, {"retry_count": 0}, {"retry": 2}, 20),
+        (None, {"retry_count": 1}, {"retry": 2}, "Die"),
+        (None, {}, {"retry": 0, "dead": False}, "Discard"),
+        (None, {}, {"retry_on": (OSError,)}, "Die"),
+        (None, {}, {"retry_on": (OSError,), "dead": False}, "Discard"),
+        (KeyError(), {}, {"retry_on": (LookupError,)}, 10),
+        (KeyError(), {}, {"retry_on": ["LookupError"]}, 10),
+        (None, {}, {"retry_on": ["LookupError"]}, "Die"),
+        (None, {"retry_count": 98, "failed_at": MS - 500_000}, {"retry_for": 1500}, 1000),
+        (None, {"retry_count": 98, "failed_at": MS - 500_001}, {"retry_for": 1500}, "Die"),
+        (None, {"retry_count": 0, "failed_at": "?"}, {"retry_for": 19, "dead": False}, "Discard"),
+        (robin.Kill(), {}, {"retry": False, "dead": False}, "Die"),
+        (robin.Retry(wait=30), {}, {"retry_on": (OSError,)}, 30),
+        (robin.Retry(wait=-5), {}, {}, 0),
+        (robin.Retry(), {}, {}, 10),
+        (robin.Retry(wait=30), {}, {"retry": False}, "Die"),
+    ],
+)
+def test_the_options_decide(error, fields, options, expected):
+    assert summary(Case().fail(error, fields, **options)) == expected
+
+
+def test_the_jobs_own_handlers_have_their_say():
+    case, answers, told = Case(), ["kill", "discard", None, "soon", 100], []
+    case.job.retry_in(lambda count, error, job: told.append((count, error is case.error, job["jid"])) or answers.pop(0))
+    *others, scattered = (summary(case.fail(dead=False)) for _ in range(5))
+    assert (others, 100 < scattered <= 110, set(told)) == (["Die", "Discard", 10, 10], True, {(1, True, "j")})
+    ((source, message),) = case.reported
+    assert (source, message.startswith('retry_in\'s answer, if not "kill", "discard" or None, must')) == (
+        "retry delay",
+        True,
+    )
+    case.job.retries_exhausted(lambda job, error: "discard" if error is case.error and job["args"] == [1] else None)
+    assert (case.fail(robin.Kill()).payload["discarded_at"], summary(case.fail(robin.Kill(), {"args": []}))) == (
+        MS,
+        "Die",
+    )
+
+
+def test_a_handler_that_raises_is_named_and_changes_nothing():
+    def broken(*args):
+        raise OSError
+
+    case = Case(retry_backoff=broken, backtrace_cleaner=broken, rate_limit_backoff=broken)
+    case.job.retry_in(broken)
+    case.job.retries_exhausted(broken)
+    assert [summary(case.fail(backtrace=True)), summary(case.fail(robin.Kill()))] == [10, "Die"]
+    assert 5 <= case.policy.when_limited(raw(), "mail", robin.OverLimit()).delay <= 6.25
+    assert [source for source, _ in case.reported] == [
+        "backtrace_cleaner",
+        "retry_in handler",
+        "retry_backoff",
+        "retries_exhausted handler",
+        "rate limit backoff",
+    ]
+
+
+def test_retry_backoff_has_the_last_word_but_for_a_job_that_names_its_wait():
+    answers, told = [7, None, "soon"], []
+    case = Case(
+        retry_backoff=lambda count, error, job, wish: (
+            told.append((count, str(error), job["jid"], wish)) or answers.pop(0)
+        )
+    )
+    case.job.retry_in(lambda *_: 0)
+    assert [case.fail(error).delay for error in (None, None, None, robin.Retry(wait=3))] == [7, 0, 0, 3]
+    assert (told, case.reported[0][1].startswith("retry_backoff's answer must")) == ([(1, "no", "j", 0)] * 3, True)
+
+
+@pytest.mark.parametrize(("most", "count"), [(2, 2), (True, 1000), (5000, 1000)])
+def test_a_backtrace_keeps_its_last_lines_each_shortened(most, count):
+    case = Case(backtrace_cleaner=lambda lines: [*range(2000), *lines, "x" * 2000])
+    lines = payload.unpack_backtrace(json.loads(case.fail(backtrace=most).job)["error_backtrace"])
+    assert (len(lines), lines[-2:]) == (count, ["ValueError: no", "x" * 997 + "..."])
+
+
+@pytest.mark.parametrize(("waited", "least", "most"), [(-5, 1, 1.1), (10, 5, 5.5), (1000, 60, 66), (3598, 2, 2)])
+def test_an_unknown_job_waits_half_as_long_again(waited, least, most):
+    since = {"unknown_at": MS - waited * 1000}
+    result = Case().policy.when_unknown(raw(since), "mail", "Why.", NOW)
+    assert (json.loads(result.job), least <= result.delay <= most) == ({**JOB, **since}, True)
+
+
+def test_an_unknown_job_is_stamped_and_dies_when_its_grace_is_over():
+    policy = Case().policy
+    first = policy.when_unknown(raw(), "mail", "Why.", NOW)
+    assert (json.loads(first.job), first.delay < 1.2) == ({**JOB, "unknown_at": MS}, True)
+    dead = policy.when_unknown(first.job, "mail", "Why.", NOW + 3600)
+    message = "Why. No process took it within unknown_job_grace (3600 s)."
+    failed = {
+        "error_class": "robin.UnknownJob",
+        "error_message": message,
+        "retry_count": 0,
+        "failed_at": MS + 3_600_000,
+    }
+    assert (json.loads(dead.job), dead.payload, str(dead.error)) == ({**JOB, **failed}, {**JOB, **failed}, message)
+
+
+@pytest.mark.parametrize(
+    ("error", "count", "kind"),
+    [
+        (robin.MissingKey(), 18, outcome.Retry),
+        (robin.MissingKey(), 19, outcome.Die),
+        (robin.DecryptionError(), 0, outcome.Die),
+    ],
+)
+def test_only_a_missing_key_earns_retries(error, count, kind):
+    case = Case()
+    result = case.policy.when_unreadable(case.options(dead="own"), raw({"retry_count": count}), "mail", error, NOW)
+    job = json.loads(result.job)
+    assert (type(result), result.error, job["retry_count"], job["dead"], job["queue"]) == (
+        kind,
+        error,
+        count + 1,
+        "own",
+        "mail",
+    )
+    assert result.payload == job if kind is outcome.Die else result.delay > 86_400
+
+
+def test_a_job_over_a_limit_is_rescheduled_so_often():
+    policy = Case().policy
+
+    def after(count, **details):
+        return policy.when_limited(raw({"limited_count": count}), "mail", robin.OverLimit(**details))
+
+    assert json.loads(after("?").job) == {**JOB, "limited_count": 1}
+    assert (100 <= after(19).delay <= 125, after(20), after(1, reschedule=1)) == (True, None, None)
+    assert (30 <= after(0, retry_after="30").delay <= 37.5, 300 <= after(0, retry_after=900).delay <= 375) == (
+        True,
+        True,
+    )
+    assert (
+        after(
+            2, backoff=lambda count, error, job: count + job["limited_count"] + error.retry_after, retry_after=1
+        ).delay
+        == 7
+    )
