@@ -1,18 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test coverage programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
+.PHONY: demo test coverage bytecode programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
-test: .venv/.dev programs
+test: .venv/.dev programs bytecode
 	$(BIN)/pytest -n 3 $(ARGS)
 
-coverage: .venv/.dev programs
+coverage: .venv/.dev programs bytecode
 	@rm -rf .coverage && mkdir .coverage
 	export COVERAGE_FILE=$(CURDIR)/.coverage/data PYTHONPATH=$(CURDIR)/tests/support/covered && \
 	$(BIN)/coverage run -m pytest -n 3 $(ARGS) && $(BIN)/coverage combine -q && $(BIN)/coverage report
+
+# The tests start some thousand processes, and each would compile Robin if Python may not write bytecode.
+bytecode: .venv/.dev
+	@$(BIN)/python -m compileall -q robin
 
 programs: redis
 	@for program in systemd postgres promtool tmux chromium sidekiq; do scripts/provide $$program || exit; done

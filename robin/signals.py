@@ -14,7 +14,8 @@ import psutil
 Handlers: TypeAlias = Mapping[int, Callable[[int, FrameType | None], Any]]
 
 STOP = (signal.SIGTERM, signal.SIGINT)
-OF_A_SERVER = (*STOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGUSR2)
+SHOW_STACKS = tuple(each for each in signal.Signals if each.name in ("SIGTTIN", "SIGINFO"))  # Linux has no INFO
+OF_A_SERVER = (*STOP, *SHOW_STACKS, signal.SIGTSTP, signal.SIGUSR2)
 
 
 class Abort(BaseException):

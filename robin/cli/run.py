@@ -1,5 +1,6 @@
 """`robin run`."""
 
+import gc
 import logging
 from typing import Any
 
@@ -29,6 +30,8 @@ def run(**given: Any) -> None:
             log_setup.before_import(outside.settings.get("log_format"))
             host.listen(outside.settings.get("health_host", ""), outside.settings.get("health_port"))
             app = serving.load_for_server(outside)
+            gc.collect()
+            gc.freeze()  # so that no later collection walks what the import made
             signals.reclaim()
             host.listen(app.config.health_host, app.config.health_port)
             host.stall_timeout = app.config.stall_timeout

@@ -18,7 +18,7 @@ from setproctitle import setproctitle
 from robin.config import Config
 from robin.errors import ConfigError
 from robin.logs import log
-from robin.signals import OF_A_SERVER, Signals
+from robin.signals import OF_A_SERVER, SHOW_STACKS, Signals
 from robin.sources import Outside
 from robin.supervisor import cpus, pidfile, reexec, reports
 from robin.supervisor import messages as m
@@ -154,7 +154,7 @@ class Master:
         for number in self._signals.read():
             if number in _EVENTS:
                 self._tell(_EVENTS[number])
-            elif number == signal.SIGTTIN:
+            elif number in SHOW_STACKS:
                 self._actions += [m.Send(child_id, number) for child_id in self._brood.children]
 
     def _reap(self) -> None:

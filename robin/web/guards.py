@@ -12,8 +12,6 @@ from robin.web.request import Request
 
 Authorize: TypeAlias = Callable[[Request, str, str], object]
 
-ACTIONS = ("read", "queues", "jobs", "processes", "batches", "cron", "extensions")
-
 
 def allow_all(request: Request, action: str, resource: str) -> bool:
     """For a dashboard that something else guards."""

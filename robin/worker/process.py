@@ -17,7 +17,7 @@ from setproctitle import setproctitle
 
 from robin.exposition import Samples
 from robin.logs import log
-from robin.signals import STOP, Signals, kill_descendants
+from robin.signals import SHOW_STACKS, STOP, Signals, kill_descendants
 from robin.text import printable
 from robin.version import VERSION
 from robin.worker.idle_gc import IdleGc
@@ -101,7 +101,7 @@ class Process:
             elif number == signal.SIGTSTP:
                 log(logging.INFO, "Got SIGTSTP: quiet, taking no more jobs.")
                 self._server.quiet()
-            elif number == signal.SIGTTIN:
+            elif number in SHOW_STACKS:
                 log_stacks()
             elif self._host.supervised:
                 log(logging.INFO, "Got SIGUSR2, which is for this swarm's master. Carrying on.")

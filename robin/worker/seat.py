@@ -3,9 +3,11 @@
 import asyncio
 import ctypes
 import math
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from robin.context import RunningJob
@@ -16,6 +18,14 @@ Run: TypeAlias = tuple[RunningJob, bytes, bytes, float]
 """A running job, its in-flight field, its bytes, and when it started by the monotonic clock."""
 
 _raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
+
+
+class _Nudge(BaseException):
+    """Raised in the thread that sends an interrupt, to lower the interpreter's flag that one is pending.
+
+    While a blocked job leaves that flag up, Python 3.11 hangs every thread that a debugger or profiler traces. The
+    job's own thread raises the flag again when it takes the GIL.
+    """
 
 
 class Seat(ABC):
@@ -70,10 +80,14 @@ class ThreadSeat(Seat):
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
         thread, exception = ctypes.c_ulong(self.thread), ctypes.py_object(kind)
-        # No thread switch can come between the test and the call, which keeps the GIL.
-        if self.run is run and not self.aimed:
-            self.aimed = kind
-            _raise_in_thread(thread, exception)
+        own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_Nudge)
+        with suppress(_Nudge):
+            # No thread switch can come between the test and the call, which keeps the GIL.
+            if self.run is run and not self.aimed:
+                self.aimed = kind
+                _raise_in_thread(thread, exception)
+                _raise_in_thread(own_thread, own_exception)
+                time.sleep(0)
 
 
 class TaskSeat(Seat):

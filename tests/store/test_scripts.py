@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import orjson
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -88,6 +89,32 @@ def test_splicing_a_stamp_into_any_job_changes_nothing_else(rig, db, args, stamp
     job = json.loads(db.lindex("robin:lane:s0:default", 0))
     assert job.pop("enqueued_at") in ((1.5, 1_800_000_000_000) if stamped else (1_800_000_000_000,))
     assert job == {"class": "job", "args": args, "jid": "j", "recovered_at": 1_800_000_000_000}
+
+
+LOOKALIKES = st.sampled_from(
+    ["queue", 'queue":"other', ',"queue":"other","jid":', 'created_at":1800000000000}', "priority", "\\", "é", "{", "a"]
+)
+
+
+@given(
+    args=st.lists(st.recursive(LOOKALIKES, lambda inner: st.lists(inner, max_size=2), max_leaves=3), max_size=2),
+    kwargs=st.just({}) | st.dictionaries(LOOKALIKES, LOOKALIKES, max_size=1),
+    queue=st.sampled_from(["default", "queue", "créé", "a.b-c"]),
+    priority=st.sampled_from([0, 0, 0, 5]),
+    failed=st.none() | LOOKALIKES,
+)
+def test_a_due_job_moves_the_same_whether_or_not_it_needs_decoding(rig, db, args, kwargs, queue, priority, failed):
+    rig.reset()
+    rig.app.push("job", args, kwargs, queue=queue, priority=priority, wait=1)
+    job = db.zpopmin("robin:schedule")[0][0]
+    if failed:
+        job = orjson.dumps(json.loads(job) | {"enqueued_at": 1, "error_message": failed})
+    rig.set_clock(1_800_000_060)
+    db.zadd("robin:retry", {job: 0, b" " + job: 1})  # no job that starts with a space is read as plain
+    rig.promote()
+    second, first = db.lrange(f"robin:lane:5:{queue}" if priority else f"robin:queue:{queue}", 0, -1)
+    assert b" " + first == second
+    assert json.loads(first) == json.loads(job) | {"enqueued_at": 1_800_000_060_000}
 
 
 def test_repeating_a_move_changes_nothing(rig, db):

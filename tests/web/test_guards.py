@@ -9,7 +9,7 @@ from werkzeug import Response
 from werkzeug.test import Client
 
 import robin
-from robin.web import BatchStatus, Dashboard, Extension, allow_all, guards, paging, streams
+from robin.web import BatchStatus, Dashboard, Extension, allow_all, paging, streams
 from robin.web.routes import CHANGES, READS
 from tests.support.waiting import until
 
@@ -77,7 +77,16 @@ def test_each_route_asks_about_its_own_action_and_resource_and_the_manual_lists_
     } == {403}
     assert "totals" not in web.get("/api/totals").json
     assert {each.partition("/")[0] for each in CHANGING} > CHANGES.keys()
-    assert ({action for action, _ in asked}, ("extensions", "extension:own/act") in asked) == ({*guards.ACTIONS}, True)
+    assert {action for action, _ in asked} == {
+        "read",
+        "queues",
+        "jobs",
+        "process_control",
+        "batches",
+        "cron",
+        "extensions",
+    }
+    assert ("extensions", "extension:own/act") in asked
     manual = (Path(__file__).parents[2] / "docs/dashboard.md").read_text().partition("## Who may")[2]
     for action, resource in asked:
         row = re.search(rf"^\| `{action}` \|.*", manual, re.MULTILINE)[0]

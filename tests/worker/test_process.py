@@ -205,3 +205,9 @@ def test_idle_gc_collects_once_the_process_has_gone_idle(project):
     project.run()
     project.push("litter")
     assert len(project.await_marks("collected")) == 1
+
+
+def test_a_single_process_keeps_its_import_out_of_later_collections(project):
+    project.write('import gc\napp.on("startup")(lambda: mark("frozen", gc.get_freeze_count() > 10_000))')
+    project.run()
+    assert project.await_marks("frozen") == [True]

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import textwrap
 import threading
 import time
 
@@ -105,3 +106,11 @@ def test_a_job_that_keeps_the_gil_past_its_timeout_fails_and_its_neighbours_earn
     project.open()
     project.await_marks("end")
     assert not db.exists("robin:recoveries", "robin:dead")
+
+
+def test_a_stuck_job_holds_up_no_other_thread_under_a_debuggers_trace(project):
+    project.write(textwrap.dedent(STUCK) + "threading.settrace(lambda *_: None)", timeout_grace=0.2)
+    project.push("blocked")
+    project.run().await_log("in a call that can't be interrupted")
+    project.push("note", 1)
+    assert len(project.await_marks("note")) == 1

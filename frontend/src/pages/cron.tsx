@@ -5,9 +5,9 @@ import { href, hrefWith, param } from "../router";
 import { session } from "../session";
 import type { Paged } from "../types";
 import { Action } from "../ui/dialogs";
-import { Await, Card, Empty, Page } from "../ui/page";
+import { Card, Empty, Page } from "../ui/page";
 import { Badge, QueueLink, Search, When } from "../ui/parts";
-import { PagedTable, paging, Table } from "../ui/table";
+import { Listing, paging, Table } from "../ui/table";
 
 type Entry = Record<"name" | "expression" | "tz" | "job" | "queue" | "description", string> & {
   paused: boolean;
@@ -67,53 +67,47 @@ export function Cron() {
   const chosen = loaded.data?.rows.find((each) => each.name === param("entry"));
   return (
     <Page title={t("Cron")} actions={<Search />}>
-      <Await loaded={loaded}>
-        {(page) => (
-          <Card>
-            <PagedTable
-              page={page}
-              empty={
-                <Empty
-                  title={t("No cron entries")}
-                  hint={t("An entry appears once a server that has it is running:")}
-                  code={'@app.job(cron="0 9 * * *")'}
-                />
-              }
-              keyOf={(row) => row.name}
-              columns={[
-                {
-                  title: t("Name"),
-                  kind: "wide",
-                  cell: (row) => (
-                    <>
-                      <a class="name" href={hrefWith({ entry: row.name })}>
-                        <bdi>{row.name}</bdi>
-                      </a>
-                      {row.paused && <Badge tone="warn">{t("Paused")}</Badge>}
-                      <small>
-                        <bdi>{[row.job !== row.name && row.job, row.description].filter(Boolean).join(" · ")}</bdi>
-                      </small>
-                    </>
-                  ),
-                },
-                {
-                  title: t("Schedule"),
-                  cell: (row) => (
-                    <>
-                      <code class="whole">{row.expression}</code>
-                      <small>{row.tz}</small>
-                    </>
-                  ),
-                },
-                { title: t("Queue"), cell: (row) => <QueueLink name={row.queue} /> },
-                { title: t("Last run"), kind: "number", cell: (row) => <When at={row.history[0]?.at} /> },
-                { title: t("Next run"), kind: "number", cell: (row) => <When at={row.paused ? null : row.next} /> },
-                !session.readOnly && { title: t("Actions"), kind: "buttons", cell: (row) => <Commands {...row} /> },
-              ]}
-            />
-          </Card>
-        )}
-      </Await>
+      <Listing
+        loaded={loaded}
+        empty={
+          <Empty
+            title={t("No cron entries")}
+            hint={t("An entry appears once a server that has it is running:")}
+            code={'@app.job(cron="0 9 * * *")'}
+          />
+        }
+        keyOf={(row) => row.name}
+        columns={[
+          {
+            title: t("Name"),
+            kind: "wide",
+            cell: (row) => (
+              <>
+                <a class="name" href={hrefWith({ entry: row.name })}>
+                  <bdi>{row.name}</bdi>
+                </a>
+                {row.paused && <Badge tone="warn">{t("Paused")}</Badge>}
+                <small>
+                  <bdi>{[row.job !== row.name && row.job, row.description].filter(Boolean).join(" · ")}</bdi>
+                </small>
+              </>
+            ),
+          },
+          {
+            title: t("Schedule"),
+            cell: (row) => (
+              <>
+                <code class="whole">{row.expression}</code>
+                <small>{row.tz}</small>
+              </>
+            ),
+          },
+          { title: t("Queue"), cell: (row) => <QueueLink name={row.queue} /> },
+          { title: t("Last run"), kind: "number", cell: (row) => <When at={row.history[0]?.at} /> },
+          { title: t("Next run"), kind: "number", cell: (row) => <When at={row.paused ? null : row.next} /> },
+          !session.readOnly && { title: t("Actions"), kind: "buttons", cell: (row) => <Commands {...row} /> },
+        ]}
+      />
       {chosen && <History {...chosen} />}
     </Page>
   );

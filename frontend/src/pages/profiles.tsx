@@ -5,7 +5,7 @@ import { href, hrefWith, param } from "../router";
 import type { Paged } from "../types";
 import { Await, Card, Empty, Page } from "../ui/page";
 import { Badge, Search, When } from "../ui/parts";
-import { PagedTable, paging } from "../ui/table";
+import { Listing, paging } from "../ui/table";
 
 type Profile = Record<"jid" | "name" | "label", string> & { at: number; seconds: number; failed: boolean };
 
@@ -21,42 +21,36 @@ export function Profiles() {
   const loaded = useLive<Paged<{ profile: Profile }>>("profiles", paging());
   return (
     <Page title={t("Profiles")} actions={<Search />}>
-      <Await loaded={loaded}>
-        {(page) => (
-          <Card>
-            <PagedTable
-              page={page}
-              empty={
-                <Empty
-                  title={t("No profiles")}
-                  hint={t("To see where one run spends its time:")}
-                  code="my_job.set(profile=True).perform_async()"
-                />
-              }
-              keyOf={(row) => row.profile.jid}
-              columns={[
-                {
-                  title: t("Job"),
-                  kind: "wide",
-                  cell: ({ profile }) => (
-                    <>
-                      <a class="name" href={href("profile", { jid: profile.jid })}>
-                        <bdi>{profile.name}</bdi>
-                      </a>
-                      {profile.failed && <Badge tone="bad">{t("Failed")}</Badge>}
-                      <small>
-                        <bdi>{profile.label}</bdi>
-                      </small>
-                    </>
-                  ),
-                },
-                { title: t("Duration"), kind: "number", cell: ({ profile }) => duration(profile.seconds) },
-                { title: t("Created"), kind: "number", cell: ({ profile }) => <When at={profile.at} /> },
-              ]}
-            />
-          </Card>
-        )}
-      </Await>
+      <Listing
+        loaded={loaded}
+        empty={
+          <Empty
+            title={t("No profiles")}
+            hint={t("To see where one run spends its time:")}
+            code="my_job.set(profile=True).perform_async()"
+          />
+        }
+        keyOf={(row) => row.profile.jid}
+        columns={[
+          {
+            title: t("Job"),
+            kind: "wide",
+            cell: ({ profile }) => (
+              <>
+                <a class="name" href={href("profile", { jid: profile.jid })}>
+                  <bdi>{profile.name}</bdi>
+                </a>
+                {profile.failed && <Badge tone="bad">{t("Failed")}</Badge>}
+                <small>
+                  <bdi>{profile.label}</bdi>
+                </small>
+              </>
+            ),
+          },
+          { title: t("Duration"), kind: "number", cell: ({ profile }) => duration(profile.seconds) },
+          { title: t("Created"), kind: "number", cell: ({ profile }) => <When at={profile.at} /> },
+        ]}
+      />
     </Page>
   );
 }

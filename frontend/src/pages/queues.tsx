@@ -4,9 +4,9 @@ import { t } from "../i18n";
 import { session } from "../session";
 import type { Paged, Queue, QueueState } from "../types";
 import { Action } from "../ui/dialogs";
-import { Await, Card, Empty, Page } from "../ui/page";
+import { Empty, Page } from "../ui/page";
 import { Badge, QueueLink, Search } from "../ui/parts";
-import { type Column, PagedTable, paging } from "../ui/table";
+import { type Column, Listing, paging } from "../ui/table";
 
 export function PauseQueue({ queue: { name, paused } }: { queue: QueueState }) {
   return (
@@ -48,37 +48,31 @@ export function Queues() {
   const loaded = useLive<Paged<Queue>>("queues", paging());
   return (
     <Page title={t("Queues")} actions={<Search />}>
-      <Await loaded={loaded}>
-        {(page) => (
-          <Card>
-            <PagedTable
-              page={page}
-              empty={
-                <Empty
-                  title={t("No queues yet")}
-                  hint={t("A queue appears with its first job:")}
-                  code="my_job.perform_async()"
-                />
-              }
-              keyOf={(row) => row.name}
-              columns={[
-                ...queueColumns(),
-                {
-                  title: t("Processes"),
-                  kind: "number",
-                  cell: (row) => number(new Set(row.workers.map((each) => each.process)).size),
-                },
-                { title: t("Threads"), kind: "number", cell: (row) => number(threads(row)) },
-                !session.readOnly && {
-                  title: t("Actions"),
-                  kind: "buttons",
-                  cell: (row) => <PauseQueue queue={row} />,
-                },
-              ]}
-            />
-          </Card>
-        )}
-      </Await>
+      <Listing
+        loaded={loaded}
+        empty={
+          <Empty
+            title={t("No queues yet")}
+            hint={t("A queue appears with its first job:")}
+            code="my_job.perform_async()"
+          />
+        }
+        keyOf={(row) => row.name}
+        columns={[
+          ...queueColumns(),
+          {
+            title: t("Processes"),
+            kind: "number",
+            cell: (row) => number(new Set(row.workers.map((each) => each.process)).size),
+          },
+          { title: t("Threads"), kind: "number", cell: (row) => number(threads(row)) },
+          !session.readOnly && {
+            title: t("Actions"),
+            kind: "buttons",
+            cell: (row) => <PauseQueue queue={row} />,
+          },
+        ]}
+      />
     </Page>
   );
 }

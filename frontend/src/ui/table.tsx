@@ -1,10 +1,11 @@
 // Tables, and paging through them.
 
 import type { ComponentChildren } from "preact";
+import type { Loaded } from "../api";
 import { t } from "../i18n";
 import { hrefWith, type Params, param } from "../router";
 import type { Paged } from "../types";
-import { Empty } from "./page";
+import { Await, Card, Empty } from "./page";
 
 const PAGE = 25;
 
@@ -81,9 +82,9 @@ export function Pager({ page }: { page: Paged<unknown> }) {
   );
 }
 
-export function PagedTable<Row>(
-  props: Props<Row & { offset: number }> & { page: Paged<Row>; empty: ComponentChildren },
-) {
+type PagedProps<Row> = Props<Row & { offset: number }> & { empty: ComponentChildren };
+
+export function PagedTable<Row>(props: PagedProps<Row> & { page: Paged<Row> }) {
   const { page, empty, ...rest } = props;
   const narrowed = ["q", "offset", "error", "tag"].some((name) => param(name) !== undefined) || page.next !== null;
   return (
@@ -97,5 +98,18 @@ export function PagedTable<Row>(
       )}
       <Pager page={page} />
     </>
+  );
+}
+
+/** A card with a paged table, once that has loaded. */
+export function Listing<Row>({ loaded, ...rest }: PagedProps<Row> & { loaded: Loaded<Paged<Row>> }) {
+  return (
+    <Await loaded={loaded}>
+      {(page) => (
+        <Card>
+          <PagedTable page={page} {...rest} />
+        </Card>
+      )}
+    </Await>
   );
 }
