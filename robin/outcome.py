@@ -35,8 +35,7 @@ class Expired:
     ending: Ending | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Retry:
+class Retry(NamedTuple):
     """The job failed, and goes to the retry set as `job`."""
 
     job: bytes

@@ -37,8 +37,8 @@ def quoted(text: object) -> str:
 
 def class_name(kind: type) -> str:
     """A class's dotted name, as code would write it."""
-    prefix = {"builtins": "", "robin.errors": "robin."}.get(kind.__module__, f"{kind.__module__}.")
-    return prefix + kind.__qualname__
+    module = "robin" if kind.__module__ == "robin.errors" else kind.__module__
+    return kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
 
 
 def message_of(error: BaseException, limit: int = 10_000) -> str:

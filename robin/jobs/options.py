@@ -194,18 +194,18 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def for_run(defined: Mapping[str, Any], payload: Mapping[str, Any]) -> dict[str, Any]:
+def for_run(defined: Mapping[str, Any], payload: Mapping[str, Any]) -> Mapping[str, Any]:
     """The options of one run: the definition's, and over them those that the payload carries.
 
     A payload's `"retry": true` leaves the count to the definition. So does any value that makes no sense, since
     another producer may use the same field for something else.
     """
-    options = dict(defined)
-    for name in _IN_PAYLOAD.keys() & payload.keys():
+    options = defined
+    for name in filter(_IN_PAYLOAD.__contains__, payload):
         given = payload[name]
         if not (given is True and name == "retry") and not (type(given) is str and given == options.get(name)):
             try:
-                options[name] = _IN_PAYLOAD[name](name, given)
+                options = {**options, name: _IN_PAYLOAD[name](name, given)}
             except ConfigError:
                 continue
     return options

@@ -1,10 +1,10 @@
 -- Move jobs out of a process's in-flight hash. A job that is no longer there is left alone, so repeating is harmless.
--- Arguments: identity, then for each job
---   field, where to ('done', 'skipped', 'dropped', 'retry', 'schedule', 'dead' or 'back'), whether it failed (1 or 0),
---   delay, new bytes (for 'dropped', the error's class and message as JSON; for 'back', '' if it is unchanged),
---   and its ending's jid ('' if it has none), seconds and record
+-- Arguments: identity, number of jobs, then for each job
+--   field, where to ('done', 'skipped', 'dropped', 'retry', 'schedule', 'dead' or 'back'), delay in microseconds,
+--   new bytes (for 'dropped', the error's class and message as JSON; for 'back', '' if it is unchanged),
+--   then for each job that has an ending: field, jid, seconds, record
 -- Result: 1
-local inflight = key.inflight .. ARGV[1]
+local inflight, last = key.inflight .. ARGV[1], 2 + 4 * tonumber(ARGV[2])
 --@include server
 --@include count
 --@include on_enter
@@ -15,11 +15,13 @@ expect_places()
 
 local any_cancelled = redis.call('EXISTS', key.cancelled) == 1
 local moment, processed, failed, dead, returning = now(), 0, 0, {}, {}
-local fields, retries = {}, {}
-for at = 2, #ARGV, 8 do fields[#fields + 1] = ARGV[at] end
+local FAILURES = {retry = 1, dropped = 1, dead = 1}
+local given, fields, endings, retries = ARGV, {}, {}, {}
+for at = 3, last, 4 do fields[(at + 1) / 4] = given[at] end
+for at = last + 1, #given, 4 do endings[given[at]] = at end
 local held = on_leave.flight_with_jobs(inflight, fields)
-for at = 2, #ARGV, 8 do
-  local field, to, failure, delay, job, jid, seconds, record = unpack(ARGV, at, at + 7)
+for at = 3, last, 4 do
+  local field, to, delay, job = given[at], given[at + 1], given[at + 2], given[at + 3]
   local fetched = held[field]
   if fetched then
     held[field] = nil
@@ -28,7 +30,8 @@ for at = 2, #ARGV, 8 do
       returning[#returning + 1] = {number = number, lane = lane, job = job ~= '' and job or fetched}
     else
       on_leave.run(fetched)
-      if jid ~= '' then
+      if endings[field] then
+        local jid, seconds, record = unpack(given, endings[field] + 1, endings[field] + 3)
         keep_ending(jid, seconds, record)
         redis.call('ZREM', key.cancelled, jid)
       end
@@ -36,13 +39,13 @@ for at = 2, #ARGV, 8 do
         dead[#dead + 1] = job
       elseif to == 'retry' or to == 'schedule' then
         local set = to == 'retry' and key.retry or key.schedule
-        if not (any_cancelled and on_leave.cancelled(job)) then on_enter.again(set, moment + delay, job, retries) end
+        if not (any_cancelled and on_leave.cancelled(job)) then on_enter.again(set, moment + delay / 1e6, job, retries) end
       elseif to == 'dropped' then
         on_leave.life(fetched, 'dead', cjson.decode(job))
       else
         on_leave.life(fetched, to)
       end
-      processed, failed = processed + (to == 'schedule' and 0 or 1), failed + failure
+      processed, failed = processed + (to == 'schedule' and 0 or 1), failed + (FAILURES[to] or 0)
     end
   end
 end

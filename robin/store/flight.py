@@ -17,7 +17,6 @@ from robin.store.scripts import Invocation
 from robin.store.store import Store
 
 MAX_FETCH_BYTES = 4 * 2**20
-_NO_ENDING = Ending("", 0, b"")
 _BID = itemgetter(1)
 
 Member: TypeAlias = tuple[bytes, str, str]
@@ -32,7 +31,6 @@ class Move(NamedTuple):
 
     field: bytes
     to: str
-    failed: bool = False
     delay: float = 0.0
     job: bytes = b""
     ending: Ending | None = None
@@ -60,19 +58,19 @@ def checkpoint(store: Store, link: Link, identity: str, field: bytes, job: bytes
 def move_for(field: bytes, result: outcome.Outcome) -> Move:
     match result:
         case outcome.Retry():
-            return Move(field, "retry", True, result.delay, result.job)
+            return Move(field, "retry", result.delay, result.job)
         case outcome.MemberDone():
             return Move(field, "done")
         case outcome.Done():
             return Move(field, "done", ending=result.ending)
         case outcome.Discard(failed=True):
-            return Move(field, "dropped", True, job=payload.encode(failure_fields(result.error)), ending=result.ending)
+            return Move(field, "dropped", job=payload.encode(failure_fields(result.error)), ending=result.ending)
         case outcome.Discard() | outcome.Cancelled() | outcome.Expired():
             return Move(field, "skipped", ending=result.ending)
         case outcome.Die():
-            return Move(field, "dead", True, job=result.job)
+            return Move(field, "dead", job=result.job)
         case outcome.Reschedule():
-            return Move(field, "schedule", False, result.delay, result.job)
+            return Move(field, "schedule", result.delay, result.job)
         case outcome.PushBack():
             return Move(field, "back", job=result.job)
         case _:
@@ -122,11 +120,13 @@ class Flight:
         return [field for field in everyone if field.startswith(self._prefix)]
 
     def _settle(self, moves: Sequence[Move]) -> Invocation:
-        parts: list[str | bytes | float] = [self._identity]
-        for move in moves:
-            end = move.ending or _NO_ENDING
-            parts += (move.field, move.to, int(move.failed), move.delay, move.job, end.jid, end.seconds, end.record)
-        return "settle", parts
+        parts: list[str | bytes | float] = [self._identity, len(moves)]
+        endings: list[str | bytes | float] = []
+        for field, to, delay, job, ending in moves:
+            parts += (field, to, b"%d" % (delay * 1e6), job)  # a float takes three times as long to write
+            if ending:
+                endings += (field, ending.jid, ending.seconds, ending.record)
+        return "settle", parts + endings
 
     def _acknowledge(self, members: Sequence[Member]) -> Invocation:
         parts: list[str | bytes | int] = [self._identity]

@@ -57,11 +57,11 @@ class Meter(dict[str, Tally]):
 
     def ended(self, queue: str, payload: Payload, began: float | None, result: Outcome) -> None:
         """`began` is None if it did not run."""
-        if began is not None and isinstance(result, outcome.Done | outcome.MemberDone):
+        if began is not None and isinstance(result, (outcome.Done, outcome.MemberDone)):
             return self.succeeded(queue, payload, began)
         tally = self[queue]
         tally.words.append(_WORDS[type(result)])
-        if isinstance(result, outcome.Retry | outcome.Die) or getattr(result, "failed", False):
+        if isinstance(result, (outcome.Retry, outcome.Die)) or getattr(result, "failed", False):
             tally.words.append("failed")
         if began is not None:
             tally.words.append("ran")

@@ -161,12 +161,12 @@ class Capsule:
         if self._shared.bloated and isinstance(result, outcome.PushBack):
             return  # it stays in flight, for recovery to count. Otherwise a job that is too large would run for ever
         self.exchange.settle(field, result)
-        if isinstance(result, outcome.Die | outcome.Discard):
+        if isinstance(result, (outcome.Die, outcome.Discard)):
             if self._shared.hooks.has("death") or self._shared.hooks.has("event"):
                 with suppress(StoreError):  # the exchange keeps trying, and reports it
                     self.exchange.flush()
             self._executor.verdicts.announce(result)
-        if isinstance(result, outcome.Retry | outcome.Die | outcome.Discard):
+        if isinstance(result, (outcome.Retry, outcome.Die, outcome.Discard)):
             release(result.error)
 
     def _wait_for_job(self, seat: ThreadSeat) -> Fetched | None:

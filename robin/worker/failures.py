@@ -21,7 +21,7 @@ _OF_ONE_RUN = ("recovered_at", "timed_out_at", "profile")
 class Failure(NamedTuple):
     definition: Definition
     options: Mapping[str, Any]
-    raw: bytes
+    job: Payload  # freshly decoded, and the policy's to change
     queue: str
     error: BaseException
     now: float
@@ -34,11 +34,11 @@ class Policy:
 
     def after_failure(self, failure: Failure) -> Outcome:
         error, options = failure.error, failure.options
-        job = _with_error(reread(failure.raw, failure.queue), error, failure.now)
+        job = _with_error(_as_fetched(failure.job, failure.queue), error, failure.now)
         job.pop("unknown_at", None)
         if options["backtrace"]:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options["backtrace"]))
-        job |= _for_redis(options)
+        _add_for_redis(job, options)
         if asked := isinstance(error, errors.Retry):
             job |= error._changes
         stored = payload.encode(job)  # from here on handlers see `job`, and what they do to it is not kept
@@ -81,7 +81,8 @@ class Policy:
         self, options: Mapping[str, Any], raw: bytes, queue: str, error: Exception, now: float
     ) -> Outcome:
         """The job is kept, whatever its options say. A missing key may be about to arrive, so that earns retries."""
-        job = _with_error(reread(raw, queue), error, now) | _for_redis(options)
+        job = _with_error(reread(raw, queue), error, now)
+        _add_for_redis(job, options)
         count = payload.failures_of(job)
         if isinstance(error, errors.MissingKey) and count <= DEFAULT_RETRIES:
             return Retry(payload.encode(job), backoff.exponential().delay(count), error)
@@ -142,17 +143,22 @@ class Policy:
 
 def reread(raw: bytes, queue: str) -> Payload:
     """The job as it was fetched, whatever its code has done to its arguments since."""
-    job = payload.decode(raw)
+    return _as_fetched(payload.decode(raw), queue)
+
+
+def _as_fetched(job: Payload, queue: str) -> Payload:
     for name in _OF_ONE_RUN:
         job.pop(name, None)
     job["queue"] = queue
     return job
 
 
-def _for_redis(options: Mapping[str, Any]) -> Payload:
+def _add_for_redis(job: Payload, options: Mapping[str, Any]) -> None:
     """The options that Redis reads when it moves a job to a dead set."""
-    kept = {"keep_result": options["keep_result"]} if options["keep_result"] else {}
-    return kept | ({"dead": options["dead"]} if isinstance(options["dead"], str) else {})
+    if options["keep_result"]:
+        job["keep_result"] = options["keep_result"]
+    if isinstance(options["dead"], str):
+        job["dead"] = options["dead"]
 
 
 def _with_error(job: Payload, error: BaseException, now: float) -> Payload:

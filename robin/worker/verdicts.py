@@ -80,15 +80,16 @@ class Verdicts:
             self._hooks.emit(events.JOB_RATE_LIMITED, job=stored, limiter=over.limiter, delay=later.delay)
             return later
         _hide_own_frames(error)
-        if not isinstance(error, errors.Retry | errors.Discard):
-            self._hooks.report(error, "job", job=stored)
+        if not isinstance(error, (errors.Retry, errors.Discard)):
+            # A handler may change what it is given.
+            self._hooks.report(error, "job", job=decode(raw) if self._hooks.has("error") else stored)
         if job.cancelled:
             release(error)
             return self.cancelled(chosen, job)
         if isinstance(error, errors.Discard):
             result: Outcome = outcome.Discard({**stored, "discarded_at": int(now * 1000)}, error, failed=False)
         else:
-            result = self._policy.after_failure(Failure(definition, chosen, raw, job.queue, error, now))
+            result = self._policy.after_failure(Failure(definition, chosen, stored, job.queue, error, now))
         if isinstance(result, outcome.Discard) and (seconds := chosen["keep_result"]):
             return replace(result, ending=Ending.without_result(job.jid, seconds, Status.DISCARDED, error))
         return result

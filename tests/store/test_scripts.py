@@ -121,7 +121,7 @@ def test_repeating_a_move_changes_nothing(rig, db):
     for number in range(4):
         rig.app.push("job", [number])
     fields = rig.fetch(flight := rig.process(), 4).fields
-    moves = [Move(fields[1], "retry", True, 5, b"1"), Move(fields[2], "dead", True, job=b"2"), Move(fields[3], "back")]
+    moves = [Move(fields[1], "retry", 5, b"1"), Move(fields[2], "dead", job=b"2"), Move(fields[3], "back")]
     for _ in range(2):
         flight.exchange(fields[:1], moves)
         assert (db.members("retry"), db.members("dead"), len(db.queued())) == ([1], [2], 1)
@@ -167,7 +167,7 @@ def test_a_move_that_cannot_finish_moves_nothing(rig, db):
     [field] = rig.fetch(flight := rig.process(), 1).fields
     db.set("robin:retry", "text")
     with pytest.raises(robin.RedisRefused, match='"robin:retry" holds a string'):
-        flight.exchange([], [Move(field, "retry", True, 5, b"{}")])
+        flight.exchange([], [Move(field, "retry", 5, b"{}")])
     assert len(db.in_flight()) == 1
 
 

@@ -25,7 +25,9 @@ class Case:
 
     def fail(self, error=None, fields=(), **options):
         self.error = error or ValueError("no")
-        failure = Failure(self.job._definition, self.options(**options), raw(fields), "mail", self.error, NOW)
+        failure = Failure(
+            self.job._definition, self.options(**options), json.loads(raw(fields)), "mail", self.error, NOW
+        )
         result = self.policy.after_failure(failure)
         assert result.error is self.error
         if isinstance(result, outcome.Die):

@@ -210,4 +210,4 @@ def test_idle_gc_collects_once_the_process_has_gone_idle(project):
 def test_a_single_process_keeps_its_import_out_of_later_collections(project):
     project.write('import gc\napp.on("startup")(lambda: mark("frozen", gc.get_freeze_count() > 10_000))')
     project.run()
-    assert project.await_marks("frozen") == [True]
+    assert project.await_marks("frozen")[0].value is True

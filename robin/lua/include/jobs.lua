@@ -8,8 +8,10 @@ local function decode(job)
 end
 
 -- The decoded job, if it has the field `name`. A search costs far less than decoding, and most jobs fail it.
+local search, labels = string.find, {}
 local function decode_with(job, name)
-  local fields = string.find(job, name .. '":', 1, true) and decode(job)
+  labels[name] = labels[name] or name .. '":'
+  local fields = search(job, labels[name], 1, true) and decode(job)
   return fields and fields[name] ~= nil and fields or nil
 end
 
