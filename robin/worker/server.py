@@ -138,6 +138,7 @@ class Server:
             for capsule in self._capsules:
                 capsule.interrupt()
             self._join(deadline + INTERRUPT_GRACE)
+        self._timeouts.make_final()
         self._flush(max(deadline, time.monotonic() + 0.2))
         for service in self._services:
             service.stop()

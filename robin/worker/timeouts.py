@@ -37,6 +37,7 @@ class Timeouts(Service):
         self._on_stuck = on_stuck
         self._deadlines = deadlines
         self._next_look = math.inf
+        self._final = False
 
     def begin(self, seat: Seat, field: bytes, timeout: float) -> None:
         seat.deadline = time.monotonic() + timeout
@@ -53,9 +54,15 @@ class Timeouts(Service):
         if (place := self._places.pop(seat, None)) is None:
             return
         seat.deadline = math.inf
+        if self._final and seat.aimed is Timeout:
+            return
         if self._deadlines:
             self._deadlines.post(place, 0.0, b"")
         self._vacant.append(place)
+
+    def make_final(self) -> None:
+        """An outcome may no longer reach Redis. So the master must see a timeout even if its job still returns."""
+        self._final = True
 
     def tick(self) -> float:
         self._next_look = math.inf  # so that a job which starts during the round wakes the next

@@ -93,6 +93,7 @@ def test_ticks_around_a_change_are_those_of_a_walk_through_every_minute(change, 
     [
         (None, "UTC"),
         ("utc", "UTC"),
+        ("z", "UTC"),
         (UTC, "UTC"),
         (" europe/paris ", "Europe/Paris"),
         (ZoneInfo("Asia/Tokyo"), "Asia/Tokyo"),
@@ -105,8 +106,25 @@ def test_a_time_zone_has_one_name(given_, name):
     assert zone_of(given_)[0] == name
 
 
-def test_a_fixed_offset_is_east_of_greenwich_when_it_is_positive():
-    assert Schedule("0 9 * * *", zone_of("+05:30")[1]).after(0) == 3.5 * 3600
+@pytest.mark.parametrize(("offset", "hours"), [("+05:30", 3.5), ("-05:30", 14.5)])
+def test_a_fixed_offset_is_east_of_greenwich_when_it_is_positive(offset, hours):
+    assert Schedule("0 9 * * *", zone_of(offset)[1]).after(0) == hours * 3600
+
+
+@pytest.mark.parametrize(
+    ("zone", "ending"),
+    [
+        ("LocalTime", 'may differ between hosts. Name one, such as "Europe/Paris".'),
+        ("posixrules", 'may differ between hosts. Name one, such as "Europe/Paris".'),
+        ("Asia/Tokio", 'is not one such as "Europe/Paris", "UTC" or "+05:30". Did you mean "Asia/Tokyo"?'),
+        ("Asia/Nowhere", 'is not one such as "Europe/Paris", "UTC" or "+05:30".'),
+        ("Polland", 'is not one such as "Europe/Paris", "UTC" or "+05:30".'),
+    ],
+)
+def test_the_refusal_of_a_zone_gives_advice(zone, ending):
+    with pytest.raises(robin.ConfigError) as refusal:
+        zone_of(zone)
+    assert str(refusal.value) == f'The time zone "{zone}" {ending}'
 
 
 @pytest.mark.parametrize("zone", ["Mars/Base", "", "UTC+2", "+25:00", "../etc/passwd", "Europe", 2, "a\0b"])

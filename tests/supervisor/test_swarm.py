@@ -342,10 +342,12 @@ def test_a_job_that_always_breaks_the_memory_limit_is_poison_in_the_end(project,
     until(lambda: len(project.client.dead))
 
 
-def test_a_stuck_jobs_subprocess_does_not_outlive_it(project):
+def test_a_stuck_jobs_subprocess_does_not_outlive_it_and_its_end_does_not_undo_the_timeout(project):
     project.write(
         """
-        import subprocess
+        import atexit, subprocess
+
+        app.on("fork")(lambda: atexit.register(time.sleep, 0.3))  # time for the job to return, unrecorded
 
         @app.job(name="shell", timeout=0.2, retry=0)
         def shell():
@@ -358,7 +360,8 @@ def test_a_stuck_jobs_subprocess_does_not_outlive_it(project):
     project.push("shell")
     project.swarm(1, "-t", 0.3)
     until(lambda: len(project.client.dead))
-    until(lambda: is_gone(project.values("began")[0]))
+    (subprocess,) = project.values("began")
+    until(lambda: is_gone(subprocess))
 
 
 def test_a_neighbour_whose_deadline_passes_behind_a_stuck_job_runs_again(project, db):

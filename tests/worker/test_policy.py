@@ -98,6 +98,33 @@ def test_the_jobs_own_handlers_have_their_say():
     )
 
 
+def test_retry_in_discards_without_asking_retries_exhausted_whose_other_answers_change_nothing():
+    case, asked = Case(), []
+    case.job.retries_exhausted(lambda job, error: asked.append(error) or "keep")
+    assert summary(case.fail(retry=0)) == "Die"
+    case.job.retry_in(lambda *_: "discard")
+    assert (summary(case.fail()), len(asked)) == ("Discard", 1)
+
+
+def test_a_wait_that_is_no_duration_is_reported_by_its_source_and_no_wait_is_not():
+    case = Case()
+    case.fail(robin.Retry())
+    case.policy.when_limited(raw(), "mail", robin.OverLimit())
+    assert case.reported == []
+    case.fail(robin.Retry(wait="soon"))
+    case.policy.when_limited(raw(), "mail", robin.OverLimit(retry_after="soon", backoff=lambda *_: "soon"))
+    assert [message.partition(" must")[0] for _, message in case.reported] == [
+        "Retry's wait",
+        "OverLimit's retry_after",
+        "A rate limit backoff's answer",
+    ]
+
+
+def test_with_no_grace_an_unknown_job_dies_at_once_and_with_little_it_waits_that_long():
+    results = [Case(unknown_job_grace=each).policy.when_unknown(raw(), "mail", "Why.", NOW) for each in (0, 0.5)]
+    assert (type(results[0]), results[1].delay) == (outcome.Die, 0.5)
+
+
 def test_a_handler_that_raises_is_named_and_changes_nothing():
     def broken(*args):
         raise OSError
@@ -176,6 +203,7 @@ def test_only_a_missing_key_earns_retries(error, count, kind):
         "own",
         "mail",
     )
+    assert job["error_class"] == f"robin.{type(error).__name__}"
     assert result.payload == job if kind is outcome.Die else result.delay > 86_400
 
 
