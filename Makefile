@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest
 
 .PHONY: demo test coverage bytecode programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
 
@@ -7,12 +8,12 @@ demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
 
 test: .venv/.dev programs bytecode
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(PYTEST) -n 3 $(ARGS)
 
-coverage: .venv/.dev programs bytecode
+coverage: .venv/.dev
 	@rm -rf .coverage && mkdir .coverage
 	export COVERAGE_FILE=$(CURDIR)/.coverage/data PYTHONPATH=$(CURDIR)/tests/support/covered && \
-	$(BIN)/coverage run -m pytest -n 3 $(ARGS) && $(BIN)/coverage combine -q && $(BIN)/coverage report
+	$(MAKE) test PYTEST="$(BIN)/coverage run -m pytest" && $(BIN)/coverage combine -q && $(BIN)/coverage report
 
 # The tests start some thousand processes, and each would compile Robin if Python may not write bytecode.
 bytecode: .venv/.dev
@@ -80,4 +81,4 @@ $(BIN)/pip:
 	@touch $@
 
 clean:
-	rm -rf .venv .coverage frontend/node_modules .matrix .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .coverage frontend/node_modules .matrix mutants .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache

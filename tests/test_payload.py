@@ -62,3 +62,13 @@ def test_a_backtrace_comes_back_unless_it_is_damaged_or_huge():
     assert payload.unpack_backtrace(base64.b64encode(zlib.compress(b"[1]"))) == ["1"]
     bad = [None, "?", "YWJj", base64.b64encode(zlib.compress(b"{")), payload.pack_backtrace([fits[0] + "x"])]
     assert list(map(payload.unpack_backtrace, bad)) == [None] * 5
+
+
+@pytest.mark.parametrize("args", [[2**64], ["a", [2**64]], [{"n": -(2**64)}]])
+def test_a_long_number_among_the_args_alone_is_exact(args):
+    assert repr(payload.decode_to_run(json.dumps({"class": "a", "args": args}).encode())["args"]) == repr(args)
+
+
+def test_a_long_number_too_deep_to_read_exactly_is_refused():
+    with pytest.raises(robin.CorruptJob, match=r"^The entry is nested too deeply to read\.$"):
+        payload._exact({}, b"[" * 200_000 + b"1" * 20)

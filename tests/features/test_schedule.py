@@ -182,3 +182,26 @@ def test_an_interval_fires_at_each_multiple_and_only_the_last_missed_is_caught_u
 def test_a_wrong_interval_is_refused(text):
     with pytest.raises(robin.ConfigError, match=r'" must give a whole number of s, m, h or d, as in @every 90s\.$'):
         Schedule(text)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("r(0-9) 9 * * *", 'The cron expression "r(0-9) 9 * * *" has a random minute, on which'),
+        ("0 0 30 2 *", 'The cron expression "0 0 30 2 *" names a day that never comes.'),
+        (5, "A cron expression must be"),
+    ],
+)
+def test_a_refusal_quotes_the_expression(expression, message):
+    with pytest.raises(robin.ConfigError) as refusal:
+        Schedule(expression)
+    assert str(refusal.value).startswith(message)
+
+
+@pytest.mark.parametrize(("days", "second"), [("Sun-7", "05"), ("7-7", "11"), ("0-0", "11")])
+def test_only_sunday_round_to_sunday_is_every_day(days, second):
+    assert runs(f"0 9 * * {days}", "UTC", "2026-01-04", 2) == ["04 09:00 +0000", f"{second} 09:00 +0000"]
+
+
+def test_a_step_may_be_as_long_as_its_field():
+    assert Schedule("*/60 * * * *").after(0) == 3600

@@ -217,3 +217,39 @@ def test_a_stop_ends_every_restart_and_exits_with_the_last_child():
         (105, m.Exited(1, ""), [m.Exit(None)]),
     )
     assert fleet.restarts.results == dict.fromkeys("12", "The swarm is shutting down.")
+
+
+def test_loading_the_code_again_without_a_restart_keeps_a_stopped_slot_empty_and_a_quiet_swarm_quiet():
+    fleet = booted(2)
+    fleet.step(m.Leaving(2, for_good=True), 101)
+    fleet.step(m.Exited(2, ""), 102)
+    play(fleet, (103, m.Loaded(fleet.rules), []))
+    fleet.step(m.Quiet(), 104)
+    play(fleet, (105, m.Loaded(fleet.rules), []), (106, m.Exited(1, "how."), [m.Say(ERROR, "Child 1 died: how.")]))
+
+
+def test_a_later_child_of_a_roll_that_can_not_boot_ends_it_too():
+    fleet = loading(booted(2), 110)
+    for event in (m.Loaded(fleet.rules), m.Ready(3), m.Exited(1, "")):
+        fleet.step(event, 111)
+    play(fleet, (112, m.Exited(4, "why"), [m.Say(ERROR, CARRY_ON, "why")]))
+
+
+def test_code_that_no_child_has_booted_is_bad_once_one_fails_even_with_no_roll():
+    fleet = booted(2)
+    fleet.step(m.Loaded(fleet.rules), 110)
+    fleet.step(m.Exited(1, "how."), 111)
+    assert fleet.step(m.Exited(3, "why"), 112)[0] == m.Say(ERROR, CARRY_ON, "why")
+
+
+def test_a_child_of_the_old_code_that_can_not_boot_does_not_condemn_the_new():
+    fleet = booted(2)
+    fleet.step(m.Exited(1, "how."), 105)
+    loading(fleet, 110).step(m.Loaded(fleet.rules), 111)
+    assert fleet.step(m.Exited(3, "why"), 112)[0].text.startswith("Child 1 could not boot.")
+
+
+def test_bad_code_with_no_child_left_ends_the_swarm():
+    fleet = loading(booted(), 110)
+    fleet.step(m.Exited(1, "how."), 111)
+    play(fleet, (112, m.LoadFailed("why"), [m.Exit("why")]))
