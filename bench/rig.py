@@ -50,7 +50,8 @@ class Rig:
         self.chart = chart
         self.systems = (ROBIN, *peers)
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        near, far = free_port(), free_port()
+        with socket.create_server(("127.0.0.1", 0)) as held:  # or the kernel may name the same port twice
+            near, far = held.getsockname()[1], free_port()
         self.url, self.distant_url = (f"redis://127.0.0.1:{port}/0" for port in (near, far))
         server = shutil.which("redis-server") or "valkey-server"
         for command in (
