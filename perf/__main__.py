@@ -79,9 +79,8 @@ def _redis() -> Iterator[str]:
 
 
 def _counts(tree: Path, url: str, scenario: str) -> dict[str, float]:
-    """The least of three, as a background thread's work can only add to a count."""
-    runs = [{**_probe(tree, url, scenario, "calls"), **_probe(tree, url, scenario, "allocations")} for _ in range(3)]
-    return {name: round(min(each[name] for each in runs), 3) for name in runs[0]}
+    counts = _probe(tree, url, scenario, "calls") | _probe(tree, url, scenario, "allocations")
+    return {name: round(value, 3) for name, value in counts.items()}
 
 
 def _probe(tree: Path, url: str, scenario: str, mode: str) -> dict[str, float]:

@@ -17,6 +17,8 @@ import robin
 from robin.cli import log_setup
 from robin.integrations.celery import Celery
 from robin.worker import exchange, window
+from robin.worker.reporting import Reporting
+from robin.worker.service import Service
 
 URL, SCENARIO, MODE = sys.argv[1:]
 JOBS = 20_000 if MODE == "timed" else 2000
@@ -31,8 +33,18 @@ class Meter:
     def __init__(self) -> None:
         self.totals: dict[str, float] = {}
         self.stopped = threading.Event()
+        self._sum_metrics: Callable[[], None] = lambda: None
+
+    def hold(self, service: Service) -> None:
+        """Stands in for a service's start, as how often its timer fires during a count depends on the machine.
+
+        Summing the metrics is part of a job's cost, so that is done once at each end.
+        """
+        if isinstance(service, Reporting):
+            self._sum_metrics = lambda: service._sum(with_samples=False)
 
     def start(self) -> None:
+        self._sum_metrics()
         if MODE == "allocations":
             self._folder = tempfile.TemporaryDirectory()
             self._file = f"{self._folder.name}/allocations"
@@ -43,6 +55,7 @@ class Meter:
             sys.setprofile(self._count)
 
     def stop(self) -> None:
+        self._sum_metrics()
         sys.setprofile(None)
         self.totals |= {name: value - self._before[name] for name, value in self._read().items()}
         if MODE == "allocations":
@@ -69,7 +82,7 @@ class Meter:
 
 meter, seen = Meter(), 0
 settings = {"concurrency": 1, "fetch_batch": 100, "leader_candidate": False, "gil_monitoring": False}
-settings |= {"heartbeat_interval": _AN_HOUR, "heartbeat_ttl": 2 * _AN_HOUR}
+settings |= {"heartbeat_interval": _AN_HOUR, "heartbeat_ttl": 2 * _AN_HOUR, "fetch_timeout": _AN_HOUR}
 app = robin.Robin(URL, job_defaults={"logging": False}, **settings)
 
 
@@ -90,6 +103,8 @@ def fail(number: int) -> None:
 def serve(served: robin.Robin) -> None:
     # With no timer to cut a fetch short, every one is of `fetch_batch` jobs, however slow the machine is.
     window.HORIZON = exchange.GIVE_BACK_AFTER = exchange.ACK_AFTER = _AN_HOUR
+    if MODE != "timed":
+        Service.start = lambda service: meter.hold(service)
     log_setup.before_import(None)
     log_setup.after_import(served.config)
     served.embed().start()
