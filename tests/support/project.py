@@ -19,6 +19,9 @@ from tests.support.waiting import PATIENCE, until
 
 ROBIN = str(Path(sys.executable).with_name("robin"))
 
+# For a process with a deadline to exit by. One that is measured writes a database on its way out.
+WITHOUT_COVERAGE = {"COVERAGE_PROCESS_CONFIG": ""}
+
 # Every project starts with this. Jobs leave marks in a file, and wait at gates that the test opens.
 PRELUDE = """\
 import ctypes, json, os, signal, sys, threading, time

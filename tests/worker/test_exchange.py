@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 import robin
+from robin.worker import exchange, window
 from tests.support.jobs import fill, recording
 from tests.support.waiting import stays, until
 
@@ -99,13 +100,17 @@ def test_a_server_polls_where_tracking_is_refused(own_redis, serve):
     until(lambda: ran == ["later", "now"])
 
 
-def test_a_backlog_takes_a_small_fraction_of_a_round_trip_for_each_job(app, db, relay, serve):
+def test_a_backlog_takes_a_small_fraction_of_a_round_trip_for_each_job(app, db, relay, serve, monkeypatch):
+    # These timers cut a fetch to what the machine runs in a few milliseconds, so the count would measure its speed.
+    monkeypatch.setattr(window, "HORIZON", 60)
+    monkeypatch.setattr(exchange, "GIVE_BACK_AFTER", 60)
+    monkeypatch.setattr(exchange, "ACK_AFTER", 0.5)
     recording(app)[0].perform_bulk([n] for n in range(20_000))
     worker = robin.Robin(relay.url)
     recording(worker)
     serve(worker, leader_candidate=False)
     until(lambda: db.total("processed") == 20_000)
-    assert len(relay.requests) < 1000
+    assert len(relay.requests) < 200
 
 
 def test_a_lone_job_takes_one_round_trip_to_fetch_and_one_to_acknowledge(app, db, relay, serve):
