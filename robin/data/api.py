@@ -13,6 +13,7 @@ from robin.data.profiles import Profiles
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
 from robin.data.source import Source
+from robin.data.stats import Stats
 from robin.endings import Status
 from robin.values import Duration
 
@@ -22,7 +23,7 @@ class ReadsData:
     _source: Source
     _dead_sets: dict[str, dict[str, object]]
 
-    def stats(self) -> stats.Stats:
+    def stats(self) -> Stats:
         """The totals, and each queue's size and latency."""
         return stats.read(self._source.current().store())
 

@@ -13,7 +13,7 @@ from typing import Any
 from robin import sources
 from robin.app import Robin
 from robin.context import running
-from robin.integrations.celery import apps, exceptions, serving
+from robin.integrations.celery import apps, exceptions, result, serving
 from robin.integrations.celery.apps import Proxy
 from robin.integrations.celery.backend import Backend
 from robin.integrations.celery.canvas import Signature, signature
@@ -131,13 +131,13 @@ class Celery(Wrapper):
 
     def send_task(
         self, name: str, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any
-    ) -> AsyncResult:
+    ) -> result.AsyncResult:
         return self._sender.send(name, args, kwargs, options)
 
     def signature(self, *args: Any, **options: Any) -> Signature:
         return signature(*args, **{**options, "app": self})
 
-    def AsyncResult(self, id: str) -> AsyncResult:
+    def AsyncResult(self, id: str) -> result.AsyncResult:
         return AsyncResult(id, app=self)
 
     def add_periodic_task(
