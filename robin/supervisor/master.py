@@ -1,6 +1,7 @@
 """The master's loop. It tells the fleet what has happened, and does what the fleet answers."""
 
 import logging
+import math
 import os
 import selectors
 import signal
@@ -37,7 +38,9 @@ from robin.version import VERSION
 _TICK = 0.1
 _INSPECT_EVERY = 0.5
 _SUSPENDED_AFTER = 1.0
-_LAST_ERRANDS_SECONDS = 0.3
+_LAST_ERRANDS_SECONDS = 3.0
+_LAST_ERRANDS_OVERTIME = 0.3  # what they get even if the children took all of the shutdown's time
+_SILENT_AFTER = 0.5  # a healthy child reports twice as often as this
 _EVENTS: dict[int, m.Event] = {
     signal.SIGTERM: m.Stop(),
     signal.SIGINT: m.Stop(),
@@ -74,6 +77,7 @@ class Master:
         self._program: Program | None = None
         self._trial: reexec.Trial | None = None
         self._importing = False
+        self._stop_by = math.inf
         self._turned_at = self._inspect_at = time.monotonic()
 
     def run(self, configure: Callable[[], Outside], load: Callable[[Outside], Program]) -> NoReturn:
@@ -148,7 +152,10 @@ class Master:
             self._perform(self._actions.popleft())
 
     def _tell(self, event: m.Event) -> None:
-        self._actions += self._fleet.step(event, time.monotonic())
+        now = time.monotonic()
+        self._actions += self._fleet.step(event, now)
+        if self._fleet.stopping:
+            self._stop_by = min(self._stop_by, now + self._fleet.rules.exit_within)
 
     def _heed_signals(self) -> None:
         for number in self._signals.read():
@@ -238,7 +245,8 @@ class Master:
     def _exit(self, failure: str | None) -> NoReturn:
         if self._trial:
             self._trial.kill()
-        deadline = time.monotonic() + _LAST_ERRANDS_SECONDS
+        now = time.monotonic()
+        deadline = max(now + _LAST_ERRANDS_OVERTIME, min(now + _LAST_ERRANDS_SECONDS, self._stop_by))
         while (self._errands.pids or self._trial) and time.monotonic() < deadline:
             time.sleep(0.005)
             self._reap()
@@ -259,6 +267,6 @@ def _rules(config: Config, size: int, overtime: float) -> m.Rules:
         exit_within=config.shutdown_timeout + overtime,
         boot_timeout=config.boot_timeout,
         stall_timeout=config.stall_timeout,
-        vouch_interval=config.heartbeat_interval,
+        vouch_interval=max(config.heartbeat_interval, min(_SILENT_AFTER, config.heartbeat_ttl / 3)),
         timeout_grace=config.timeout_grace,
     )

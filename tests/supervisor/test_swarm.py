@@ -4,11 +4,12 @@ import os
 import shutil
 import signal
 import socket
+import time
 
 import psutil
 import pytest
 
-from tests.support.project import ROBIN, is_gone
+from tests.support.project import ROBIN, WITHOUT_COVERAGE, is_gone
 from tests.support.waiting import stays, until
 
 
@@ -86,13 +87,15 @@ def test_jobs_that_kill_their_process_at_once_do_not_keep_a_swarm_from_booting(p
     assert len(db.members("dead")) == 3
 
 
-def test_a_child_killed_during_a_shutdown_earns_its_jobs_no_strike(project, db):
+@pytest.mark.parametrize("redis_lag_ms", [0, 800])
+def test_a_child_killed_during_a_shutdown_earns_its_jobs_no_strike(project, db, redis_lag_ms):
     project.write(max_recoveries=0)
     swarm = project.swarm(1)
     project.push("gated")
     child = project.await_marks("start")[0].pid
     swarm.signal(signal.SIGTERM)
     until(lambda: db.hvals("robin:holders") == [b"stopping"])
+    db.client_pause(redis_lag_ms)
     os.kill(child, signal.SIGKILL)
     assert swarm.wait() == 0
     assert (len(db.queued()), db.members("dead")) == (1, [])
@@ -131,10 +134,22 @@ GIL = """
 
 def test_a_child_stuck_behind_the_gil_is_vouched_for(project):
     project.write(GIL, heartbeat_interval=0.2, heartbeat_ttl=1.5, leader_ttl=1)
-    project.swarm(2)
+    project.swarm(2, env=WITHOUT_COVERAGE)
     project.push("gil", 5)
     project.await_marks("end")
     assert len(project.marks("start")) == 1
+
+
+def test_a_healthy_child_is_not_vouched_for_however_fast_it_beats(project):
+    project.write("os.register_at_fork(before=lambda: mark('forked'))", heartbeat_interval=0.05)
+    project.swarm(1, env=WITHOUT_COVERAGE)
+
+    def no_fork_for_a_second():
+        before = len(project.marks("forked"))
+        time.sleep(1)
+        return len(project.marks("forked")) == before > 0
+
+    until(no_fork_for_a_second, within=10)
 
 
 def test_a_child_silent_for_the_stall_timeout_has_its_stacks_logged_and_is_replaced(project):

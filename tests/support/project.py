@@ -19,7 +19,7 @@ from tests.support.waiting import PATIENCE, until
 
 ROBIN = str(Path(sys.executable).with_name("robin"))
 
-# For a process with a deadline to exit by. One that is measured writes a database on its way out.
+# For processes that race a deadline. Each one that is measured, even a brief fork, writes a database as it exits.
 WITHOUT_COVERAGE = {"COVERAGE_PROCESS_CONFIG": ""}
 
 # Every project starts with this. Jobs leave marks in a file, and wait at gates that the test opens.
