@@ -28,6 +28,12 @@ def _no_outside_settings(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def without_coverage(monkeypatch):
+    """Measuring doubles the cost of starting a process, and even a brief fork writes a database as it exits."""
+    monkeypatch.delenv("COVERAGE_PROCESS_CONFIG", raising=False)
+
+
 @pytest.fixture(scope="session")
 def _shared_redis():
     server = RedisServer()

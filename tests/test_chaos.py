@@ -7,6 +7,7 @@ from chaos import trial
 
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(("topology", "faults"), [("standalone", 10), ("sentinel", 3), ("cluster", 4)])
+@pytest.mark.usefixtures("without_coverage")
 def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
     report = trial.run(topology, tmp_path, jobs=1000 * faults, faults=faults, seed=1)
     assert (report.problems, report.faults.total()) == ([], faults)

@@ -13,6 +13,7 @@ from robin.jobs.options import OF_JOB
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parent.parent
+pytestmark = pytest.mark.usefixtures("without_coverage")
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def test_the_deployment_is_valid_and_its_probes_pass(project):
     until(lambda: all(probe(port, path)[0] == 200 for path in paths))
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_the_demo_loses_nothing_offers_the_dashboard_and_cleans_up(terminal):
     terminal.run(ROOT / "examples/demo.py", sys.executable)
     terminal.shows("Serve the dashboard?", within=90)

@@ -442,6 +442,7 @@ def test_a_creators_memory_does_not_grow_with_its_batch(app):
     assert peak(30_000) < 1.3 * peak(3000)
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_100000_jobs_under_a_swarm_that_is_killed_and_rolled_call_back_once(project, db):
     project.write(
         """

@@ -195,6 +195,7 @@ def test_an_app_that_is_not_the_leaders_has_its_entries_fired_too(app, db, serve
     until(lambda: db.llen("robin:cron_history:record") and (ran or db.members("schedule")))
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_each_tick_fires_once_while_leaders_are_killed_and_rolled(project, db):
     project.write("app.cron.register('* * * * * *', 'note', queue='ticks')")
     swarm = project.swarm(4, "-q", "other")

@@ -279,6 +279,7 @@ class Long(robin.IterableJob):
 """
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_through_rolling_restarts_no_item_is_done_twice(project):
     project.write(LONG)
     project.push("long")

@@ -71,6 +71,7 @@ def test_an_old_child_finishes_its_job_before_the_next_slots_turn(project):
 
 
 @pytest.mark.parametrize("started", ["by a shell", "by systemd", "with a path"])
+@pytest.mark.usefixtures("without_coverage")
 def test_a_swapped_current_symlink_is_followed(project, started):
     for release in (1, 2):
         project.write(release=release, path=f"releases/{release}/jobs.py")
@@ -103,6 +104,7 @@ def test_a_swapped_current_symlink_is_followed(project, started):
         ("time.sleep(600)", "boot_timeout"),
     ],
 )
+@pytest.mark.usefixtures("without_coverage")
 def test_broken_code_changes_nothing_and_says_why_and_the_next_good_code_rolls(project, code, why):
     project.write(boot_timeout=4 if why == "boot_timeout" else 300)
     swarm = project.swarm(1)
@@ -151,6 +153,7 @@ def test_a_master_with_no_good_code_and_no_child_left_exits_with_1(project, db):
     assert len(db.queued()) == 1
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_usr2_during_a_roll_ends_with_the_newest_code_everywhere(project):
     project.write(LIVES)
     swarm = project.swarm(2, "-c", 1)
@@ -199,6 +202,7 @@ def test_during_a_slow_import_probes_are_answered_and_children_work(project):
     swarm.await_log("Rolling restart: done")
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_a_roll_reads_the_config_file_again(project):
     project.file("config/robin.yml", "swarm_count: 3")
     swarm = project.start("swarm")
@@ -209,6 +213,7 @@ def test_a_roll_reads_the_config_file_again(project):
         assert len(swarm.children()) == count
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_rolls_leave_no_descriptor_zombie_or_key_behind(project, db):
     swarm = project.swarm(2, "--health-port", free_port(3))
     master = psutil.Process(swarm.pid)

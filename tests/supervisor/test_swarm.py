@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.support.project import ROBIN, WITHOUT_COVERAGE, is_gone
+from tests.support.project import ROBIN, is_gone
 from tests.support.waiting import stays, until
 
 
@@ -132,17 +132,19 @@ GIL = """
 """
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_a_child_stuck_behind_the_gil_is_vouched_for(project):
     project.write(GIL, heartbeat_interval=0.2, heartbeat_ttl=1.5, leader_ttl=1)
-    project.swarm(2, env=WITHOUT_COVERAGE)
+    project.swarm(2)
     project.push("gil", 5)
     project.await_marks("end")
     assert len(project.marks("start")) == 1
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_a_healthy_child_is_not_vouched_for_however_fast_it_beats(project):
     project.write("os.register_at_fork(before=lambda: mark('forked'))", heartbeat_interval=0.05)
-    project.swarm(1, env=WITHOUT_COVERAGE)
+    project.swarm(1)
 
     def no_fork_for_a_second():
         before = len(project.marks("forked"))

@@ -19,9 +19,6 @@ from tests.support.waiting import PATIENCE, until
 
 ROBIN = str(Path(sys.executable).with_name("robin"))
 
-# For processes that race a deadline. Each one that is measured, even a brief fork, writes a database as it exits.
-WITHOUT_COVERAGE = {"COVERAGE_PROCESS_CONFIG": ""}
-
 # Every project starts with this. Jobs leave marks in a file, and wait at gates that the test opens.
 PRELUDE = """\
 import ctypes, json, os, signal, sys, threading, time

@@ -3,7 +3,6 @@ import signal
 
 import pytest
 
-from tests.support.project import WITHOUT_COVERAGE
 from tests.support.waiting import stays, until
 
 
@@ -69,10 +68,11 @@ STUBBORN = """
 @pytest.mark.parametrize(
     ("command", "job"), [("run", "blocked"), ("run", "deaf"), ("swarm", "blocked"), ("swarm", "gil")]
 )
+@pytest.mark.usefixtures("without_coverage")
 def test_shutdown_ends_within_three_seconds_of_its_timeout_and_the_job_is_back(project, db, command, job):
     project.write(STUBBORN, swarm_count=1)
     project.push(job)
-    process = project.start(command, "-t", 0.5, env=WITHOUT_COVERAGE)
+    process = project.start(command, "-t", 0.5)
     project.await_marks("start")
     assert process.stop() < 3.5
     assert [each["class"] for each in db.queued()] == [job]
@@ -80,10 +80,11 @@ def test_shutdown_ends_within_three_seconds_of_its_timeout_and_the_job_is_back(p
 
 
 @pytest.mark.parametrize("command", ["run", "swarm"])
+@pytest.mark.usefixtures("without_coverage")
 def test_a_hook_that_hangs_does_not_hold_up_the_exit(project, command):
     project.write("app.on('shutdown')(lambda: time.sleep(600))", swarm_count=1)
     project.push("note")
-    process = project.start(command, "-t", 0.5, env=WITHOUT_COVERAGE)
+    process = project.start(command, "-t", 0.5)
     project.await_marks("note")
     assert process.stop() < 3.5
 
