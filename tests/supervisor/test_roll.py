@@ -31,6 +31,7 @@ def release_of_next_job(project):
     return project.await_marks("note", count + 1)[-1].release
 
 
+@pytest.mark.usefixtures("without_coverage")
 def test_usr2_replaces_children_one_at_a_time_with_new_code_and_loses_nothing(project, db):
     project.write(LIVES)
     port = free_port(4)

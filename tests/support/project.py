@@ -166,7 +166,17 @@ class Running:
         return self._popen.poll() is None
 
     def await_log(self, text, count=1):
-        until(lambda: self.log.count(text) >= count or not self.alive)
+        """A roll is many boots in a row, so the deadline starts again with each child's turn."""
+
+        def over():
+            return self.log.count(text) >= count or not self.alive
+
+        def turns():
+            return self.log.count("there is new code")
+
+        while not over():
+            seen = turns()
+            until(lambda seen=seen: over() or turns() > seen)
         assert self.log.count(text) >= count
 
     def children(self, count=None):
