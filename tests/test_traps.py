@@ -47,8 +47,10 @@ def test_behind_a_sentinel_a_push_that_is_told_readonly_goes_to_the_new_primary_
         sentinel.call("SENTINEL", "REMOVE", "jobs")
         sentinel.call("SENTINEL", "MONITOR", "jobs", "127.0.0.1", new.port, 2)
         old.client.replicaof("127.0.0.1", new.port)
+        old.client.config_resetstat()
         app.push("job", ["after"])
-    assert "errorstat_READONLY" in old.client.info("errorstats")
+    tried = old.client.info("commandstats")["cmdstat_evalsha"]
+    assert (tried["calls"], tried["failed_calls"]) == (1, 1)
     assert [job["args"] for job in new.client.queued()] == [["after"]]
 
 
