@@ -50,6 +50,7 @@ class Fleet:
     booted: bool = False
     quiet: bool = False
     stopping: bool = False
+    stop_by: float = 0.0
     trying: bool = False
     failure: str | None = None
     load_deadline: float | None = None
@@ -202,7 +203,7 @@ class Fleet:
     def _stop(self, failure: str | None, now: float) -> Actions:
         if self.stopping:
             return
-        self.stopping, self.failure = True, failure
+        self.stopping, self.failure, self.stop_by = True, failure, now + self.rules.exit_within
         self.restarts.abandon("The swarm is shutting down.")
         if failure is None:
             yield m.Say(INFO, "Shutting down.")

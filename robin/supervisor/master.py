@@ -1,7 +1,6 @@
 """The master's loop. It tells the fleet what has happened, and does what the fleet answers."""
 
 import logging
-import math
 import os
 import selectors
 import signal
@@ -77,7 +76,6 @@ class Master:
         self._program: Program | None = None
         self._trial: reexec.Trial | None = None
         self._importing = False
-        self._stop_by = math.inf
         self._turned_at = self._inspect_at = time.monotonic()
 
     def run(self, configure: Callable[[], Outside], load: Callable[[Outside], Program]) -> NoReturn:
@@ -152,10 +150,7 @@ class Master:
             self._perform(self._actions.popleft())
 
     def _tell(self, event: m.Event) -> None:
-        now = time.monotonic()
-        self._actions += self._fleet.step(event, now)
-        if self._fleet.stopping:
-            self._stop_by = min(self._stop_by, now + self._fleet.rules.exit_within)
+        self._actions += self._fleet.step(event, time.monotonic())
 
     def _heed_signals(self) -> None:
         for number in self._signals.read():
@@ -246,7 +241,7 @@ class Master:
         if self._trial:
             self._trial.kill()
         now = time.monotonic()
-        deadline = max(now + _LAST_ERRANDS_OVERTIME, min(now + _LAST_ERRANDS_SECONDS, self._stop_by))
+        deadline = max(now + _LAST_ERRANDS_OVERTIME, min(now + _LAST_ERRANDS_SECONDS, self._fleet.stop_by))
         while (self._errands.pids or self._trial) and time.monotonic() < deadline:
             time.sleep(0.005)
             self._reap()
