@@ -16,9 +16,9 @@ import redis
 import robin
 from robin.cli import log_setup
 from robin.integrations.celery import Celery
-from robin.worker import exchange, window
-from robin.worker.reporting import Reporting
-from robin.worker.service import Service
+from robin.worker.fetch import fetcher, prefetch
+from robin.worker.services.metrics_flusher import Reporting
+from robin.worker.services.service import Service
 
 URL, SCENARIO, MODE = sys.argv[1:]
 JOBS = 20_000 if MODE == "timed" else 2000
@@ -102,7 +102,7 @@ def fail(number: int) -> None:
 
 def serve(served: robin.Robin) -> None:
     # With no timer to cut a fetch short, every one is of `fetch_batch` jobs, however slow the machine is.
-    window.HORIZON = exchange.GIVE_BACK_AFTER = exchange.ACK_AFTER = _AN_HOUR
+    prefetch.HORIZON = fetcher.GIVE_BACK_AFTER = fetcher.ACK_AFTER = _AN_HOUR
     if MODE != "timed":
         Service.start = lambda service: meter.hold(service)
     log_setup.before_import(None)

@@ -2,9 +2,11 @@
 
 from robin import backoff, events, iterate
 from robin.app import Robin
+from robin.app.job_group import Jobs
+from robin.client.handle import BulkResult, Handle
+from robin.client.job import AsyncJob, Job
+from robin.client.prepared import Call
 from robin.config import Config
-from robin.context import Progress, RunningJob, current_job, current_job_or_none
-from robin.data.cron import CronEntry
 from robin.data.entries import Entry
 from robin.data.metrics import Deploy, Period, Series
 from robin.data.processes import Process
@@ -12,7 +14,6 @@ from robin.data.profiles import Profile
 from robin.data.queues import Queue
 from robin.data.sets import JobSet
 from robin.data.stats import Day, Stats
-from robin.endings import Status
 from robin.errors import (
     ArgumentError,
     BatchError,
@@ -52,17 +53,16 @@ from robin.errors import (
 )
 from robin.features.batches.batch import Batch, current_batch
 from robin.features.batches.status import BatchFailure, BatchStatus
-from robin.features.collection import Jobs
+from robin.features.cron.api import CronEntry
+from robin.features.cron.storage import CronRun
+from robin.features.iterable.job import IterableJob
 from robin.features.limiters.claims import Claim
 from robin.features.limiters.limiter import Limiter
-from robin.features.resources import Resource
-from robin.jobs.call import Call
-from robin.jobs.handle import BulkResult, Handle
-from robin.jobs.iterable import IterableJob
-from robin.jobs.job import AsyncJob, Job
-from robin.store.cron import CronRun
-from robin.store.limits import LimiterUsage
-from robin.store.shard import Shard
+from robin.features.limiters.storage import LimiterUsage
+from robin.jobs.resources import Resource
+from robin.model.context import Progress, RunningJob, current_job, current_job_or_none
+from robin.model.result import Status
+from robin.store.shards import Shard
 from robin.telemetry.records import JobMetrics, QueueMetrics
 from robin.version import VERSION
 

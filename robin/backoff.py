@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from robin import values
-from robin.values import Duration
+from robin.model import validators
+from robin.model.validators import Duration
 
 __all__ = ["Backoff", "constant", "exponential", "linear"]
 
@@ -50,7 +50,7 @@ def linear(step: Duration = 5, *, cap: Duration = _WEEK, jitter: float = 0.0) ->
 
 def constant(wait: Duration, *, jitter: float = 0.0) -> Backoff:
     """Wait the same time after every failure."""
-    return check("backoff", {"initial": wait, "cap": values.LONGEST, "jitter": jitter})
+    return check("backoff", {"initial": wait, "cap": validators.LONGEST, "jitter": jitter})
 
 
 def scatter(seconds: float) -> float:
@@ -69,6 +69,8 @@ def check(name: str, value: Any) -> Backoff:
         return value
     known = {field.name for field in fields(Backoff)}
     if not (isinstance(value, Mapping) and "initial" in value and known.issuperset(value)):
-        values.refuse(name, "robin.backoff.exponential(...), linear(...) or constant(...)", value)
-    checks = {"multiplier": values.number(1, 1000), "jitter": values.number(0, 1)}
-    return Backoff(**{key: checks.get(key, values.duration)(f"{name}'s {key}", item) for key, item in value.items()})
+        validators.refuse(name, "robin.backoff.exponential(...), linear(...) or constant(...)", value)
+    checks = {"multiplier": validators.number(1, 1000), "jitter": validators.number(0, 1)}
+    return Backoff(
+        **{key: checks.get(key, validators.duration)(f"{name}'s {key}", item) for key, item in value.items()}
+    )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from robin.errors import ConfigError, DefinitionError, RobinError
 from robin.logs import log, logger
-from robin.text import class_name, message_of, unknown
+from robin.model.text import class_name, message_of, unknown
 
 F = TypeVar("F", bound=Callable[..., Any])
 

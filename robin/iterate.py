@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TextIO, TypeVar
 
-from robin import extras, paging, values
 from robin.errors import ConfigError, UnreadableFile
-from robin.text import quoted
+from robin.features.iterable import paging
+from robin.model import validators
+from robin.model.text import quoted
+from robin.system import extras
 
 __all__ = ["csv_rows", "queryset", "queryset_batches", "select", "sequence"]
 
@@ -36,7 +38,7 @@ def sequence(items: Sequence[T], *, cursor: int | None) -> _Rest[T]:
         raise ConfigError(
             f"sequence needs items in a fixed order, such as a list, not a {type(items).__name__}. Pass sorted() of it."
         )
-    return _Rest(items, 0 if cursor is None else values.whole(0)("The cursor", cursor) + 1)
+    return _Rest(items, 0 if cursor is None else validators.whole(0)("The cursor", cursor) + 1)
 
 
 def queryset(rows: Iterable[T], *, cursor: Any, batch_size: int = 1000) -> paging.Rows[T]:
@@ -68,7 +70,7 @@ def csv_rows(
     try:
         codec = codecs.lookup(encoding).name
     except LookupError:
-        values.refuse("encoding", 'the name of one, such as "utf-8" or "cp1252"', encoding)
+        validators.refuse("encoding", 'the name of one, such as "utf-8" or "cp1252"', encoding)
     of_dicts: dict[str, Any] = {
         name: options.pop(name) for name in ("fieldnames", "restkey", "restval") if name in options
     }

@@ -10,8 +10,8 @@ from typing import Any
 
 import orjson
 
-from robin.context import running
-from robin.text import class_name, message_of, printable, shorten, without_passwords
+from robin.model.context import running
+from robin.model.text import class_name, message_of, printable, shorten, without_passwords
 
 __all__ = ["JsonFormatter", "TextFormatter"]
 

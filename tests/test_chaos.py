@@ -15,9 +15,9 @@ def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
 
 BROKEN = """
 from chaos.app import app
-from robin.outcome import DONE, PushBack
-from robin.worker.exchange import Exchange
-from robin.worker.executor import Executor
+from robin.model.outcome import DONE, PushBack
+from robin.worker.fetch.fetcher import Exchange
+from robin.worker.execute.executor import Executor
 
 settle, run = Exchange.settle, Executor.run
 # Some jobs go back to their queue once they have run, and some are acknowledged without running.

@@ -3,7 +3,8 @@ import re
 import pytest
 
 import robin
-from robin.config import Config, check_setting
+from robin.config import Config
+from robin.config.settings import check_setting
 
 
 @pytest.mark.parametrize(

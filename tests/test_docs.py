@@ -7,9 +7,9 @@ import pytest
 
 from robin import events
 from robin.cli.main import main
-from robin.config import SETTINGS
-from robin.exposition import FAMILIES
+from robin.config.settings import SETTINGS
 from robin.jobs.options import OF_JOB
+from robin.system.prometheus import FAMILIES
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robin
-from robin.queues import queue_list
+from robin.model.queues import queue_list
 
 
 @given(st.dictionaries(st.from_regex(r"[a-zé][a-z0-9:._-]{0,8}", fullmatch=True), st.none() | st.integers(1, 999)))

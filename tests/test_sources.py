@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import robin
-from robin import sources
+from robin.config import loading
 
 YAML = """\
 # Workers
@@ -61,7 +61,7 @@ def test_flags_beat_the_environment_which_beats_the_file_which_beats_code(monkey
     write("config/robin.yml", "concurrency: 2\nfetch_batch: 2\nmax_recoveries: 2")
     monkeypatch.setenv("ROBIN_CONCURRENCY", "3")
     monkeypatch.setenv("ROBIN_FETCH_BATCH", "3")
-    with sources.applied(sources.gather({"concurrency": 4})):
+    with loading.applied(loading.gather({"concurrency": 4})):
         config = robin.Robin(concurrency=1, fetch_batch=1, max_recoveries=1, dead_max_jobs=1).config
     config.concurrency = 1
     assert (config.concurrency, config.fetch_batch, config.max_recoveries, config.dead_max_jobs) == (4, 3, 2, 1)
@@ -81,18 +81,18 @@ def test_the_url_comes_from_code_then_from_each_variable_in_turn(monkeypatch):
 
 def test_only_a_server_reads_queues_from_the_common_variables(monkeypatch):
     monkeypatch.setenv("QUEUES", "a,b")
-    assert "queues" not in sources.gather().settings
-    assert [queue.name for queue in sources.gather(server=True).settings["queues"]] == ["a", "b"]
+    assert "queues" not in loading.gather().settings
+    assert [queue.name for queue in loading.gather(server=True).settings["queues"]] == ["a", "b"]
 
 
 def test_a_misspelt_variable_or_environment_earns_a_warning(monkeypatch):
     write("config/robin.yml", YAML)
     monkeypatch.setenv("ROBIN_CONCURENCY", "3")
     monkeypatch.setenv("ROBIN_SERVICE_HOST", "set by Kubernetes")
-    first, second = sources.gather({"environment": "prodution"}).warnings
+    first, second = loading.gather({"environment": "prodution"}).warnings
     assert first.endswith("Did you mean ROBIN_CONCURRENCY?")
     assert second.endswith('Did you mean "production"?')
-    assert sources.gather({"environment": "prod"}).warnings[1].endswith('Did you mean "production"?')
+    assert loading.gather({"environment": "prod"}).warnings[1].endswith('Did you mean "production"?')
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_misspelt_variable_or_environment_earns_a_warning(monkeypatch):
 def test_a_bad_file_names_its_fault(name, content, message):
     write(name, content)
     with pytest.raises(robin.ConfigError, match=re.escape(message)) as caught:
-        sources.gather(file=name)
+        loading.gather(file=name)
     assert "hunter2" not in str(caught.value)
 
 

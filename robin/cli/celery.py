@@ -8,9 +8,9 @@ import click
 
 from robin.cli import flags, output
 from robin.cli.loading import apps_code, load_client, read_settings
-from robin.store.settings import StoreSettings
+from robin.model.text import printable, quoted
+from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
-from robin.text import printable, quoted
 
 
 @click.group()

@@ -8,9 +8,9 @@ import click
 
 from robin.cli import flags, output
 from robin.cli.loading import load_app, load_client, read_settings
-from robin.data.cron import CronEntry
 from robin.errors import ConfigError
-from robin.text import quoted, unknown
+from robin.features.cron.api import CronEntry
+from robin.model.text import quoted, unknown
 
 _NONE = "Redis knows of no cron entry. Start a server that has some, or name the app with -r."
 

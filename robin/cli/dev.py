@@ -11,7 +11,6 @@ from pathlib import Path
 
 import click
 
-from robin import extras
 from robin.app import Robin
 from robin.cli import log_setup
 from robin.cli.loading import load_app, read_settings
@@ -21,6 +20,7 @@ from robin.cli.web import PORT
 from robin.errors import ConfigError
 from robin.logs import log
 from robin.supervisor import control
+from robin.system import extras
 
 _WATCHED = (".py", ".yml", ".yaml", ".toml")
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from robin import payload
 from robin.cli import output
 from robin.data.entries import Entry
-from robin.text import printable, shorten
+from robin.model import payload
+from robin.model.text import printable, shorten
 
 limit = click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The most to show.")
 search = click.option("--search", metavar="TEXT", default="", help="Only jobs whose JSON holds this text.")

@@ -9,8 +9,8 @@ import orjson
 
 from robin.errors import StoreError
 from robin.logs import log
-from robin.store import presence
-from robin.store.settings import StoreSettings
+from robin.store import heartbeat
+from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
 from robin.supervisor.errands import Errand
 
@@ -26,8 +26,8 @@ def run_errand(errand: Errand) -> None:
     while True:
         try:
             if errand["kind"] == "vouch":
-                presence.vouch(store, link, ticket["identity"], ticket["ttl"])
-            elif back := presence.recover(store, link, ticket["identity"], errand["kind"], errand["overdue"])[0]:
+                heartbeat.vouch(store, link, ticket["identity"], ticket["ttl"])
+            elif back := heartbeat.recover(store, link, ticket["identity"], errand["kind"], errand["overdue"])[0]:
                 log(logging.WARNING, f"Put back {back} jobs of the process {ticket['identity']}, which is gone.")
             return
         except StoreError:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from robin.config import check_setting
+from robin.config.settings import check_setting
 from robin.errors import ConfigError
 
 Decorator: TypeAlias = Callable[[Any], Any]

@@ -7,7 +7,7 @@ import click
 
 from robin.cli import flags
 from robin.cli.loading import read_settings
-from robin.text import printable
+from robin.model.text import printable
 
 _TIMEOUT = 5.0
 

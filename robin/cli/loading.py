@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import robin
-from robin import sources
 from robin.app import Robin
 from robin.cli import flags
+from robin.config import loading
+from robin.config.loading import Outside
 from robin.errors import RobinError
 from robin.integrations.finding import find_app, is_django_project
-from robin.signals import Abort
-from robin.sources import Outside
+from robin.model.text import message_of, printable
 from robin.supervisor.program import BootError
-from robin.text import message_of, printable
+from robin.system.signals import Abort
 
 _OWN_CODE = (str(Path(robin.__file__).parent) + os.sep, "<frozen importlib", str(Path(importlib.__file__).parent))
 
@@ -30,8 +30,8 @@ def read_settings(given: Mapping[str, Any], *, server: bool) -> Outside:
         file = file and os.path.abspath(file)
         settings |= {"pidfile": os.path.abspath(settings["pidfile"])} if "pidfile" in settings else {}
         os.chdir(target)
-        return sources.gather(settings, file, server=server, app_from_file=True)
-    return sources.gather(settings, file, server=server)
+        return loading.gather(settings, file, server=server, app_from_file=True)
+    return loading.gather(settings, file, server=server)
 
 
 def load_app(outside: Outside) -> Robin:
@@ -46,7 +46,7 @@ def load_client(given: Mapping[str, Any], outside: Outside | None = None) -> Rob
     with apps_code():
         if outside.app or given.get("app") or os.environ.get("ROBIN_APP") or is_django_project(outside):
             return find_app(outside)
-    with sources.applied(outside):
+    with loading.applied(outside):
         return Robin()
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import click
 
-from robin.text import printable
+from robin.model.text import printable
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -8,7 +8,7 @@ import click
 from robin.cli import flags, output
 from robin.cli.loading import load_client
 from robin.data.processes import Process
-from robin.text import quoted
+from robin.model.text import quoted
 
 COLUMNS = ["Process", "Swarm", "Tag", "State", "Busy", "Threads", "RSS, MB", "GIL", "Queues"]
 

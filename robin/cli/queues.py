@@ -10,7 +10,7 @@ from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
 from robin.data.queues import Queue
 from robin.data.stats import Stats
-from robin.text import printable, quoted, unknown
+from robin.model.text import printable, quoted, unknown
 
 
 def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:

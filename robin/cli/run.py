@@ -9,9 +9,9 @@ import click
 from robin.cli import flags, log_setup, serving
 from robin.cli.loading import read_settings
 from robin.logs import log
-from robin.signals import OF_A_SERVER, Abort, Signals
 from robin.supervisor.forking import leave
 from robin.supervisor.solo import Solo
+from robin.system.signals import OF_A_SERVER, Abort, Signals
 from robin.worker.process import Process
 from robin.worker.server import Server
 

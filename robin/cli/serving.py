@@ -6,24 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 from robin.app import Robin
-from robin.capsules import CapsuleSettings
 from robin.cli import log_setup
 from robin.cli.loading import apps_code, load_app
+from robin.config.capsules import CapsuleSettings
+from robin.config.loading import Outside
 from robin.logs import log
-from robin.queues import HIGHEST, LOWEST
-from robin.signals import Signals
-from robin.sources import Outside
+from robin.model.queues import HIGHEST, LOWEST
+from robin.system.signals import Signals
 from robin.version import VERSION
-from robin.worker import checks
+from robin.worker import startup_checks
 from robin.worker.server import Server
 
 
 def load_for_server(outside: Outside) -> Robin:
     app = load_app(outside)
-    checks.capsules_of(app, app.config)
+    startup_checks.capsules_of(app, app.config)
     with apps_code():
         app._hooks.boot("loaded")
-        checks.check_jobs(app)
+        startup_checks.check_jobs(app)
     app._store().pool.close()  # this also checks the URL
     log_setup.after_import(app.config)
     return app
@@ -31,7 +31,7 @@ def load_for_server(outside: Outside) -> Robin:
 
 def greet(app: Robin, outside: Outside) -> None:
     config = app.config
-    capsules = "; ".join(map(_describe, checks.capsules_of(app, config)))
+    capsules = "; ".join(map(_describe, startup_checks.capsules_of(app, config)))
     log(
         logging.INFO,
         f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
@@ -55,7 +55,7 @@ def _describe(capsule: CapsuleSettings) -> str:
 
 def boot(server: Server, signals: Signals, *, warn: bool, attempt: Callable[[Callable[[], Any]], Any]) -> None:
     """Check Redis, through `attempt`, and run the startup hooks."""
-    for warning in attempt(lambda: checks.check_redis(server.shared.store)):
+    for warning in attempt(lambda: startup_checks.check_redis(server.shared.store)):
         if warn:
             log(logging.WARNING, warning)
     with apps_code():

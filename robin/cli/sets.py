@@ -9,7 +9,7 @@ from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
 from robin.data.entries import Entry
 from robin.data.sets import JobSet
-from robin.text import printable, quoted, unknown
+from robin.model.text import printable, quoted, unknown
 
 _FILTERS = ("queue", "name", "error_class")
 _filters = flags.all_of(

@@ -8,7 +8,7 @@ import click
 
 from robin.cli import flags
 from robin.cli.loading import load_client
-from robin.text import quoted
+from robin.model.text import quoted
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 from robin.cli import flags, log_setup, serving, swarm_child
 from robin.cli.errand import run_errand
 from robin.cli.loading import read_settings
-from robin.sources import Outside
+from robin.config.loading import Outside
 from robin.supervisor import reexec
 from robin.supervisor.forking import leave
 from robin.supervisor.master import Master

@@ -11,10 +11,10 @@ from robin.app import Robin
 from robin.cli import serving
 from robin.cli.loading import apps_code
 from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError
-from robin.signals import OF_A_SERVER, Abort, Signals
 from robin.supervisor.brood import resident_mb
 from robin.supervisor.child import Parent
 from robin.supervisor.program import BootError
+from robin.system.signals import OF_A_SERVER, Abort, Signals
 from robin.worker.process import Process
 from robin.worker.server import Server
 

@@ -9,7 +9,7 @@ import click
 
 from robin.cli import flags, output
 from robin.cli.loading import load_client
-from robin.text import quoted
+from robin.model.text import quoted
 
 
 @click.command()

@@ -11,7 +11,7 @@ from robin.cli.output import Row
 from robin.cli.queues import state_of
 from robin.data.processes import Process, Work
 from robin.data.stats import Stats
-from robin.text import printable
+from robin.model.text import printable
 
 VIEWS = ("Queues", "Processes", "Jobs")
 _OTHER_LINES = 7

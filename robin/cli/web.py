@@ -12,7 +12,7 @@ import click
 from robin.cli import flags, log_setup
 from robin.cli.loading import apps_code, load_client
 from robin.errors import ConfigError
-from robin.text import quoted
+from robin.model.text import quoted
 
 PORT = 8433
 

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from types import EllipsisType
 
-from robin import values
-from robin.config import Config, check_setting
+from robin.config import Config
+from robin.config.settings import check_setting
 from robin.data import locating, processes, sets, stats
+from robin.data.context import Source
 from robin.data.entries import Entry
 from robin.data.metrics import Deploys, Metrics
 from robin.data.processes import Process, Work
 from robin.data.profiles import Profiles
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
-from robin.data.source import Source
 from robin.data.stats import Stats
-from robin.endings import Status
-from robin.values import Duration
+from robin.model import validators
+from robin.model.result import Status
+from robin.model.validators import Duration
 
 
 class ReadsData:
@@ -52,7 +53,7 @@ class ReadsData:
         self, name: str, *, max_jobs: int | EllipsisType | None = ..., keep_for: Duration | EllipsisType = ...
     ) -> JobSet:
         """The dead set of the jobs that have `dead=name`. Limits that are given here are its own from now on."""
-        name = values.word("A dead set's name", name)
+        name = validators.word("A dead set's name", name)
         for option, value in (("max_jobs", max_jobs), ("keep_for", keep_for)):
             if value is not ...:
                 self._dead_sets.setdefault(name, {})[option] = check_setting(f"dead_{option}", value, option)

@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from robin import values
+from robin.client.bulk import spread_share
+from robin.data.context import Source
 from robin.data.entries import Entry, jid_text, kill, shift
-from robin.data.source import Source
-from robin.endings import Status
-from robin.jobs.bulk import spread_share
-from robin.queues import queue_name
-from robin.store import shelves
-from robin.store.shelves import Shelf
-from robin.values import Duration
+from robin.model import validators
+from robin.model.queues import queue_name
+from robin.model.result import Status
+from robin.model.validators import Duration
+from robin.store import listing
+from robin.store.listing import Shelf
 
 OnProgress: TypeAlias = Callable[[int], object] | None
 """Called after each page of a long change, with how many entries that page had."""
@@ -39,7 +39,7 @@ class Entries(ABC):
         """By position, for a page that someone is looking at. It knows nothing of a filter."""
         entries: list[Entry] = []
         for shelf in self._shelves():
-            length, found = shelves.window(self._source.store(), shelf, start, count - len(entries))
+            length, found = listing.window(self._source.store(), shelf, start, count - len(entries))
             entries += [Entry(self._source, raw, self._status, shelf, score) for raw, score in found]
             start = max(0, start - length)
             if len(entries) == count:
@@ -68,7 +68,7 @@ class Entries(ABC):
     def _retry(
         self, interval: Duration, rewrite: Callable[[Entry], bytes], progress: OnProgress, before: int = 0
     ) -> int:
-        spread = values.duration("spread_interval", interval)
+        spread = validators.duration("spread_interval", interval)
 
         def retry(page: list[Entry], done: int) -> list[Entry]:
             return shift(_jobs_in(page), "queue", rewrite, lambda n: spread * spread_share(before + done + n))
@@ -88,7 +88,7 @@ class Entries(ABC):
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
         for shelf in self._shelves():
-            for page in shelves.pages(self._source.store(), shelf, text):
+            for page in listing.pages(self._source.store(), shelf, text):
                 yield [Entry(self._source, raw, self._status, shelf, score) for raw, score in page]
 
 

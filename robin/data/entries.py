@@ -7,16 +7,17 @@ from typing import Any
 
 import orjson
 
-from robin import errors, events, payload, values
-from robin.data.source import Source
-from robin.endings import Status
-from robin.features import encryption
-from robin.jobs.arguments import as_stored
-from robin.payload import Payload
-from robin.queues import queue_name
-from robin.store import cancellations, shelves
-from robin.store.shelves import Shelf, Target
-from robin.values import Duration
+from robin import errors, events
+from robin.data.context import Source
+from robin.features.encryption import cipher
+from robin.jobs.serialization import as_stored
+from robin.model import payload, validators
+from robin.model.payload import Payload
+from robin.model.queues import queue_name
+from robin.model.result import Status
+from robin.model.validators import Duration
+from robin.store import cancellations, listing
+from robin.store.listing import Shelf, Target
 
 
 class Entry:
@@ -97,7 +98,7 @@ class Entry:
 
     def reschedule(self, wait: Duration) -> bool:
         """Put it in the schedule, to run after `wait`."""
-        seconds = values.interval("The delay", wait)
+        seconds = validators.interval("The delay", wait)
         payload.decode(self.raw)
         return bool(shift([self], "queue", wait=lambda _: seconds))
 
@@ -141,13 +142,13 @@ class Entry:
         client = self._source.registry.client
         route = client.route(self._source.registry.to_push(self.name) or self.name, {})
         keys, partly = client.config.encryption_keys, args is None or kwargs is None
-        old = encryption.open_arguments(keys, job) if self.encrypted and partly else job
+        old = cipher.open_arguments(keys, job) if self.encrypted and partly else job
         given = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
         new = as_stored(route.payload(self.jid, *given, client.config), client.config)
         for name in ("kwargs", "iteration", "unique_key"):  # a cursor and a lock belong to the old arguments
             job.pop(name, None)
         job |= {name: new[name] for name in ("args", "kwargs") if name in new}
-        return encryption.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
+        return cipher.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
 
 
 def shift(
@@ -160,7 +161,7 @@ def shift(
     if not entries or (shelf := entries[0]._shelf) is None or shelf.kind == to:
         return []
     moves = [(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
-    return [entries[index] for index in shelves.shift(entries[0]._source.store(), shelf, to, moves)]
+    return [entries[index] for index in listing.shift(entries[0]._source.store(), shelf, to, moves)]
 
 
 def kill(entries: Sequence[Entry]) -> list[Entry]:
@@ -174,4 +175,4 @@ def kill(entries: Sequence[Entry]) -> list[Entry]:
 
 def jid_text(jid: str) -> bytes:
     """What the bytes of a job with this jid are sure to hold."""
-    return orjson.dumps(values.label("A jid", jid))
+    return orjson.dumps(validators.label("A jid", jid))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from robin.data import sets
 from robin.data.collection import Entries
+from robin.data.context import Source
 from robin.data.entries import Entry, jid_text
 from robin.data.queues import Queue, QueueState
 from robin.data.sets import JobSet
-from robin.data.source import Source
-from robin.endings import Status
-from robin.store.shelves import Shelf
+from robin.model.result import Status
+from robin.store.listing import Shelf
 
 
 class _AllQueues(Entries):

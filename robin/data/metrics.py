@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from robin import exposition, values
 from robin.data import stats
 from robin.data.processes import processes
+from robin.model import validators
 from robin.store import metrics
 from robin.store.metrics import DAY, HOUR, MINUTE
 from robin.store.store import Store
+from robin.system import prometheus
+from robin.system.prometheus import Samples
 from robin.telemetry import records
 from robin.telemetry.records import JobMetrics, QueueMetrics, Record
 
@@ -29,7 +31,7 @@ class Deploys:
 
     def mark(self, label: str) -> bool:
         """Returns False if that label was marked in the last hour, so every process may mark the same deploy."""
-        return bool(self._store.run("deploy", [values.label("A deploy's label", label), self._days * DAY]))
+        return bool(self._store.run("deploy", [validators.label("A deploy's label", label), self._days * DAY]))
 
     def __iter__(self) -> Iterator[Deploy]:
         for member in self._store.read([("ZRANGE", self._store.keys.deploys, 0, -1)])[0]:
@@ -65,23 +67,23 @@ class Metrics:
         self._deploys = deploys
 
     def recent(self, minutes: int = 60, *, job: str | None = None, queue: str | None = None) -> Series:
-        return self._series(MINUTE, values.whole(1, metrics.MINUTES_KEPT)("minutes", minutes), job, queue)
+        return self._series(MINUTE, validators.whole(1, metrics.MINUTES_KEPT)("minutes", minutes), job, queue)
 
     def hourly(self, hours: int = 24, *, job: str | None = None, queue: str | None = None) -> Series:
-        return self._series(HOUR, values.whole(1, 24 * 3660)("hours", hours), job, queue)
+        return self._series(HOUR, validators.whole(1, 24 * 3660)("hours", hours), job, queue)
 
     def daily(self, days: int = 90, *, job: str | None = None, queue: str | None = None) -> Series:
-        return self._series(DAY, values.whole(1, 3660)("days", days), job, queue)
+        return self._series(DAY, validators.whole(1, 3660)("days", days), job, queue)
 
     def prometheus(self) -> str:
         """The whole cluster's state, in Prometheus's text format."""
-        return exposition.render(self._samples())
+        return prometheus.render(self._samples())
 
-    def _samples(self, **labels: str) -> exposition.Samples:
-        totals, samples = stats.read(self._store), exposition.Samples()
+    def _samples(self, **labels: str) -> Samples:
+        totals, samples = stats.read(self._store), Samples()
 
         def put(name: str, value: float, **own: str) -> None:
-            samples[exposition.key(f"robin_{name}", **own, **labels)] = value
+            samples[prometheus.key(f"robin_{name}", **own, **labels)] = value
 
         for name, value in {"processed_total": totals.processed, "failed_total": totals.failed}.items():
             put(name, value)

@@ -6,17 +6,17 @@ from typing import Any
 
 import orjson
 
-from robin import capsules
-from robin.capsules import DEFAULT
-from robin.context import Progress
+from robin.config import capsules
+from robin.config.capsules import DEFAULT
+from robin.data.context import Source
 from robin.data.entries import Entry
-from robin.data.source import Source
-from robin.endings import Status
 from robin.errors import ConfigError
-from robin.queues import Listed, Selection
-from robin.store import presence
+from robin.model.context import Progress
+from robin.model.queues import Listed, Selection
+from robin.model.result import Status
+from robin.model.text import unknown
+from robin.store import heartbeat
 from robin.store.store import Store
-from robin.text import unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,18 +53,18 @@ class Process:
 
     def quiet(self) -> bool:
         """As TSTP does."""
-        return presence.command(self._store, self.identity, "TSTP")
+        return heartbeat.command(self._store, self.identity, "TSTP")
 
     def stop(self) -> bool:
         """As TERM does. A swarm starts no other child in its place until its next rolling restart."""
-        return presence.command(self._store, self.identity, "TERM")
+        return heartbeat.command(self._store, self.identity, "TERM")
 
     def resize(self, concurrency: int | str, capsule: str = DEFAULT) -> bool:
         """Change a capsule's threads until the process restarts. Shrinking interrupts no job."""
         threads = capsules.concurrency("The concurrency", concurrency)
         if capsule not in self.capsules:
             raise ConfigError(unknown("capsule", capsule, self.capsules))
-        return presence.command(self._store, self.identity, f"RESIZE {threads} {capsule}")
+        return heartbeat.command(self._store, self.identity, f"RESIZE {threads} {capsule}")
 
     def takes(self, queue: str, priority: int = 0) -> bool:
         """Whether it would fetch such a job."""

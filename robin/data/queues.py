@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from robin import values
 from robin.data.collection import Entries, OnProgress
-from robin.data.source import Source
-from robin.endings import Status
+from robin.data.context import Source
 from robin.errors import ConfigError
-from robin.queues import queue_name
-from robin.store import shelves
+from robin.model import validators
+from robin.model.queues import queue_name
+from robin.model.result import Status
+from robin.model.text import quoted
+from robin.store import listing
 from robin.store.keys import Keys
 from robin.store.lanes import Lane
-from robin.store.shelves import Shelf
-from robin.text import quoted
+from robin.store.listing import Shelf
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +75,9 @@ class Queue(Entries):
 
     def delete_by_class(self, name: str, *, progress: OnProgress = None) -> int:
         """Delete the jobs of that name, inside Redis, and return how many. The others keep their order."""
-        store, name, total = self._source.store(), values.label("A job's name", name), 0
+        store, name, total = self._source.store(), validators.label("A job's name", name), 0
         for shelf in self._shelves():
-            for deleted, read in shelves.sift(store, shelf, name):
+            for deleted, read in listing.sift(store, shelf, name):
                 total += deleted
                 if progress:
                     progress(read)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from robin import values
 from robin.data.collection import Entries, OnProgress
+from robin.data.context import Source
 from robin.data.entries import Entry
-from robin.data.source import Source
-from robin.endings import Status
-from robin.payload import seconds_of
-from robin.store.shelves import Shelf
-from robin.text import class_name
-from robin.values import Duration, Moment
+from robin.model import validators
+from robin.model.payload import seconds_of
+from robin.model.result import Status
+from robin.model.text import class_name
+from robin.model.validators import Duration, Moment
+from robin.store.listing import Shelf
 
 
 class JobSet(Entries):
@@ -39,7 +39,7 @@ class JobSet(Entries):
         """The part of this set that matches all that is given. `since` is compared with each entry's `at`."""
         kind = class_name(error_class) if isinstance(error_class, type) else error_class
         wanted = {"queue": queue, "name": name, "error_class": kind}
-        earliest = float("-inf") if since is None else values.moment("since", since)
+        earliest = float("-inf") if since is None else validators.moment("since", since)
 
         def keep(entry: Entry) -> bool:
             fits = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
@@ -49,7 +49,7 @@ class JobSet(Entries):
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
         """Spread jobs go to the schedule. If that is where they are, each is stamped, so that it moves only once."""
-        if self._status is not Status.SCHEDULED or not values.duration("spread_interval", spread_interval):
+        if self._status is not Status.SCHEDULED or not validators.duration("spread_interval", spread_interval):
             return super().retry_all(spread_interval, progress=progress)
         began, total = float(self._source.store().run("time")), 0
 

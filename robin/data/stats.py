@@ -3,9 +3,9 @@
 from dataclasses import InitVar, dataclass
 from datetime import UTC, date, datetime, timedelta
 
-from robin import values
 from robin.data.processes import processes
 from robin.data.queues import QueueState
+from robin.model import validators
 from robin.store.store import Store
 
 
@@ -41,7 +41,7 @@ class Stats:
     def history(self, days: int = 7) -> list[Day]:
         """The counts of each day in UTC, from the oldest to today."""
         store, now = vars(self)["_origin"]
-        today, count = datetime.fromtimestamp(now, UTC).date(), values.whole(1, 5 * 366)("days", days)
+        today, count = datetime.fromtimestamp(now, UTC).date(), validators.whole(1, 5 * 366)("days", days)
         dates = [today - timedelta(back) for back in reversed(range(count))]
         totals = (store.keys.processed, store.keys.failed)
         counts = store.read([("MGET", *(total + f":{day}".encode() for day in dates)) for total in totals])

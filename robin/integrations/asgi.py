@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
 from robin.app import Robin
-from robin.threads import off_loop
+from robin.system.threads import off_loop
 
 __all__ = ["lifespan"]
 

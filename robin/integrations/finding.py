@@ -10,12 +10,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import cast
 
-from robin import extras, sources
 from robin.app import Robin
+from robin.config import loading
+from robin.config.loading import Outside
 from robin.errors import ConfigError
 from robin.jobs.naming import locate
-from robin.sources import Outside
-from robin.text import quoted
+from robin.model.text import quoted
+from robin.system import extras
 
 DJANGO_APP = "robin.integrations.django"
 _USUAL_FILES = ("jobs.py", "jobs/__init__.py", "tasks.py", "tasks/__init__.py", "app.py", "__init__.py")
@@ -35,7 +36,7 @@ class Wrapper(ABC):
 def find_app(outside: Outside) -> Robin:
     """Import the app and all that it includes."""
     sys.path.insert(0, os.getcwd())
-    with sources.applied(outside):
+    with loading.applied(outside):
         if in_django := is_django_project(outside):
             os.environ["DJANGO_SETTINGS_MODULE"] = str(django_settings())
             importlib.import_module("django").setup()

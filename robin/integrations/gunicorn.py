@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from robin import sources
 from robin.app import Robin
-from robin.config import check_setting
+from robin.config import loading
+from robin.config.settings import check_setting
 from robin.integrations.finding import find_app
 from robin.worker.embedded import Embedded
 from robin.worker.server import OVERTIME
-from robin.worker.shared import spawn
+from robin.worker.state import spawn
 
 __all__ = ["hooks"]
 
@@ -32,7 +32,7 @@ def hooks(app: Robin | str | None = None, **settings: Any) -> Hooks:
     servers: dict[int, Embedded] = {}  # Gunicorn's master may call `worker_exit` too
 
     def post_worker_init(worker: Any) -> None:
-        found = app if isinstance(app, Robin) else find_app(sources.gather({"app": app} if app else {}))
+        found = app if isinstance(app, Robin) else find_app(loading.gather({"app": app} if app else {}))
         if worker.cfg.preload_app or found is app:
             found._hooks.boot("fork")
         server = servers[os.getpid()] = found.embed(**settings)

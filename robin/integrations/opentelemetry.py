@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from robin import errors, extras, values
+from robin import errors
 from robin.app import Robin
-from robin.context import RunningJob
 from robin.logs import format_error
-from robin.payload import Payload
-from robin.text import class_name, message_of
+from robin.model import validators
+from robin.model.context import RunningJob
+from robin.model.payload import Payload
+from robin.model.text import class_name, message_of
+from robin.system import extras
 from robin.version import VERSION
 
 extras.require("opentelemetry", "opentelemetry", by=__name__)
@@ -26,7 +28,7 @@ def install(
     app: Robin, *, parent: Literal["child", "link"] = "child", tracer_provider: TracerProvider | None = None
 ) -> None:
     """A run is a child of its push, or with `parent="link"`, a new trace that links to it. Call this once."""
-    linked = values.one_of("child", "link")("parent", parent) == "link"
+    linked = validators.one_of("child", "link")("parent", parent) == "link"
     tracer = trace.get_tracer("robin", VERSION, tracer_provider)
 
     def send(payload: Payload) -> Iterator[None]:

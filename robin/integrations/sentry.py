@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from robin import events, extras
+from robin import events
 from robin.app import Robin
-from robin.context import RunningJob, running
-from robin.payload import Payload, failures_of
+from robin.model.context import RunningJob, running
+from robin.model.payload import Payload, failures_of
+from robin.system import extras
 
 extras.require("sentry", "sentry_sdk", by=__name__)
 

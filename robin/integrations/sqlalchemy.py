@@ -6,14 +6,14 @@ import weakref
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from robin import extras
 from robin.app import Robin
+from robin.client.deferred import Deferred, send_all
+from robin.client.request import Parcel, Witness
+from robin.client.together import Together
 from robin.errors import ConfigError
-from robin.jobs.deferred import Deferred, send_all
-from robin.jobs.parcels import Parcel, Witness
-from robin.jobs.together import Together
 from robin.logs import log
-from robin.threads import off_loop
+from robin.system import extras
+from robin.system.threads import off_loop
 
 extras.require("sqlalchemy", "sqlalchemy", by=__name__)
 

@@ -1,1 +1,1 @@
-"""Defining jobs and pushing them."""
+"""What a job is: its definition, options, arguments and middleware."""

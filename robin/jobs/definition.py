@@ -9,8 +9,8 @@ from typing import Any
 from robin.errors import ArgumentError
 from robin.jobs.signature import Signature
 from robin.jobs.validation import Validator
-from robin.payload import Payload
-from robin.text import quoted
+from robin.model.payload import Payload
+from robin.model.text import quoted
 
 
 @dataclass(eq=False)

@@ -6,13 +6,14 @@ from dataclasses import asdict
 from datetime import tzinfo
 from typing import Any, Literal, TypedDict
 
-from robin import backoff, values
+from robin import backoff
 from robin.backoff import Backoff
 from robin.errors import ConfigError
-from robin.queues import priority, queue_name
-from robin.store.shard import Shard, check_shard
-from robin.text import class_name, quoted, unknown
-from robin.values import Check, Duration, Moment, optional
+from robin.model import validators
+from robin.model.queues import priority, queue_name
+from robin.model.text import class_name, quoted, unknown
+from robin.model.validators import Check, Duration, Moment, optional
+from robin.store.shards import Shard, check_shard
 
 DEFAULT_RETRIES = 20
 
@@ -61,25 +62,27 @@ class PushOptions(Options, total=False):
 def _exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
     classes = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
-        values.refuse(name, "an exception class, or a list of them", value)
+        validators.refuse(name, "an exception class, or a list of them", value)
     return classes
 
 
 def _dead(name: str, value: object) -> bool | str:
-    truth = values.as_flag(value)
-    return values.word(f"{name}, if not true or false, is a dead set's name and", value) if truth is None else truth
+    truth = validators.as_flag(value)
+    return validators.word(f"{name}, if not true or false, is a dead set's name and", value) if truth is None else truth
 
 
 def _unique_args(name: str, value: object) -> object:
     if callable(value):
         return value
     if not isinstance(value, list | tuple | str):
-        values.refuse(name, "a list of parameter names, or a function that takes the job's arguments", value)
-    return values.labels(name, [value] if isinstance(value, str) else value)
+        validators.refuse(name, "a list of parameter names, or a function that takes the job's arguments", value)
+    return validators.labels(name, [value] if isinstance(value, str) else value)
 
 
 def _profile(name: str, value: object) -> bool | str:
-    return value if isinstance(value, bool) else values.label(f"{name}, if not true or false, is a label and", value)
+    return (
+        value if isinstance(value, bool) else validators.label(f"{name}, if not true or false, is a label and", value)
+    )
 
 
 def _later(name: str, value: object) -> object:
@@ -93,32 +96,38 @@ TERMS = ("unique_for", "unique_until", "debounce", "expires_in", "encrypt")
 SHARED: dict[str, Check] = {
     "queue": queue_name,
     "priority": priority,
-    "retry": values.flag_or_count,
+    "retry": validators.flag_or_count,
     "retry_on": optional(_exception_classes),
-    "retry_for": optional(values.interval),
+    "retry_for": optional(validators.interval),
     "retry_queue": optional(queue_name),
     "backoff": backoff.check,
     "dead": _dead,
-    "backtrace": values.flag_or_count,
-    "tags": values.labels,
-    "timeout": optional(values.interval),
-    "log_level": values.level,
-    "logging": values.flag,
-    "keep_result": optional(values.interval),
-    "validate": values.flag,
-    "unique_for": optional(values.interval),
-    "unique_until": values.one_of("success", "start"),
+    "backtrace": validators.flag_or_count,
+    "tags": validators.labels,
+    "timeout": optional(validators.interval),
+    "log_level": validators.level,
+    "logging": validators.flag,
+    "keep_result": optional(validators.interval),
+    "validate": validators.flag,
+    "unique_for": optional(validators.interval),
+    "unique_until": validators.one_of("success", "start"),
     "unique_args": optional(_unique_args),
-    "debounce": optional(values.interval),
-    "expires_in": optional(values.interval),
-    "encrypt": values.flag,
-    "max_iteration_runtime": optional(values.interval),
+    "debounce": optional(validators.interval),
+    "expires_in": optional(validators.interval),
+    "encrypt": validators.flag,
+    "max_iteration_runtime": optional(validators.interval),
 }
-OF_JOB: dict[str, Check] = {**SHARED, "name": values.label, "aliases": values.labels, "cron": _later, "tz": _later}
+OF_JOB: dict[str, Check] = {
+    **SHARED,
+    "name": validators.label,
+    "aliases": validators.labels,
+    "cron": _later,
+    "tz": _later,
+}
 OF_PUSH: dict[str, Check] = {
     **SHARED,
-    "wait": values.offset,
-    "at": values.moment,
+    "wait": validators.offset,
+    "at": validators.moment,
     "shard": optional(check_shard),
     "profile": _profile,
 }
@@ -135,7 +144,7 @@ DEFAULTS: dict[str, Any] = {
     "backtrace": False,
     "tags": [],
     "timeout": None,
-    "log_level": values.level("log_level", "info"),
+    "log_level": validators.level("log_level", "info"),
     "logging": True,
     "keep_result": None,
     "validate": False,
@@ -149,7 +158,7 @@ DEFAULTS: dict[str, Any] = {
 }
 
 # A payload names exception classes, since nothing that is read from Redis is imported.
-_IN_PAYLOAD: dict[str, Check] = {**SHARED, "retry_on": optional(values.labels)}
+_IN_PAYLOAD: dict[str, Check] = {**SHARED, "retry_on": optional(validators.labels)}
 del _IN_PAYLOAD["unique_args"]
 
 

@@ -8,10 +8,10 @@ from typing import Any, get_type_hints
 
 import orjson
 
-from robin import extras
 from robin.errors import ArgumentError, DefinitionError
 from robin.logs import log
-from robin.text import message_of, printable, quoted
+from robin.model.text import message_of, printable, quoted
+from robin.system import extras
 
 _RESULT = "return"
 _Kind = inspect.Parameter

@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Sequence
 
-from robin.endings import CANCELLED_FOR
-from robin.store.link import Link
+from robin.model.result import CANCELLED_FOR
+from robin.store.redis.connection import Link
 from robin.store.store import Store
 
 _PAGE = 5000

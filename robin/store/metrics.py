@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from robin.store.link import Link
+from robin.store.redis.connection import Link
 from robin.store.store import Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400

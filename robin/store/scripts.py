@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import hiredis
 
 from robin.store.keys import Keys
-from robin.store.link import Command, Link
+from robin.store.redis.connection import Command, Link
 
 Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
 """A script's name and its arguments."""

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from robin.errors import KeysMoved
-from robin.store.endpoint import Endpoint
 from robin.store.keys import Keys
-from robin.store.link import Command, Link
-from robin.store.pool import Pool
+from robin.store.redis.connection import Command, Link
+from robin.store.redis.key_waiters import Waiters
+from robin.store.redis.key_watcher import Watch
+from robin.store.redis.pool import Pool
+from robin.store.redis.settings import StoreSettings
+from robin.store.redis.topology import Endpoint
 from robin.store.scripts import Scripts
-from robin.store.settings import StoreSettings
-from robin.store.waiters import Waiters
-from robin.store.watch import Watch
 
 T = TypeVar("T")
 _FOLLOW_GAP = 0.05

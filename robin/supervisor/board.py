@@ -8,7 +8,7 @@ import struct
 import tempfile
 from typing import BinaryIO
 
-from robin.descriptors import private
+from robin.system.fork_safety import private
 
 _ENTRY = struct.Struct("d24s")  # a deadline by the monotonic clock, and the token that names it
 _PLACES = 16_384

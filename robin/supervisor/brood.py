@@ -13,12 +13,12 @@ from typing import Any
 
 import psutil
 
-from robin import exposition
 from robin.logs import log
-from robin.signals import kill_descendants
 from robin.supervisor import messages as m
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.errands import Errands
+from robin.system import prometheus
+from robin.system.signals import kill_descendants
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Brood:
     def __init__(self, selector: selectors.BaseSelector, errands: Errands, tell: Callable[[m.Event], None]) -> None:
         self.children: dict[int, ChildProcess] = {}
         self.limits = Limits()
-        self.retired: dict[int, exposition.Samples] = {}  # what each slot's earlier children counted
+        self.retired: dict[int, prometheus.Samples] = {}  # what each slot's earlier children counted
         self._selector = selector
         self._errands = errands
         self._tell = tell
@@ -74,7 +74,7 @@ class Brood:
                 kind = "bloated" if child.bloated else "stopped" if child.dismissed else "died"
                 # A deadline that passed only while the child was stuck is another job's fault.
                 self._errands.add(kind, ticket, child.board.overdue(time.monotonic() - self._timeout_grace))
-            exposition.add(self.retired.setdefault(child.slot, {}), child.said.get("samples", {}))
+            prometheus.add(self.retired.setdefault(child.slot, {}), child.said.get("samples", {}))
             child.close()
             self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
 

@@ -13,12 +13,12 @@ from typing import Any
 
 import orjson
 
-from robin.descriptors import private
-from robin.exposition import Samples
-from robin.signals import Handlers
+from robin.model.text import shorten
 from robin.supervisor.board import Board, Poster
 from robin.supervisor.forking import Forker
-from robin.text import shorten
+from robin.system.fork_safety import private
+from robin.system.prometheus import Samples
+from robin.system.signals import Handlers
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from robin.descriptors import private
+from robin.system.fork_safety import private
 
 
 def _address(pid: int) -> str:

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import orjson
 
-from robin.signals import OF_A_SERVER
 from robin.supervisor.board import anonymous_file
 from robin.supervisor.forking import Forker
+from robin.system.signals import OF_A_SERVER
 
 Errand: TypeAlias = Mapping[str, Any]
 """`kind` ("vouch", "died", "bloated" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""

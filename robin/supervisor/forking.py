@@ -18,8 +18,8 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from robin.logs import log
-from robin.signals import OF_A_SERVER
-from robin.text import quoted
+from robin.model.text import quoted
+from robin.system.signals import OF_A_SERVER
 
 
 class Forker:

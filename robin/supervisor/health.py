@@ -13,10 +13,10 @@ from typing import Any
 
 import orjson
 
-from robin import exposition
-from robin.descriptors import private
 from robin.errors import ConfigError
 from robin.logs import log
+from robin.system import prometheus
+from robin.system.fork_safety import private
 
 _MOST_CLIENTS = 128
 _MOST_REQUEST_BYTES = 16_384
@@ -48,7 +48,7 @@ class Health:
         self,
         selector: selectors.BaseSelector,
         report: Callable[[int], Report],
-        samples: Callable[[int], exposition.Samples],
+        samples: Callable[[int], prometheus.Samples],
     ) -> None:
         self._selector = selector
         self._report = report
@@ -158,8 +158,8 @@ class Health:
         elif method not in (b"GET", b"HEAD"):
             status, body = HTTPStatus.METHOD_NOT_ALLOWED, {"error": "Use GET or HEAD."}
         elif path == b"/metrics":
-            text = exposition.render(self._samples(client.number))
-            return _response(method, HTTPStatus.OK, exposition.CONTENT_TYPE, text.encode())
+            text = prometheus.render(self._samples(client.number))
+            return _response(method, HTTPStatus.OK, prometheus.CONTENT_TYPE, text.encode())
         elif path not in (b"", b"/ready", b"/live"):
             status, body = HTTPStatus.NOT_FOUND, {"error": "The routes are /, /ready, /live and /metrics."}
         else:

@@ -16,10 +16,10 @@ from typing import Any, NoReturn, assert_never
 from setproctitle import setproctitle
 
 from robin.config import Config
+from robin.config.loading import Outside
 from robin.errors import ConfigError
 from robin.logs import log
-from robin.signals import OF_A_SERVER, SHOW_STACKS, Signals
-from robin.sources import Outside
+from robin.model.text import printable
 from robin.supervisor import cpus, pidfile, reexec, reports
 from robin.supervisor import messages as m
 from robin.supervisor.brood import Brood, Limits
@@ -31,7 +31,7 @@ from robin.supervisor.forking import Forker, leave
 from robin.supervisor.health import Health
 from robin.supervisor.notify import Systemd
 from robin.supervisor.program import BootError, Program
-from robin.text import printable
+from robin.system.signals import OF_A_SERVER, SHOW_STACKS, Signals
 from robin.version import VERSION
 
 _TICK = 0.1

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from sdnotify import SystemdNotifier
 
-from robin.descriptors import private
-from robin.text import printable
+from robin.model.text import printable
+from robin.system.fork_safety import private
 
 
 def is_for_systemd(variable: str) -> bool:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from robin.errors import ConfigError
+from robin.model.text import quoted
 from robin.supervisor import control
-from robin.text import quoted
 
 
 def read(path: str) -> int:

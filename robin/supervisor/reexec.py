@@ -13,13 +13,13 @@ from typing import Any
 
 import orjson
 
-from robin.descriptors import private
 from robin.errors import ConfigError
-from robin.signals import OF_A_SERVER
+from robin.model.text import shorten
 from robin.supervisor.board import anonymous_file
 from robin.supervisor.child import describe_exit
 from robin.supervisor.notify import is_for_systemd
-from robin.text import shorten
+from robin.system.fork_safety import private
+from robin.system.signals import OF_A_SERVER
 
 HANDOVER_VERSION = 1
 """A master reads hand-overs up to this version. Add fields with defaults, and raise it only for other changes."""

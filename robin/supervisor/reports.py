@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from robin import exposition
 from robin.supervisor.brood import Brood, resident_mb
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.fleet import Child, Fleet
 from robin.supervisor.health import Report
+from robin.system import prometheus
 
 
 def health_report(fleet: Fleet, processes: Mapping[int, ChildProcess], slot: int) -> Report:
@@ -26,27 +26,27 @@ def health_report(fleet: Fleet, processes: Mapping[int, ChildProcess], slot: int
     )
 
 
-def samples_of(brood: Brood, slot: int) -> exposition.Samples:
+def samples_of(brood: Brood, slot: int) -> prometheus.Samples:
     """A counter covers the children that are gone too, so it never goes backwards."""
-    total = exposition.Samples()
+    total = prometheus.Samples()
     children = [child for child in brood.children.values() if slot in (0, child.slot)]
     for samples in (each for number, each in brood.retired.items() if slot in (0, number)):
-        exposition.add(total, samples)
+        prometheus.add(total, samples)
     for child in children:
-        exposition.add(total, child.said.get("samples", {}))
+        prometheus.add(total, child.said.get("samples", {}))
     for child in children:  # during a replacement, the newer stands for its slot
         total |= gauges(child.pid, child.said.get("status", {}), child=str(child.slot))
     return total
 
 
-def gauges(pid: int, status: Mapping[str, Any], **labels: str) -> exposition.Samples:
+def gauges(pid: int, status: Mapping[str, Any], **labels: str) -> prometheus.Samples:
     found = {
         "busy": status.get("busy"),
         "concurrency": status.get("concurrency"),
         "gil_contention_percent": status.get("gil"),
         "rss_bytes": resident_mb(pid) * 2**20,
     }
-    return {exposition.key(f"robin_process_{name}", **labels): each for name, each in found.items() if each is not None}
+    return {prometheus.key(f"robin_process_{name}", **labels): each for name, each in found.items() if each is not None}
 
 
 def status_line(fleet: Fleet) -> str:

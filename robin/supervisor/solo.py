@@ -7,10 +7,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from robin.exposition import Samples
 from robin.supervisor.health import Health, Report
 from robin.supervisor.notify import Systemd
 from robin.supervisor.reports import gauges
+from robin.system.prometheus import Samples
 
 
 class Solo:

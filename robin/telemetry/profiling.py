@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from robin import text
-from robin.text import shorten
+from robin import errors
+from robin.model.text import shorten
 
 _MOST_STACKS = 20_000
 _MOST_DEPTH = 200
-_OWN_CODE = os.path.dirname(text.__file__) + os.sep
+_OWN_CODE = os.path.dirname(errors.__file__) + os.sep
 _one_at_a_time = threading.Lock()
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import TypeVar
 
-from robin import outcome
-from robin.outcome import Outcome
-from robin.payload import Payload, seconds_of
+from robin.model import outcome
+from robin.model.outcome import Outcome
+from robin.model.payload import Payload, seconds_of
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from robin.descriptors import private
+from robin.system.fork_safety import private
 
 MOST_BYTES = 1432
 _MOST_TAG_BYTES = 1000

@@ -7,26 +7,27 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
-from robin import extras, values
 from robin.app import Robin
-from robin.context import running
+from robin.client.job import Pushable
 from robin.data.entries import Entry
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
-from robin.endings import Status
 from robin.errors import ConfigError
-from robin.features import encryption
-from robin.features.resources import Resource
-from robin.jobs.iterable import job_behind
-from robin.jobs.job import Pushable
-from robin.store import cron
+from robin.features.cron import storage
+from robin.features.encryption import cipher
+from robin.features.iterable.job import job_behind
+from robin.jobs.resources import Resource
+from robin.model import validators
+from robin.model.context import running
+from robin.model.result import Status
+from robin.model.text import quoted
+from robin.model.validators import Duration
 from robin.store.store import Store
+from robin.system import extras
+from robin.system.threads import on_loop
 from robin.testing import modes
+from robin.testing.drainer import Runner, promote
 from robin.testing.memory import MemoryStore
-from robin.testing.runner import Runner, promote
-from robin.text import quoted
-from robin.threads import on_loop
-from robin.values import Duration
 
 T = TypeVar("T")
 Wait: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
@@ -61,7 +62,7 @@ class FakeJobs:
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
             found += [*queued, *JobSet(source, Status.SCHEDULED), *JobSet(source, Status.RETRYING)]
         for entry in (entry for entry in found if entry.encrypted):
-            entry.payload.update(encryption.open_arguments(self._app.config.encryption_keys, entry.payload))
+            entry.payload.update(cipher.open_arguments(self._app.config.encryption_keys, entry.payload))
         return [entry for entry in found if name in (None, entry.name)]
 
     def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MOST_RUNS) -> int:
@@ -73,7 +74,7 @@ class FakeJobs:
 
     def advance(self, duration: Duration) -> None:
         """Move Redis's clock on, and queue what falls due: scheduled and debounced jobs, retries, and cron's ticks."""
-        seconds = values.duration("The duration", duration)
+        seconds = validators.duration("The duration", duration)
         modes.context_for(self._app, self).run(self._advance, seconds)
         self._after_push()
 
@@ -144,7 +145,7 @@ class FakeJobs:
         ticks = []
         for entry in table.plan().values():
             store, tick = client.store_for(entry.route), began.now()
-            cron.announce(store, [entry.described], first=True)
+            storage.announce(store, [entry.described], first=True)
             while (tick := entry.schedule.after(tick)) <= began.now() + seconds:
                 ticks.append((tick, entry, store))
                 if len(ticks) > MOST_RUNS:

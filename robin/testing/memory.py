@@ -10,12 +10,12 @@ from typing import Any, cast
 import hiredis
 
 from robin.errors import ResultTimeout
-from robin.store.endpoint import Endpoint
-from robin.store.link import Link
+from robin.store.redis.connection import Link
+from robin.store.redis.key_waiters import Waiters
+from robin.store.redis.settings import StoreSettings
+from robin.store.redis.topology import Endpoint
 from robin.store.scripts import Scripts
-from robin.store.settings import StoreSettings
 from robin.store.store import Store
-from robin.store.waiters import Waiters
 
 _AHEAD = "robin.testing:ahead"
 _CLOCK = f"""local reading

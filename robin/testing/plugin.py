@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from robin import sources, testing
+from robin import testing
 from robin.app import Robin
+from robin.config import loading
 from robin.errors import ConfigError
 from robin.integrations.finding import find_app
 
@@ -14,7 +15,7 @@ from robin.integrations.finding import find_app
 def robin_app() -> Robin:
     """The app that `robin` would find. To use another, define a fixture with this name."""
     try:
-        return find_app(sources.gather())
+        return find_app(loading.gather())
     except ConfigError as error:
         raise ConfigError(f"{error} In tests, a fixture named robin_app can return it.") from None
 

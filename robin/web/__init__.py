@@ -1,6 +1,6 @@
 """The dashboard, and a batch's status for pages of your own. Each is a WSGI app, with an ASGI one in `.asgi`."""
 
-from robin import extras
+from robin.system import extras
 
 extras.require("web", "werkzeug", by=__name__)
 

@@ -7,7 +7,7 @@ from werkzeug.exceptions import MethodNotAllowed, NotFound
 
 from robin.app import Robin
 from robin.errors import BatchNotFound, StoreError
-from robin.store.shard import Shard
+from robin.store.shards import Shard
 from robin.web.mountable import Mountable, as_json
 from robin.web.request import Request
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from werkzeug.exceptions import NotFound
 
-from robin import values
 from robin.data.metrics import Series
 from robin.data.profiles import Profile
+from robin.model import validators
 from robin.telemetry.records import JobMetrics, QueueMetrics
 from robin.web import paging
 from robin.web.request import Request
@@ -96,7 +96,7 @@ def _frames(stacks: Sequence[tuple[Sequence[Any], float]], depth: int, least: fl
 
 
 def _series(request: Request, **which: str) -> Series:
-    method, count = _RANGES[values.one_of(*_RANGES)("range", request._text("range", "1h"))]
+    method, count = _RANGES[validators.one_of(*_RANGES)("range", request._text("range", "1h"))]
     series: Series = getattr(request.app.metrics, method)(count, **which)
     return series
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from werkzeug.exceptions import Forbidden, NotFound
 
-from robin import values
 from robin.data.processes import Process, Work
 from robin.data.stats import Stats
 from robin.errors import RedisRefused
-from robin.queues import Selection
+from robin.model import validators
+from robin.model.queues import Selection
 from robin.web import jobs, paging
 from robin.web.request import Request
 
@@ -36,7 +36,7 @@ def overview(request: Request) -> dict[str, Any]:
         info = dict(re.findall(r"^(\w+):(.*?)\r?$", request._store.read([("INFO",)])[0].decode(errors="replace"), re.M))
     largest = sorted(stats.queues, key=lambda name: -stats.queues[name])[:5]
     return {
-        "history": stats.history(values.whole(1, 366)("days", request.args.get("days", 30))),
+        "history": stats.history(validators.whole(1, 366)("days", request.args.get("days", 30))),
         "queues": [_queue(stats, name) for name in largest],
         "redis": {"address": str(request._store.endpoint.address), **{name: info.get(name) for name in _OF_REDIS}},
     }

@@ -9,14 +9,15 @@ from typing import Any, Literal, TypeVar
 from werkzeug import Response
 from werkzeug.exceptions import Forbidden, MethodNotAllowed, NotFound
 
-from robin import exposition, values
 from robin.app import Robin
 from robin.errors import ConfigError, StoreError
 from robin.hooks import check_handler
-from robin.payload import Payload
-from robin.store.shard import Shard
+from robin.model import validators
+from robin.model.payload import Payload
+from robin.model.text import quoted, unknown
+from robin.store.shards import Shard
 from robin.store.store import Store
-from robin.text import quoted, unknown
+from robin.system import prometheus
 from robin.version import VERSION
 from robin.web import assets, cluster, guards, jobs
 from robin.web.extension import Extension, Mounted
@@ -58,10 +59,10 @@ class Dashboard(Mountable):
                 raise ConfigError(f"The cluster {quoted(name)} must be a robin.Robin, or come from app.shard().")
         self.authorize = authorize
         self._app = app
-        self._read_only = values.flag("read_only", read_only)
-        self._given = {values.label("A cluster's name", name): each for name, each in (clusters or {}).items()}
-        streaming = values.one_of("poll", "stream")("live_updates", live_updates) == "stream"
-        self._streams = Streams(values.whole(1, 10_000)("max_streams", max_streams)) if streaming else None
+        self._read_only = validators.flag("read_only", read_only)
+        self._given = {validators.label("A cluster's name", name): each for name, each in (clusters or {}).items()}
+        streaming = validators.one_of("poll", "stream")("live_updates", live_updates) == "stream"
+        self._streams = Streams(validators.whole(1, 10_000)("max_streams", max_streams)) if streaming else None
         self._assets_path = assets_path and assets_path.rstrip("/") + "/"
         self._policy = guards.policy(assets_path)
         self._extensions: dict[str, Mounted] = {}
@@ -83,7 +84,7 @@ class Dashboard(Mountable):
             self._rows[label] = function
             return function
 
-        values.label("A row's label", label)
+        validators.label("A row's label", label)
         return add
 
     def _answer(self, request: Request) -> Response:
@@ -112,7 +113,7 @@ class Dashboard(Mountable):
         for_browser = "text/html" in request.headers.get("Accept", "")
         if path == "metrics" and not for_browser:
             request._require("read", "prometheus")
-            return Response(self._prometheus(request), content_type=exposition.CONTENT_TYPE)
+            return Response(self._prometheus(request), content_type=prometheus.CONTENT_TYPE)
         try:
             request._require("read", "dashboard")
         except Forbidden:
@@ -205,12 +206,12 @@ class Dashboard(Mountable):
         return as_json({"ok": True})
 
     def _prometheus(self, request: Request) -> str:
-        samples = exposition.Samples()
+        samples = prometheus.Samples()
         for name, (app, store) in self._clusters().items():
             request.app, request.cluster = app, name
-            up = exposition.key("robin_up", cluster=name)
+            up = prometheus.key("robin_up", cluster=name)
             with suppress(Forbidden, StoreError), app._client.using(store):
                 request._require("read", "prometheus")
                 samples[up] = 0
                 samples |= {**app.metrics._samples(cluster=name), up: 1}
-        return exposition.render(samples)
+        return prometheus.render(samples)

@@ -10,9 +10,9 @@ from werkzeug import Response
 from werkzeug.exceptions import NotFound
 from werkzeug.utils import send_from_directory
 
-from robin import sources
+from robin.config import loading
 from robin.errors import ConfigError
-from robin.text import quoted, unknown
+from robin.model.text import quoted, unknown
 from robin.web.request import Request
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -140,7 +140,7 @@ def _read_languages(folder: Path) -> dict[str, dict[str, str]]:
         raise ConfigError(f"There is no folder of translations at {quoted(folder)}.")
     languages = {}
     for file in sorted(each for each in folder.iterdir() if each.suffix.lower() in (".yml", ".yaml")):
-        words = sources.read_file(file, plain_text=True) or {}
+        words = loading.read_file(file, plain_text=True) or {}
         if not (isinstance(words, dict) and all(isinstance(each, str) for each in words.values())):
             raise ConfigError(f"{file} must have a line for each text, such as `Late reports: Verspätete Berichte`.")
         languages[file.stem.lower().replace("_", "-")] = {text: each for text, each in words.items() if each}

@@ -6,11 +6,11 @@ from typing import Any
 
 from werkzeug.exceptions import NotFound
 
-from robin.data.cron import CronEntry
+from robin.features.batches import storage as stored
 from robin.features.batches.status import BatchStatus
-from robin.store import batches as stored
-from robin.store import limits
-from robin.text import shorten, without_passwords
+from robin.features.cron.api import CronEntry
+from robin.features.limiters import storage
+from robin.model.text import shorten, without_passwords
 from robin.web import paging
 from robin.web.request import Request
 
@@ -67,9 +67,9 @@ def change_batch(request: Request, verb: str) -> int:
 def limiters(request: Request) -> dict[str, Any]:
     request._require("read", "limiters")
     store, text = request._store, request._text("q", "")
-    found = islice((rule for rule in limits.rules(store) if paging.holds(text, rule.name)), _MOST_LIMITERS)
+    found = islice((rule for rule in storage.rules(store) if paging.holds(text, rule.name)), _MOST_LIMITERS)
     ordered = sorted(found, key=lambda rule: (rule.name, rule.kind, rule.period))
-    return paging.of_list(ordered, request._offset, lambda rule: {"usage": limits.usage(store, rule)})
+    return paging.of_list(ordered, request._offset, lambda rule: {"usage": storage.usage(store, rule)})
 
 
 def cron(request: Request) -> dict[str, Any]:

@@ -9,14 +9,15 @@ from typing import Any
 
 from werkzeug.exceptions import BadRequest, NotFound
 
-from robin import errors, payload
+from robin import errors
 from robin.data import locating, processes
 from robin.data.collection import Entries
 from robin.data.entries import Entry
 from robin.data.sets import JobSet
-from robin.endings import Status
-from robin.payload import Payload
-from robin.text import printable, shorten, without_passwords
+from robin.model import payload
+from robin.model.payload import Payload
+from robin.model.result import Status
+from robin.model.text import printable, shorten, without_passwords
 from robin.web import paging
 from robin.web.request import Request, parsed
 

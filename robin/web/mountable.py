@@ -12,9 +12,10 @@ from typing import Any
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
-from robin import errors, extras
+from robin import errors
 from robin.logs import log
-from robin.text import message_of
+from robin.model.text import message_of
+from robin.system import extras
 from robin.web.request import Request
 
 

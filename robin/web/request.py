@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 import werkzeug
 from werkzeug.exceptions import BadRequest
 
-from robin import values
 from robin.app import Robin
+from robin.model import validators
 from robin.store.store import Store
 
 T = TypeVar("T")
 
 MOST_BODY_BYTES = 2**20
-_offset = values.whole(0, 10**12)
+_offset = validators.whole(0, 10**12)
 
 
 class Request(werkzeug.Request):

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from werkzeug import Response
 
-from robin import extras
 from robin.errors import ConfigError
-from robin.text import quoted
+from robin.model.text import quoted
+from robin.system import extras
 from robin.web.dashboard import Dashboard
 from robin.web.guards import allow_all
 from robin.web.mountable import as_json

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from werkzeug import Response
 from werkzeug.exceptions import TooManyRequests
 
-from robin import values
+from robin.model import validators
 from robin.web.mountable import as_json
 from robin.web.request import Request
 
 LIFETIME = 30.0  # some servers never say that a client has gone; a browser opens the next by itself
-_interval = values.number(1, LIFETIME)
+_interval = validators.number(1, LIFETIME)
 
 
 class Streams:

@@ -7,25 +7,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from robin import context, outcome
-from robin.capsules import CapsuleSettings
+from robin.client.registry import Registry
+from robin.config.capsules import CapsuleSettings
 from robin.errors import Shutdown, StoreError
-from robin.features.batches.catalog import Batches
-from robin.jobs.registry import Registry
-from robin.outcome import DONE, MemberDone, Outcome
-from robin.threads import off_loop
-from robin.worker.crew import Crew
-from robin.worker.exchange import Exchange, Fetched
-from robin.worker.executor import Executor
-from robin.worker.heartbeat import Heartbeat
-from robin.worker.lanes import Lanes
-from robin.worker.loop import Handed, Loop
-from robin.worker.outage import pause_after
-from robin.worker.seat import Seat, TaskSeat, ThreadSeat
-from robin.worker.shared import Shared
-from robin.worker.suspects import SuspectGate
-from robin.worker.timeouts import Timeouts
-from robin.worker.verdicts import release
+from robin.features.batches.manager import Batches
+from robin.model import context, outcome
+from robin.model.outcome import DONE, MemberDone, Outcome
+from robin.system.threads import off_loop
+from robin.worker.execute.async_pool import Handed, Loop
+from robin.worker.execute.executor import Executor
+from robin.worker.execute.outcomes import release
+from robin.worker.execute.runner import Seat, TaskSeat, ThreadSeat
+from robin.worker.execute.thread_pool import Crew
+from robin.worker.execute.timeouts import Timeouts
+from robin.worker.fetch.fetcher import Exchange, Fetched
+from robin.worker.fetch.queue_watcher import Lanes
+from robin.worker.fetch.suspects import SuspectGate
+from robin.worker.services.heartbeat import Heartbeat
+from robin.worker.services.outage import pause_after
+from robin.worker.state import Shared
 
 _AFTER_OWN_FAULT = 60.0
 

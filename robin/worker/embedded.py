@@ -10,17 +10,17 @@ from robin.app import Robin
 from robin.config import Config
 from robin.errors import ConfigError, RedisUnavailable, ReplyLost
 from robin.logs import log
-from robin.threads import off_loop
-from robin.worker import checks
+from robin.system.threads import off_loop
+from robin.worker import startup_checks
 from robin.worker.server import Server
-from robin.worker.shared import spawn
+from robin.worker.state import spawn
 
 _RETRY_GAP = 1.0
 
 
 class Embedded:
     def __init__(self, app: Robin, config: Config) -> None:
-        checks.capsules_of(app, config)
+        startup_checks.capsules_of(app, config)
         self._app = app
         self._config = config
         self._server: Server | None = None
@@ -84,7 +84,7 @@ class Embedded:
             return
         server = Server(self._app, self._config)
         server.on_remote_stop = lambda: spawn("shutdown", self.stop)
-        for warning in checks.check_redis(server.shared.store):
+        for warning in startup_checks.check_redis(server.shared.store):
             log(logging.WARNING, warning)
         server.shared.hooks.boot("startup")
         server.register()

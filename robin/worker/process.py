@@ -15,14 +15,14 @@ from typing import Any, Protocol
 
 from setproctitle import setproctitle
 
-from robin.exposition import Samples
 from robin.logs import log
-from robin.signals import SHOW_STACKS, STOP, Signals, kill_descendants
-from robin.text import printable
+from robin.model.text import printable
+from robin.system.prometheus import Samples
+from robin.system.signals import SHOW_STACKS, STOP, Signals, kill_descendants
 from robin.version import VERSION
-from robin.worker.idle_gc import IdleGc
 from robin.worker.server import OVERTIME, Server
-from robin.worker.shared import spawn
+from robin.worker.services.idle_gc import IdleGc
+from robin.worker.state import spawn
 
 TICK = 0.25
 

@@ -10,34 +10,34 @@ from typing import Any
 
 import psutil
 
-from robin import capsules, events
+from robin import events
 from robin.app import Robin
-from robin.config import Config
+from robin.config import Config, capsules
 from robin.errors import ConfigError, StoreError, Timeout
+from robin.features.cron.scheduler import Ticker
+from robin.features.iterable.checkpoints import Checkpoints
 from robin.logs import log
-from robin.store import presence
+from robin.model.text import quoted, unknown
+from robin.store import heartbeat
 from robin.store.cancellations import Mirror
-from robin.store.flight import slot_of
+from robin.store.inflight import slot_of
 from robin.telemetry.recorder import Recorder
-from robin.text import quoted, unknown
 from robin.version import VERSION
-from robin.worker import checks
+from robin.worker import startup_checks
 from robin.worker.capsule import Capsule, Common
-from robin.worker.checkpoints import Checkpoints
-from robin.worker.cron import Ticker
-from robin.worker.heartbeat import Heartbeat
-from robin.worker.inbox import Inbox
-from robin.worker.leader import Election
-from robin.worker.outage import Outage
-from robin.worker.recovery import Recovery
-from robin.worker.reporting import Reporting
-from robin.worker.scheduler import Scheduler
-from robin.worker.seat import Seat
-from robin.worker.service import Service
-from robin.worker.shared import Shared, hostname
-from robin.worker.suspects import SuspectGate
-from robin.worker.sweeper import Sweeper
-from robin.worker.timeouts import Deadlines, Timeouts
+from robin.worker.execute.runner import Seat
+from robin.worker.execute.timeouts import Deadlines, Timeouts
+from robin.worker.fetch.suspects import SuspectGate
+from robin.worker.services.election import Election
+from robin.worker.services.heartbeat import Heartbeat
+from robin.worker.services.metrics_flusher import Reporting
+from robin.worker.services.outage import Outage
+from robin.worker.services.recovery import Recovery
+from robin.worker.services.remote_commands import Inbox
+from robin.worker.services.scheduler import Scheduler
+from robin.worker.services.service import Service
+from robin.worker.services.sweeper import Sweeper
+from robin.worker.state import Shared, hostname
 
 INTERRUPT_GRACE = 1.5
 """Interrupted jobs share this many seconds to unwind."""
@@ -63,8 +63,8 @@ class Server:
         labels: Mapping[str, Any] | None = None,
     ) -> None:
         config = self.config = config or app.config
-        chosen, store, registry = checks.capsules_of(app, config), app._store(), app._registry
-        checks.check_jobs(app)
+        chosen, store, registry = startup_checks.capsules_of(app, config), app._store(), app._registry
+        startup_checks.check_jobs(app)
         shared = self.shared = Shared(config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
         shared.recorder = Recorder(on=config.metrics)
         self.tag = tag_of(config)
@@ -75,7 +75,9 @@ class Server:
 
         expected = frozenset(registry.client.options_of(each)["queue"] for each in (None, *registry.definitions()))
         named = expected.union(*(each.selection.names for each in chosen))
-        self._heartbeat = Heartbeat(shared, self._info, self.seats, self._drop_buffers, checks.dead_limits(app, config))
+        self._heartbeat = Heartbeat(
+            shared, self._info, self.seats, self._drop_buffers, startup_checks.dead_limits(app, config)
+        )
         self._timeouts = Timeouts(shared, self._excuse, deadlines)
         self._checkpoints = Checkpoints(shared, self.seats)
         self._services: list[Service] = [self._heartbeat, self._timeouts, self._checkpoints, Inbox(shared, self._obey)]
@@ -228,7 +230,7 @@ class Server:
         if self.shared.quiet.is_set():
             raise ConfigError("This process is quiet.")
         others = sum(each.crew.most for each in self._capsules if each is not capsule)
-        checks.check_pool(self.config, others + capsules.bounds(concurrency)[1])
+        startup_checks.check_pool(self.config, others + capsules.bounds(concurrency)[1])
         capsule.resize(concurrency)
         log(logging.INFO, f"Got a remote command: capsule {quoted(name)} now has {concurrency} threads.")
         self.shared.hooks.emit(events.WORKERS_RESIZED, capsule=name, concurrency=concurrency)
@@ -256,7 +258,9 @@ class Server:
         timed_out = [slot_of(run[1]) for seat in self.seats() if (run := seat.run) and seat.aimed is Timeout]
         link = shared.store.link()
         try:
-            presence.recover(shared.store, link, shared.identity, "bloated" if shared.bloated else "stopped", timed_out)
+            heartbeat.recover(
+                shared.store, link, shared.identity, "bloated" if shared.bloated else "stopped", timed_out
+            )
         except StoreError as error:
             log(logging.WARNING, f"{error} Any jobs that this process held will be recovered once Redis is back.")
             return False

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import robin
-from robin.store import shelves
+from robin.store import listing
 from tests.support.jobs import recording
 from tests.support.waiting import until
 
@@ -28,7 +28,7 @@ def fill(app, count, every=2, **options):
 
 def half_sifted(app):
     store = app._store()
-    sifting = shelves.sift(store, shelves.Shelf(store.keys.queue + b"default", "lane"), "drop")
+    sifting = listing.sift(store, listing.Shelf(store.keys.queue + b"default", "lane"), "drop")
     next(sifting)
     return sifting
 

@@ -7,9 +7,9 @@ from contextlib import nullcontext
 
 import pytest
 
-from robin import outcome
-from robin.store import presence
-from robin.store.flight import Flight, move_for
+from robin.model import outcome
+from robin.store import heartbeat
+from robin.store.inflight import Flight, move_for
 from robin.store.lanes import Lane
 
 EVENTS = ("success", "complete", "death")
@@ -39,7 +39,7 @@ class World:
         self.callback = app.job(name="callback", queue="callbacks")(lambda status, event: None)
         store = app._store()
         link = store.link()
-        presence.beat(store, link, "me", 600, stopping=False, record={"busy": 0}, work={}, dead_limits={})
+        heartbeat.beat(store, link, "me", 600, stopping=False, record={"busy": 0}, work={}, dead_limits={})
         self.flight, self.lane = Flight(store, link, "me", 1), Lane.named(store.keys, b"0:default")
 
     def build(self, parent=None, depth=0):

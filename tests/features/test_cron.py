@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 import robin
-from robin.store import cron
-from robin.worker.cron import Ticker
+from robin.features.cron import storage
+from robin.features.cron.scheduler import Ticker
 from tests.support.clock import START, Clock
 from tests.support.jobs import recording
 from tests.support.waiting import stays, until
@@ -142,9 +142,9 @@ def test_an_entry_that_no_server_has_is_forgotten_at_the_second_sweep(app, db, c
     clock.advance(60)
     leader.tick()
     for live in ([], [leader.entries["job"].described.version], []):
-        cron.sweep(app._store(), live)
+        storage.sweep(app._store(), live)
         assert len(db.keys("robin:cron*")) == 3
-    cron.sweep(app._store(), [])
+    storage.sweep(app._store(), [])
     assert db.keys("robin:cron*") == []
 
 

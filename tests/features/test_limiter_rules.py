@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import robin
-from robin.store import limits
-from robin.store.limits import Rule
+from robin.features.limiters import storage
+from robin.features.limiters.storage import Rule
 from tests.support.clock import START
 
 MILLION = 10**6
@@ -47,7 +47,7 @@ def test_each_request_gets_the_first_moment_that_the_rule_allows(app, db, clock,
     for gap, wanted, patience in requests:
         clock.advance(gap / MILLION)
         wanted = min(wanted, limit)
-        granted, wait = limits.reserve(app._store(), Rule(kind, "test", limit, seconds, 600), wanted, patience)
+        granted, wait = storage.reserve(app._store(), Rule(kind, "test", limit, seconds, 600), wanted, patience)
         due = clock.microseconds + round(wait * MILLION)
         assert bool(granted) == (wait <= patience)
         assert allows([*grants, (due, wanted)], limit, period)
@@ -104,11 +104,11 @@ def test_a_late_refund_frees_exactly_what_had_not_refilled_or_been_promised(app,
     store, rule, grants = app._store(), Rule("points", "test", 10, 5, 600), []
     for gap, wanted, which, refund in steps:
         clock.advance(gap / MILLION)
-        number, wait = limits.reserve(store, rule, wanted, 1000)
+        number, wait = storage.reserve(store, rule, wanted, 1000)
         due = clock.microseconds + round(wait * MILLION)
         assert leaky_allows([*grants, (due, wanted)], 10, 5 * MILLION)
         assert not (wait and leaky_allows([*grants, (due - 1, wanted)], 10, 5 * MILLION))
         grants.append((due, wanted))
         at, cost = grants[which := which % number]
-        limits.adjust(store, rule, which + 1, -min(refund, cost))
+        storage.adjust(store, rule, which + 1, -min(refund, cost))
         grants[which] = (at, max(0, cost - refund))

@@ -99,8 +99,8 @@ def test_a_fork_sends_none_of_its_parents_and_an_exit_sends_or_reports_the_rest(
         "push.py",
         """
         from jobs import *
-        import robin.jobs.outbox
-        robin.jobs.outbox._RETRY_GAP = 600  # so that only the exit can send
+        import robin.client.buffer
+        robin.client.buffer._RETRY_GAP = 600  # so that only the exit can send
         note.perform_async("parent")
         time.sleep(0.2)
         mark("buffered"); wait_at(sys.argv[1])

@@ -13,7 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from robin.integrations.celery import group
-from robin.store import shelves
+from robin.store import listing
 from tests.promises import dumps
 from tests.support.project import Project
 from tests.support.redis_server import RedisServer
@@ -81,7 +81,7 @@ def fill(shop, project, db):
     job = {"class": "noop", "args": [], "queue": "long"}
     db.lpush("robin:queue:long", *[json.dumps(job)] * 1200)
     db.sadd("robin:queues", "long")
-    next(shelves.sift(app._store(), shelves.Shelf(b"robin:queue:long", "lane"), "other"))
+    next(listing.sift(app._store(), listing.Shelf(b"robin:queue:long", "lane"), "other"))
     return {**ids, "parent": parent.bid}
 
 

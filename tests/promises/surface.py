@@ -12,9 +12,9 @@ from django.conf import settings
 
 import robin
 from robin.cli.main import main
-from robin.config import SETTINGS
-from robin.exposition import FAMILIES
+from robin.config.settings import SETTINGS
 from robin.jobs.options import DEFAULTS, OF_PUSH
+from robin.system.prometheus import FAMILIES
 from robin.web import dashboard, routes
 
 MODULES = """

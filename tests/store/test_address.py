@@ -1,7 +1,7 @@
 import pytest
 
 import robin
-from robin.store.address import parse
+from robin.store.redis.address import parse
 
 
 @pytest.mark.parametrize(

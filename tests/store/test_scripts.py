@@ -9,8 +9,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import robin
-from robin.store import lease, presence
-from robin.store.flight import Flight, Move
+from robin.store import heartbeat, leader
+from robin.store.inflight import Flight, Move
 from robin.store.lanes import Lane
 from tests.support.clock import Clock
 
@@ -29,7 +29,7 @@ class Rig:
         self.set_clock(seconds, microseconds)
 
     def process(self, identity="host:1:a"):
-        presence.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})
+        heartbeat.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})
         return Flight(self.store, self.link, identity, 1)
 
     def fetch(self, flight, count, suspects=False):
@@ -39,10 +39,10 @@ class Rig:
         return hauls and hauls[0]
 
     def recover(self, why="died"):
-        return presence.recover(self.store, self.link, "host:1:a", why)
+        return heartbeat.recover(self.store, self.link, "host:1:a", why)
 
     def promote(self):
-        return lease.promote(self.store, self.link)[1]
+        return leader.promote(self.store, self.link)[1]
 
 
 @pytest.fixture
@@ -152,13 +152,13 @@ def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(ri
 
 def test_vouching_holds_off_recovery_and_never_undoes_it(rig, db):
     rig.process()
-    presence.vouch(rig.store, rig.link, "host:1:a", 600)
+    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
     assert db.ttl("robin:host:1:a") > 500
     db.delete("robin:host:1:a")
-    presence.vouch(rig.store, rig.link, "host:1:a", 600)
-    assert (presence.survey(rig.store, rig.link), rig.app.processes) == (([], []), [])
+    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
+    assert (heartbeat.survey(rig.store, rig.link), rig.app.processes) == (([], []), [])
     rig.recover()
-    presence.vouch(rig.store, rig.link, "host:1:a", 600)
+    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
     assert not db.exists("robin:host:1:a")
 
 
@@ -173,11 +173,11 @@ def test_a_move_that_cannot_finish_moves_nothing(rig, db):
 
 def test_a_lease_passes_on_only_when_its_deadline_has(rig):
     def campaign(identity):
-        result = lease.campaign(rig.store, rig.link, identity, 15)
+        result = leader.campaign(rig.store, rig.link, identity, 15)
         return result.held, result.term
 
     assert [campaign("a"), campaign("b"), campaign("a")] == [(True, 1), (False, 1), (True, 1)]
-    lease.resign(rig.store, rig.link, "b")
+    leader.resign(rig.store, rig.link, "b")
     assert campaign("b") == (False, 1)
     rig.set_clock(1_800_000_015)
     assert [campaign("b"), campaign("a")] == [(True, 2), (False, 2)]

@@ -4,7 +4,7 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from robin.exposition import FAMILIES
+from robin.system.prometheus import FAMILIES
 from tests.support.jobs import gated
 from tests.support.waiting import free_port, until
 from tests.support.web import client_of

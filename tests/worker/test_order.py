@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robin.worker.order import MOST_LANES, Order
-from robin.worker.window import HORIZON, Window
+from robin.worker.fetch.prefetch import HORIZON, Window
+from robin.worker.fetch.weighted_round_robin import MOST_LANES, Order
 
 WEIGHTS = st.lists(st.integers(1, 20), min_size=2, max_size=6)
 COUNTS = st.lists(st.integers(1, 50), min_size=1, max_size=8)

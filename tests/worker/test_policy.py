@@ -5,8 +5,9 @@ import json
 import pytest
 
 import robin
-from robin import backoff, outcome, payload
-from robin.worker.failures import Failure, Policy
+from robin import backoff
+from robin.model import outcome, payload
+from robin.worker.execute.retry_policy import Failure, Policy
 
 NOW, MS = 1000.5, 1_000_500
 JOB = {"class": "job", "args": [1], "queue": "mail", "jid": "j"}

@@ -6,27 +6,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
 
-from robin import values
-from robin.context import running
+from robin.client.client import Client
+from robin.client.job import Pushable
+from robin.client.request import Groups, Parcel
+from robin.client.scope import innermost, open_block
+from robin.client.template import Route
 from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch, PoolTimeout, RedisRefused, RedisUnavailable
-from robin.features.batches.filling import Filling
-from robin.features.batches.holds import Holds
+from robin.features.batches import storage
+from robin.features.batches.block import Filling
+from robin.features.batches.leases import Holds
 from robin.features.batches.status import BatchStatus
-from robin.jobs.blocks import innermost, open_block
-from robin.jobs.client import Client
-from robin.jobs.job import Pushable
-from robin.jobs.parcels import Groups, Parcel
-from robin.jobs.route import Route
-from robin.store import batches
-from robin.store.batches import step
+from robin.features.batches.storage import step
+from robin.model import validators
+from robin.model.context import running
+from robin.model.text import quoted
 from robin.store.store import Store
-from robin.text import quoted
-from robin.threads import off_loop
+from robin.system.threads import off_loop
 
 P = ParamSpec("P")
 Event: TypeAlias = Literal["success", "complete", "death"]
 
-_event = values.one_of("success", "complete", "death")
+_event = validators.one_of("success", "complete", "death")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,19 +82,19 @@ class Batch:
         client.intercept(route, payload, deliver)
 
     def status(self) -> BatchStatus:
-        if (record := batches.statuses(self._store, [self.bid])[0]) is None:
+        if (record := storage.statuses(self._store, [self.bid])[0]) is None:
             raise self._not_found()
         return BatchStatus.of(record, lambda: self._store)
 
     def children(self) -> list["Batch"]:
         """Those that have not expired, from the oldest."""
         store = self._store
-        records = batches.listed(store, store.keys.batch_children + self.bid.encode(), newest_first=False)
+        records = storage.listed(store, store.keys.batch_children + self.bid.encode(), newest_first=False)
         return [Batch(self._client, store, self._holds, record["bid"]) for record in records]
 
     def cancel(self) -> bool:
         """Have its jobs, and its children's, skipped. Returns False if it had succeeded or been cancelled."""
-        if (changed := batches.cancel(self._store, self.bid)) is None:
+        if (changed := storage.cancel(self._store, self.bid)) is None:
             raise self._not_found()
         return changed
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from robin.store import batches
+from robin.features.batches import storage
 from robin.store.store import Store
 
 
@@ -81,7 +81,7 @@ class BatchStatus:
                 each.get("error_message"),
                 bool(each.get("dead")),
             )
-            for member, each in batches.failures(self._store(), self.bid).items()
+            for member, each in storage.failures(self._store(), self.bid).items()
         ]
 
     @classmethod

@@ -9,9 +9,9 @@ from copy import copy
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import Any
 
-from robin import values
 from robin.errors import ConfigError
-from robin.text import nearest, quoted
+from robin.model import validators
+from robin.model.text import nearest, quoted
 
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -62,7 +62,7 @@ class Schedule:
     def __init__(self, expression: object, zone: tzinfo = UTC) -> None:
         from croniter import CroniterError, croniter  # an app with no schedule need not load it
 
-        self.expression = values.label("A cron expression", _squeezed(expression))
+        self.expression = validators.label("A cron expression", _squeezed(expression))
         self.zone = zone
         self._every = self._interval() if self.expression.lower().startswith("@every") else 0
         if self._every:

@@ -6,23 +6,23 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from robin import values
+from robin.client.handle import Handle
+from robin.client.job import Pushable
+from robin.client.prepared import Call
+from robin.client.registry import Registry
+from robin.client.request import Parcel
+from robin.client.template import Route
 from robin.errors import ArgumentError, ConfigError, RobinError
+from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
+from robin.features.cron.storage import Described
+from robin.features.iterable.job import job_behind
 from robin.jobs import options
-from robin.jobs.call import Call
 from robin.jobs.definition import Definition
-from robin.jobs.handle import Handle
-from robin.jobs.iterable import job_behind
-from robin.jobs.job import Pushable
-from robin.jobs.parcels import Parcel
-from robin.jobs.registry import Registry
-from robin.jobs.route import Route
-from robin.store import cron
-from robin.store.cron import Described
-from robin.store.shard import check_shard
+from robin.model import validators
+from robin.model.text import message_of, nearest, printable, quoted
+from robin.store.shards import check_shard
 from robin.store.store import Store
-from robin.text import message_of, nearest, printable, quoted
 
 T = TypeVar("T")
 
@@ -86,7 +86,7 @@ class Table:
             handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
         parcel = held.parcels.pop(store, None) or Parcel(store)
         jid = handle.jid if handle._receive in parcel.receipts else ""
-        if (reply := cron.claim(store, name, tick, jid, parcel.groups)) is None:
+        if (reply := storage.claim(store, name, tick, jid, parcel.groups)) is None:
             return None
         parcel.acknowledge(reply)
         held.send()  # whatever a middleware has pushed to other shards
@@ -107,13 +107,13 @@ class Table:
                 problems.append(f"{quoted(entry.shown)}: {message_of(error)}")
                 return None
 
-        name = attempt(lambda: values.label("Its name", entry.shown if entry.name is None else entry.name))
-        description = attempt(lambda: values.text("Its description", entry.description))
+        name = attempt(lambda: validators.label("Its name", entry.shown if entry.name is None else entry.name))
+        description = attempt(lambda: validators.text("Its description", entry.description))
         zone = attempt(lambda: zone_of(entry.tz))
         schedule = attempt(lambda: Schedule(entry.expression, (zone or zone_of(None))[1]))
         target = attempt(lambda: self._target(entry))
         overrides = attempt(
-            lambda: options.check(entry.options, {**options.SHARED, "shard": values.optional(check_shard)})
+            lambda: options.check(entry.options, {**options.SHARED, "shard": validators.optional(check_shard)})
         )
         call = target and attempt(lambda: self._call(*target, overrides or {}))
         if not (name and zone and schedule and call):

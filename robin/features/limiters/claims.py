@@ -11,18 +11,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from robin import values
 from robin.errors import ConfigError, OverLimit, StoreError
+from robin.features.limiters import storage
+from robin.features.limiters.storage import Rule
 from robin.logs import log
-from robin.store import limits
-from robin.store.limits import Rule
+from robin.model import validators
+from robin.model.text import quoted
 from robin.store.store import Store
-from robin.text import quoted
-from robin.threads import off_loop
+from robin.system.threads import off_loop
 
 _SLICE = 0.1  # a timeout or a shutdown can land only between blocking calls
 _LOOK_AGAIN = 1.0  # a slot whose holder has died frees itself with no word to those who wait
-_points = values.number(0, 1e15)
+_points = validators.number(0, 1e15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Terms:
     lock_timeout: float = 0.0
     skips: bool = False
     reschedule: int | None = None
-    backoff: Callable[[int, OverLimit, dict[str, Any]], values.Duration | None] | None = None
+    backoff: Callable[[int, OverLimit, dict[str, Any]], validators.Duration | None] | None = None
 
     def over_limit(self, retry_after: float | None) -> OverLimit:
         name = self.rule.name
@@ -84,7 +84,7 @@ class Claim:
             raise ConfigError(f"Only a points limiter can adjust or refund, and {quoted(rule.name)} is a {rule.kind}.")
         difference, self._amount = points - self._amount, points
         if difference and rule.kind == "points":
-            limits.adjust(self._terms.store(), rule, self._number, difference)
+            storage.adjust(self._terms.store(), rule, self._number, difference)
 
 
 class AsyncClaim:
@@ -115,7 +115,7 @@ class Reservation(Claim):
 
     def _reserve(self) -> float:
         terms = self._terms
-        self._number, wait = limits.reserve(terms.store(), terms.rule, self._amount, terms.wait_timeout)
+        self._number, wait = storage.reserve(terms.store(), terms.rule, self._amount, terms.wait_timeout)
         if not self._number:
             raise terms.over_limit(wait)
         return time.monotonic() + wait
@@ -177,7 +177,7 @@ class Slots(Claim):
             waited = time.monotonic() - self._began if self._place else 0.0
             left = max(0.0, terms.wait_timeout - waited)
             ours = (int(self._amount), self._token, self._place)
-            place = limits.hold(
+            place = storage.hold(
                 terms.store(), terms.rule, *ours, patience=left, hold_for=terms.lock_timeout, waited=waited
             )
             self._granted, self._ended, self._place = place is None, place == b"", place or b""
@@ -191,7 +191,7 @@ class Slots(Claim):
         with self._lock, suppress(StoreError):
             ended, self._ended = self._ended, True
             ours = (int(self._amount), self._token, self._place)
-            if not ended and limits.release(terms.store(), terms.rule, *ours, granted=self._granted):
+            if not ended and storage.release(terms.store(), terms.rule, *ours, granted=self._granted):
                 log(
                     logging.WARNING,
                     f"A slot of the limiter {quoted(terms.rule.name)} was held past its lock_timeout "

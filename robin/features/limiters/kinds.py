@@ -5,23 +5,23 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from robin import values
 from robin.errors import ConfigError, OverLimit
+from robin.features.limiters import storage
 from robin.features.limiters.claims import Terms
 from robin.features.limiters.limiter import Limiter
+from robin.features.limiters.storage import LimiterUsage, Rule
 from robin.hooks import check_handler
-from robin.store import limits
-from robin.store.limits import LimiterUsage, Rule
-from robin.store.shard import Shard, Stores, check_shard
+from robin.model import validators
+from robin.model.text import unknown
+from robin.model.validators import Check, Duration, optional
+from robin.store.shards import Shard, Stores, check_shard
 from robin.store.store import Store
-from robin.text import unknown
-from robin.values import Check, Duration, optional
 
 Period: TypeAlias = Duration | Literal["second", "minute", "hour", "day"]
 
 _UNITS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86_400.0}
 _YEAR = 366 * 86_400.0
-_count = values.whole(1, 10**12)
+_count = validators.whole(1, 10**12)
 
 
 class LimiterOptions(TypedDict, total=False):
@@ -35,9 +35,9 @@ class LimiterOptions(TypedDict, total=False):
 
 def _period(name: str, value: object) -> float:
     if isinstance(value, str) and value.strip().isalpha():
-        return _UNITS[values.one_of(*_UNITS)(f"{name}, if not a duration,", value)]
-    if not 0.001 <= (seconds := values.offset(name, value)) <= _YEAR:
-        values.refuse(name, "from a millisecond to a year", value)
+        return _UNITS[validators.one_of(*_UNITS)(f"{name}, if not a duration,", value)]
+    if not 0.001 <= (seconds := validators.offset(name, value)) <= _YEAR:
+        validators.refuse(name, "from a millisecond to a year", value)
     return seconds
 
 
@@ -47,11 +47,11 @@ def _backoff(name: str, value: object) -> object:
 
 
 _OPTIONS: dict[str, tuple[Check, object]] = {
-    "wait_timeout": (values.duration, 5.0),
-    "policy": (values.one_of("raise", "skip"), "raise"),
-    "reschedule": (optional(values.whole(0)), None),
+    "wait_timeout": (validators.duration, 5.0),
+    "policy": (validators.one_of("raise", "skip"), "raise"),
+    "reschedule": (optional(validators.whole(0)), None),
     "backoff": (optional(_backoff), None),
-    "ttl": (values.interval, 86_400.0),
+    "ttl": (validators.interval, 86_400.0),
     "shard": (optional(check_shard), None),
 }
 
@@ -64,8 +64,8 @@ class Limiters:
         self, name: str, limit: int, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]
     ) -> Limiter:
         """At most `limit` blocks at once. A slot that is not given back within `lock_timeout` is taken back."""
-        limit = values.whole(1, 100_000)("A limiter's limit", limit)
-        return self._make("concurrent", name, limit, 0.0, options, values.interval("lock_timeout", lock_timeout))
+        limit = validators.whole(1, 100_000)("A limiter's limit", limit)
+        return self._make("concurrent", name, limit, 0.0, options, validators.interval("lock_timeout", lock_timeout))
 
     def bucket(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
         """At most `limit` uses in each period, counted anew as the clock starts the next."""
@@ -86,13 +86,13 @@ class Limiters:
     def unlimited(self, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]) -> Limiter:
         """Stands in for any other, and never touches Redis."""
         return self._make(
-            "unlimited", "unlimited", math.inf, 0.0, options, values.interval("lock_timeout", lock_timeout)
+            "unlimited", "unlimited", math.inf, 0.0, options, validators.interval("lock_timeout", lock_timeout)
         )
 
     def usage(self, shard: Shard | str | None = None) -> Iterator[LimiterUsage]:
         """Every limiter that has been used lately, by any process."""
         store = self._store(optional(check_shard)("shard", shard))
-        return (limits.usage(store, rule) for rule in limits.rules(store))
+        return (storage.usage(store, rule) for rule in storage.rules(store))
 
     def _store(self, shard: Shard | str | None) -> Store:
         """`via` does not move a limiter, or its limit would depend on where each caller happens to push."""
@@ -113,7 +113,7 @@ class Limiters:
                 )
             )
         chosen = {option: check(option, given.get(option, usual)) for option, (check, usual) in _OPTIONS.items()}
-        rule = Rule(kind, values.label("A limiter's name", name), limit, period, chosen["ttl"])
+        rule = Rule(kind, validators.label("A limiter's name", name), limit, period, chosen["ttl"])
         store = partial(self._store, chosen["shard"])
         waits = (chosen["wait_timeout"], lock_timeout)
         return Limiter(Terms(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"]))

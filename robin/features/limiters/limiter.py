@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any, ParamSpec, TypeVar, overload
 
-from robin import values
 from robin.errors import ConfigError, OverLimit
+from robin.features.limiters import storage
 from robin.features.limiters.claims import Claim, Reservation, Slots, Terms
-from robin.store import limits
-from robin.store.limits import LimiterUsage
-from robin.text import quoted
+from robin.features.limiters.storage import LimiterUsage
+from robin.model import validators
+from robin.model.text import quoted
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -70,7 +70,7 @@ class Limiter:
         rule = self._terms.rule
         if rule.kind == "unlimited":
             return LimiterUsage(rule.name, rule.kind, rule.limit, rule.period)
-        return limits.usage(self._terms.store(), rule)
+        return storage.usage(self._terms.store(), rule)
 
     def __repr__(self) -> str:
         return f"<Limiter {self._terms.rule.kind} {quoted(self.name)}>"
@@ -81,7 +81,9 @@ class Limiter:
     def _checked(self, amount: object) -> float:
         rule = self._terms.rule
         in_points = rule.kind in ("points", "unlimited")
-        checked: float = values.number(0, 1e15)("points", amount) if in_points else values.whole(1)("used", amount)
+        checked: float = (
+            validators.number(0, 1e15)("points", amount) if in_points else validators.whole(1)("used", amount)
+        )
         if checked > rule.limit:
             raise ConfigError(
                 f"{checked:,.15g} can never fit the limiter {quoted(self.name)}, whose limit is {rule.limit:,.15g}. "

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from robin import sources
 from robin.app import Robin
-from robin.context import running
+from robin.config import loading
 from robin.integrations.celery import apps, exceptions, result, serving
 from robin.integrations.celery.apps import Proxy
 from robin.integrations.celery.backend import Backend
@@ -27,6 +26,7 @@ from robin.integrations.celery.sending import Sender
 from robin.integrations.celery.signals import Signal
 from robin.integrations.celery.task import Task
 from robin.integrations.finding import Wrapper
+from robin.model.context import running
 
 _UNSUPPORTED = (
     "worker_main start Worker Beat steps user_options events amqp backend connection connection_for_read "
@@ -54,7 +54,7 @@ class Celery(Wrapper):
         self.GroupResult = GroupResult
         self.control = Control(self)
         self.on_configure, self.on_after_configure, self.on_after_finalize = Signal(), Signal(), Signal()
-        self._outside, self._namespace = sources.current(), namespace
+        self._outside, self._namespace = loading.current(), namespace
         self._robin: Robin | None = None
         self._configured = self._finalized = False
         self._lock = threading.RLock()
@@ -81,7 +81,7 @@ class Celery(Wrapper):
             return self._robin
         with self._lock:
             if self._robin is None:
-                with sources.applied(self._outside):
+                with loading.applied(self._outside):
                     self._robin = Robin()
                 serving.wire(self, self._robin)
                 self._flows.define()

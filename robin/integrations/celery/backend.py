@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from robin import payload
 from robin.app import Robin
-from robin.features import encryption
+from robin.features.encryption import cipher
+from robin.features.results import metadata
 from robin.integrations.celery import codec, exceptions, states
 from robin.logs import format_error
-from robin.store import notes
-from robin.text import shorten
+from robin.model import payload
+from robin.model.text import shorten
 
 _A_DAY, _FOR_EVER = 86_400.0, 50 * 365 * 86_400.0
 _AT_ONCE = 1000
@@ -53,7 +53,7 @@ class Backend:
             else {"result": codec.encode(result)}
         )
         if self.enabled:
-            notes.write(self._app()._store(), task_id, "state", {"status": state, **fields}, self.keep_for)
+            metadata.write(self._app()._store(), task_id, "state", {"status": state, **fields}, self.keep_for)
 
     def end_unsent(self, task_id: str, state: str, error: BaseException) -> None:
         """For a task that was to follow one that has failed."""
@@ -66,7 +66,7 @@ class Backend:
 
     def read(self, task_id: str) -> tuple[State, bool]:
         """Its state, and whether its job has ended."""
-        note, ending = notes.read(self._app()._store(), task_id)
+        note, ending = metadata.read(self._app()._store(), task_id)
         noted = note.get("state")
         fields: Any = noted.value if noted else {"status": states.PENDING, "result": None}
         is_error = fields["status"] in states.EXCEPTION_STATES and "exc_type" in (
@@ -104,7 +104,7 @@ class Backend:
             ending.result(seconds)
 
     def _opened(self, task_id: str, ending: bytes) -> dict[str, Any]:
-        record: dict[str, Any] = json.loads(encryption.open_result(self._app().config.encryption_keys, task_id, ending))
+        record: dict[str, Any] = json.loads(cipher.open_result(self._app().config.encryption_keys, task_id, ending))
         return record
 
 

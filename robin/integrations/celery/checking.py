@@ -12,12 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from robin.config.loading import Outside
 from robin.errors import ConfigError
 from robin.integrations import celery
 from robin.integrations.celery import apps, refusals, routing, serving
 from robin.integrations.celery.refusals import PACKAGE, refuse
 from robin.integrations.finding import find_app
-from robin.sources import Outside
 
 _OF_RETRY = {"args", "kwargs", "exc", "eta", "countdown", "max_retries", "throw", "queue", "priority"}
 _OF_SENDING = {"args", "kwargs", "name", "immutable", "routing_key", *routing.KNOWN}

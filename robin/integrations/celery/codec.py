@@ -9,9 +9,9 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from robin.features import encryption
+from robin.features.encryption import cipher
 from robin.integrations.celery import exceptions
-from robin.text import message_of, shorten
+from robin.model.text import message_of, shorten
 
 CONTAINERS = frozenset({list, dict})
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -55,13 +55,13 @@ def decode(value: Any) -> Any:
     return read(value["__value__"])
 
 
-def pack(signatures: Sequence[Any], keys: encryption.Keys) -> Any:
+def pack(signatures: Sequence[Any], keys: cipher.Keys) -> Any:
     """Any of them may be a task whose arguments are secret."""
-    return encryption.seal_calls(keys, encode(signatures)) if keys else encode(signatures)
+    return cipher.seal_calls(keys, encode(signatures)) if keys else encode(signatures)
 
 
-def unpack(stored: Any, keys: encryption.Keys) -> Any:
-    return decode(encryption.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
+def unpack(stored: Any, keys: cipher.Keys) -> Any:
+    return decode(cipher.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
 
 
 def of_error(error: BaseException) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from robin.app import Robin
 from robin.errors import RobinError, StoreError
 from robin.integrations.celery import codec, routing, sending
 from robin.integrations.celery.canvas import leaves, signature
+from robin.model.text import message_of
 from robin.store.store import Store
-from robin.text import message_of
 
 _SEPARATOR = "\x06\x16"
 _AT_ONCE = 200

@@ -5,9 +5,9 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from robin.context import RunningJob
 from robin.integrations.celery import codec
-from robin.worker.shared import hostname
+from robin.model.context import RunningJob
+from robin.worker.state import hostname
 
 
 class Context:

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from robin.context import running
 from robin.integrations.celery import exceptions, states
 from robin.integrations.celery.apps import current
 from robin.integrations.celery.backend import State
 from robin.integrations.celery.refusals import refuse, refusing_the_rest
+from robin.model.context import running
 
 _UNSUPPORTED = "then collect children graph args kwargs name worker date_done backend"
 _joining_allowed = ContextVar("robin.celery.join", default=False)

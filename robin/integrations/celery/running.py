@@ -13,17 +13,17 @@ from datetime import datetime
 from typing import Any
 
 from robin import errors
-from robin.context import RunningJob, running
 from robin.errors import ConfigError
-from robin.features import encryption
+from robin.features.encryption import cipher
 from robin.features.limiters.limiter import Limiter
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.codec import CONTAINERS
 from robin.integrations.celery.lifecycle import Lifecycle, as_celerys
 from robin.integrations.celery.refusals import refuse
 from robin.integrations.celery.task import Task
-from robin.text import message_of
-from robin.worker.seat import ThreadSeat
+from robin.model.context import RunningJob, running
+from robin.model.text import message_of
+from robin.worker.execute.runner import ThreadSeat
 
 _FROM_SETTINGS = {
     "time_limit": "task_time_limit",
@@ -157,14 +157,14 @@ def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
     task.app._flows.abandon(payload, states.REVOKED, exceptions.TaskRevokedError("expired" if expired else "revoked"))
 
 
-def _as_robins(retry: exceptions.Retry, job: RunningJob, keys: encryption.Keys) -> errors.Retry:
+def _as_robins(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> errors.Retry:
     wait = routing.moment(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
     own, given = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
     routed = routing.for_robin({"queue": None, **given})
     own._changes = {name: routed[name] for name in given.keys() & routed.keys()}
     called: dict[str, Any] = {name: codec.encode(given[name]) for name in ("args", "kwargs") if name in given}
     if called and "encrypted" in job.payload:
-        called = encryption.seal_arguments(keys, {"class": job.name, "jid": job.jid, **called})
+        called = cipher.seal_arguments(keys, {"class": job.name, "jid": job.jid, **called})
     own._changes |= called
     return own
 

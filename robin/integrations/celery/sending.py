@@ -6,8 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from robin import values
-from robin.context import running
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.canvas import as_list, signature
 from robin.integrations.celery.lifecycle import Lifecycle
@@ -16,6 +14,8 @@ from robin.integrations.celery.result import AsyncResult, EagerResult
 from robin.integrations.celery.task import Task, uuid
 from robin.jobs import options as job_options
 from robin.logs import format_error
+from robin.model import validators
+from robin.model.context import running
 
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
@@ -60,7 +60,7 @@ class Sender:
             return self.apply(task, codec.decode(plain_args), codec.decode(plain_kwargs), given)
 
         options = self.routed(name, args, kwargs, given)
-        task_id, chosen = values.label("task_id", str(options.get("task_id") or uuid())), routing.for_robin(options)
+        task_id, chosen = validators.label("task_id", str(options.get("task_id") or uuid())), routing.for_robin(options)
         standard = {"id": task_id, "task": name}
         headers = {**(options.get("headers") or {}), **standard}
         published = {"body": (args, kwargs, {}), "exchange": "", "routing_key": chosen["queue"], "headers": headers}

@@ -10,15 +10,15 @@ from urllib.parse import urlsplit
 
 from robin import events
 from robin.app import Robin
-from robin.context import running
 from robin.integrations.celery import codec, conf, routing, schedules, signals
 from robin.integrations.celery import running as tasks
 from robin.integrations.celery.lifecycle import as_celerys
 from robin.integrations.celery.refusals import refuse
 from robin.integrations.celery.request import Context
 from robin.logs import log
-from robin.payload import Payload
-from robin.worker.shared import hostname
+from robin.model.context import running
+from robin.model.payload import Payload
+from robin.worker.state import hostname
 
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery

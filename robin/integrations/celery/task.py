@@ -5,11 +5,11 @@ import uuid as uuids
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from robin.context import running
+from robin.client.job import Pushable
 from robin.integrations.celery import exceptions
 from robin.integrations.celery.refusals import refuse
 from robin.integrations.celery.request import Context, local
-from robin.jobs.job import Pushable
+from robin.model.context import running
 
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery

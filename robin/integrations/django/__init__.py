@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from robin import extras
+from robin.system import extras
 
 extras.require("django", "django", by=__name__)
 

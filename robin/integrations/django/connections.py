@@ -6,8 +6,8 @@ from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.core.cache import caches
 from django.db import connections
 
-from robin.context import RunningJob
-from robin.threads import on_loop
+from robin.model.context import RunningJob
+from robin.system.threads import on_loop
 
 
 def close_all() -> None:

@@ -10,14 +10,14 @@ from django.apps import apps
 from django.db import router
 from django.db.models import Model
 
+from robin.client.handle import Handle
+from robin.client.job import AsyncPushes, Pushable
+from robin.client.prepared import Call
 from robin.errors import ArgumentError, DefinitionError
 from robin.integrations.django.project import get_app
-from robin.jobs.call import Call
-from robin.jobs.handle import Handle
-from robin.jobs.job import AsyncPushes, Pushable
 from robin.jobs.options import JobOptions, PushOptions
-from robin.text import quoted
-from robin.values import Duration, Moment
+from robin.model.text import quoted
+from robin.model.validators import Duration, Moment
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -7,12 +7,12 @@ from typing import Any
 from asgiref.sync import async_to_sync
 from django.conf import settings
 
-from robin import values
 from robin.app import Robin
-from robin.config import SETTINGS
+from robin.config.settings import SETTINGS
 from robin.errors import ConfigError
 from robin.integrations.django import connections, signals, transactions
-from robin.text import quoted, unknown
+from robin.model import validators
+from robin.model.text import quoted, unknown
 
 _OWN = ("include", "signals", "transactional_push")
 
@@ -21,7 +21,9 @@ _OWN = ("include", "signals", "transactional_push")
 def get_app() -> Robin:
     try:
         given = _tidied(getattr(settings, "ROBIN", {}))
-        flags = {name: values.flag(name, given.pop(name)) for name in given.keys() & {"signals", "transactional_push"}}
+        flags = {
+            name: validators.flag(name, given.pop(name)) for name in given.keys() & {"signals", "transactional_push"}
+        }
         app = Robin(**given)
         install(app, **flags)
     except ConfigError as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 import django
 
-from robin import extras
+from robin.system import extras
 
 _BUILT_IN = django.VERSION >= (6, 0)
 _PACKAGE = "django.tasks" if _BUILT_IN else "django_tasks"

@@ -13,15 +13,15 @@ from django.utils import timezone
 
 from robin import errors
 from robin.app import Robin
-from robin.context import RunningJob
-from robin.features import encryption
+from robin.features.encryption import cipher
+from robin.features.results import metadata
+from robin.features.results.metadata import Noted
 from robin.integrations.django.task_api import base, normalize_json, signals
 from robin.logs import format_error
-from robin.payload import Payload, seconds_of
-from robin.store import notes
-from robin.store.notes import Noted
-from robin.text import shorten
-from robin.worker.shared import hostname
+from robin.model.context import RunningJob
+from robin.model.payload import Payload, seconds_of
+from robin.model.text import shorten
+from robin.worker.state import hostname
 
 _State = base.TaskResultStatus
 _NO_FAULT = errors.Shutdown | errors.OverLimit
@@ -35,16 +35,16 @@ def new(task: Any, jid: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
 def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
     """None if Redis does not know it, or it is not one of these tasks."""
-    note, ending = notes.read(app._client.store(), shorten(jid, 200))
+    note, ending = metadata.read(app._client.store(), shorten(jid, 200))
     if "job" not in note or (task := tasks.get((job := note["job"].value)["class"])) is None:
         return None
     if "enqueued_at" not in job:
         task = task.using(run_after=_shown(note["job"].at))
-    given = encryption.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
+    given = cipher.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
     result = _with_attempts(task, job, given, note)
     if ending is None:
         return result
-    record = json.loads(encryption.open_result(app.config.encryption_keys, jid, ending))
+    record = json.loads(cipher.open_result(app.config.encryption_keys, jid, ending))
     return _ended(result, record, max(each.at for each in note.values()))
 
 
@@ -81,7 +81,7 @@ class Attempt:
     def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, Noted] | None:
         with suppress(errors.StoreError):
             if self._job.payload.get("created_at"):  # in perform_inline, Redis has never seen it
-                return notes.write(self._store, self._job.jid, f"{event} {self._name}", value)
+                return metadata.write(self._store, self._job.jid, f"{event} {self._name}", value)
         return None
 
 

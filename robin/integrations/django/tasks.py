@@ -9,17 +9,17 @@ from typing import Any, TypeVar, Unpack
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
-from robin.context import current_job
+from robin.client.job import Pushable
 from robin.errors import ConfigError, DefinitionError
 from robin.integrations.django import task_api, task_results
 from robin.integrations.django.project import get_app
 from robin.integrations.django.task_api import BaseTaskBackend, Task
 from robin.integrations.django.task_results import Attempt
 from robin.jobs import options
-from robin.jobs.job import Pushable
 from robin.jobs.options import JobOptions
-from robin.payload import Payload
-from robin.threads import off_loop
+from robin.model.context import current_job
+from robin.model.payload import Payload
+from robin.system.threads import off_loop
 
 __all__ = ["RobinBackend", "robin_options"]
 

@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from asgiref.sync import AsyncToSync
 from django.db import connections
 
-from robin import threads
-from robin.jobs.deferred import Deferred, send_all
-from robin.jobs.parcels import Witness
-from robin.payload import Payload
+from robin.client.deferred import Deferred, send_all
+from robin.client.request import Witness
+from robin.model.payload import Payload
+from robin.system import threads
 
 _numbers = itertools.count()
 _hooks: "WeakKeyDictionary[Any, WeakValueDictionary[int, _Hook]]" = WeakKeyDictionary()

@@ -13,7 +13,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from robin.errors import ConfigError
 from robin.integrations import scaffold
 from robin.jobs import options
-from robin.text import quoted, unknown
+from robin.model.text import quoted, unknown
 
 _IMPORT = "from robin.integrations.django import app\n"
 _JOB = '''

@@ -1,0 +1,144 @@
+"""An app's jobs by name, and the collections that hold jobs before there is an app."""
+
+import importlib
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, Unpack
+
+from robin.client.client import Client
+from robin.client.decorators import DefinesJobs
+from robin.client.job import Pushable
+from robin.errors import ConfigError, DefinitionError
+from robin.jobs import naming, options
+from robin.jobs.definition import Definition
+from robin.jobs.options import Options
+from robin.model.text import nearest, quoted
+
+# A `Jobs` that is pushed to before its app has imported it has no other way to find that app.
+_unloaded: "weakref.WeakValueDictionary[int, Registry]" = weakref.WeakValueDictionary()
+
+
+class Collection(DefinesJobs):
+    """What a registry needs of a `Jobs`."""
+
+    def __init__(self, **defaults: Unpack[Options]) -> None:
+        self._defaults = options.check(defaults, options.SHARED)
+        self._jobs: list[Pushable[..., Any]] = []
+        self._registry: Registry | None = None
+
+    def _add(self, job: Pushable[..., Any]) -> None:
+        if self._registry is not None:
+            self._registry.add(job)
+        self._jobs.append(job)
+
+    def _client_for(self, job: str) -> Client:
+        return (self._included(f"Job {quoted(job)}") if self._registry is None else self._registry).client
+
+    def _included(self, subject: str) -> "Registry":
+        if self._registry is None:
+            for registry in list(_unloaded.values()):
+                registry.load()
+        if self._registry is None:
+            raise DefinitionError(
+                f"{subject} belongs to a robin.Jobs that no app has included. "
+                "Call app.include(jobs), and import the app before using it."
+            )
+        return self._registry
+
+
+class Registry(Mapping[str, Pushable[..., Any]]):
+    """A read-only mapping of the jobs that can run here, by name."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._jobs: dict[str, Pushable[..., Any]] = {}
+        self._accepted: dict[str, Definition] = {}  # names and aliases
+        self._remotes: dict[str, Definition] = {}
+        self._other_names: dict[str, list[Definition]] | None = None
+        self._paths: list[str] = []
+
+    def __getitem__(self, name: str) -> Pushable[..., Any]:
+        self.load()
+        return self._jobs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self.load()
+        return iter(self._jobs)
+
+    def __len__(self) -> int:
+        self.load()
+        return len(self._jobs)
+
+    def add(self, job: Pushable[..., Any]) -> None:
+        definition = job._definition
+        if definition.remote:
+            self._remotes[definition.name] = definition
+            return
+        names = (definition.name, *definition.aliases)
+        for name in names:
+            if (taken := self._accepted.get(name, definition)) is not definition:
+                raise DefinitionError(
+                    f"Two jobs go by the name {quoted(name)}: {_where(taken)} and {_where(definition)}. "
+                    "Give one another name=."
+                )
+        self._accepted.update(dict.fromkeys(names, definition))
+        self._jobs[definition.name] = job
+        self._other_names = None
+
+    def include(self, jobs: Collection | str) -> None:
+        if isinstance(jobs, str):
+            self._paths.append(jobs)
+            _unloaded[id(self)] = self
+        elif isinstance(jobs, Collection):
+            for job in jobs._jobs:
+                self.add(job)
+            jobs._registry = self
+        else:
+            raise ConfigError(f'include takes a robin.Jobs or a path such as "billing.jobs:jobs", not {jobs!r}.')
+
+    def load(self) -> None:
+        """Import what was included by path."""
+        for path in list(self._paths):
+            for jobs in _import(path):
+                self.include(jobs)
+            self._paths = [other for other in self._paths if other != path]
+        _unloaded.pop(id(self), None)
+
+    def to_push(self, name: str) -> Definition | None:
+        self.load()
+        return self._accepted.get(name) or self._remotes.get(name)
+
+    def to_run(self, name: str) -> Definition | None:
+        if definition := self._accepted.get(name):
+            return definition
+        if self._other_names is None:
+            other_names: dict[str, list[Definition]] = {}
+            for each in {each for each in list(self._accepted.values()) if each.named_by_default}:
+                for other in naming.other_names(each.declared):
+                    other_names.setdefault(other, []).append(each)
+            self._other_names = other_names
+        found = self._other_names.get(name, [])
+        return found[0] if len(found) == 1 else None
+
+    def definitions(self) -> list[Definition]:
+        return [job._definition for job in self.values()]
+
+
+def _import(path: str) -> list[Collection]:
+    """The `Jobs` at `module:name`, or all those in `module`, whose jobs may also be defined on the app itself."""
+    name, _, attribute = path.partition(":")
+    try:
+        module = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+        raise ConfigError(f"The app includes {quoted(path)}, but there is no module {quoted(error.name)}.") from None
+    found = {key: value for key, value in vars(module).items() if isinstance(value, Collection)}
+    if attribute and attribute not in found:
+        advice = f' Did you mean "{name}:{match}"?' if (match := nearest(attribute, found, 0)) else ""
+        raise ConfigError(f"The app includes {quoted(path)}, which is not a robin.Jobs.{advice}")
+    return [found[attribute]] if attribute else list(found.values())
+
+
+def _where(definition: Definition) -> str:
+    return f"{definition.function.__module__}.{definition.function.__qualname__}"

@@ -1,0 +1,1 @@
+"""Long jobs that work through items, and resume where they stopped."""

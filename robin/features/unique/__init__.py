@@ -1,0 +1,1 @@
+"""Unique and debounced jobs."""

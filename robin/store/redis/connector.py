@@ -1,0 +1,107 @@
+"""Opens one connection to one server, through redis-py: TLS, the login and the database."""
+
+import math
+import os
+import socket
+import ssl
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError
+from robin.model.text import printable, quoted, shorten
+from robin.store.redis.address import Address
+from robin.store.redis.replies import refusal
+from robin.store.redis.settings import StoreSettings
+
+
+class Dialer:
+    def __init__(self, address: Address, settings: StoreSettings) -> None:
+        self._settings = settings
+        self._options = {**address.options, **{f"ssl_{name}": value for name, value in settings.ssl_params.items()}}
+        if address.tls:
+            unchecked = self._options.get("ssl_cert_reqs") == "none"
+            self._options.setdefault("ssl_check_hostname", not unchecked)
+        elif settings.ssl_params:
+            raise ConfigError("ssl_params is set, but the Redis URL does not start with rediss://, so it has no TLS.")
+
+    def dial(self, where: str, overrides: Mapping[str, Any] | None = None) -> "Peer":
+        """`where` is how messages name the server."""
+        import redis
+        from redis.backoff import NoBackoff
+        from redis.retry import Retry
+
+        options, settings = {**self._options, **(overrides or {})}, self._settings
+        for name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
+            if options.get(name) and not os.access(options[name], os.R_OK):
+                raise ConfigError(f"Can't read the file {quoted(options[name])}, which {name} names.")
+        connection = options.pop("connection_class")(
+            **options,
+            protocol=2,
+            client_name=settings.client_name,
+            retry=Retry(NoBackoff(), 0),
+            socket_connect_timeout=settings.connect_timeout,
+            socket_timeout=settings.read_timeout,
+        )
+        peer = Peer(connection, where, settings)
+        try:
+            connection.connect()
+        except redis.exceptions.NoPermissionError:
+            connection.client_name = None  # an ACL user need not be allowed to name its connections
+            peer.attempt(connection.connect)
+        except (redis.RedisError, OSError, UnicodeError) as error:
+            raise _explained(error, where) from None
+        return peer
+
+
+class Peer:
+    """A connection that is still redis-py's, for the questions that come before it is used."""
+
+    def __init__(self, connection: Any, where: str, settings: StoreSettings) -> None:
+        self._connection = connection
+        self._where = where
+        self._settings = settings
+
+    def ask(self, *command: str | int) -> Any:
+        self.attempt(lambda: self._connection.send_command(*command))
+        return self.attempt(self._connection.read_response)
+
+    def attempt(self, step: Callable[[], Any]) -> Any:
+        import redis
+
+        try:
+            return step()
+        except (redis.RedisError, OSError) as error:
+            raise _explained(error, self._where) from None
+
+    def close(self) -> None:
+        self._connection.disconnect()
+
+    def take_socket(self) -> socket.socket:
+        """Talking on the socket directly saves a third of a push's CPU time, and lets a wait for hints be woken."""
+        taken: socket.socket = self._connection._sock
+        self._connection._sock = None
+        if type(taken).__module__ == "socket":  # TLS and green threads need Python's timeouts
+            # The kernel's timeouts halve the system calls of a round trip, and so the times that the GIL changes hands.
+            taken.settimeout(None)
+            limits = {socket.SO_RCVTIMEO: self._settings.read_timeout, socket.SO_SNDTIMEO: self._settings.write_timeout}
+            for option, seconds in limits.items():
+                taken.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", *divmod(math.ceil(seconds * 1e6), 10**6)))
+        return taken
+
+
+def _explained(error: Exception, where: str) -> RobinError:
+    import redis
+
+    if isinstance(error, UnicodeError):
+        return ConfigError("The Redis URL has a host name that can't be looked up.")
+    if isinstance(error, redis.AuthenticationError | redis.exceptions.AuthenticationWrongNumberOfArgsError):
+        return refusal(where, "NOAUTH")
+    if isinstance(error, redis.ResponseError):
+        return refusal(where, str(error))
+    cause = error.__context__
+    reason = printable(shorten(cause.strerror if isinstance(cause, OSError) and cause.strerror else str(error), 200))
+    if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):
+        return RedisRefused(f"TLS with {where} failed: {reason.rstrip('.')}. Check its certificates, and ssl_params.")
+    advice = "Start it, or point ROBIN_REDIS_URL at it." if where.startswith("Redis at") else ""
+    return RedisUnavailable(f"Can't reach {where}: {reason.rstrip('.')}. {advice}".rstrip())

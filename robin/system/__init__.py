@@ -1,0 +1,1 @@
+"""Helpers for processes, threads, signals and optional packages."""

@@ -1,0 +1,108 @@
+"""Runs a memory store's jobs on the caller's thread, through a server's own executor and scripts."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Self
+
+from robin import errors
+from robin.app import Robin
+from robin.data.queues import QueueState
+from robin.errors import UnknownJob
+from robin.model import outcome
+from robin.model.context import Place, running
+from robin.model.outcome import Outcome
+from robin.model.payload import decode, seconds_of
+from robin.model.text import unknown
+from robin.store import heartbeat, leader
+from robin.store.cancellations import Mirror
+from robin.store.inflight import Flight, move_for
+from robin.store.lanes import Lane
+from robin.testing.memory import MemoryStore
+from robin.worker.execute.async_pool import Handed
+from robin.worker.execute.executor import Executor
+from robin.worker.execute.runner import TaskSeat, ThreadSeat
+from robin.worker.execute.timeouts import Timeouts
+from robin.worker.services.outage import Outage
+from robin.worker.startup_checks import dead_limits
+from robin.worker.state import Shared
+
+
+class Runner:
+    """For `with`. `wait` runs a coroutine to its end."""
+
+    def __init__(self, app: Robin, store: MemoryStore, wait: Callable[[Coroutine[Any, Any, Any]], Any]) -> None:
+        shared = self._shared = Shared(app.config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
+        place = Place(cancelled=shared.cancelled.jids, batch=lambda bid: app.batches.get(bid))
+        self._app = app
+        self._store = store
+        self._wait = wait
+        self._handed: list[Handed] = []
+        self._timeouts = Timeouts(shared, lambda seat: None, None)
+        self._executor = Executor(shared, app._registry, self._timeouts, place, self._handed.append)
+        self._flight = Flight(store, store.link(), shared.identity, 1)
+
+    def __enter__(self) -> Self:
+        store, limits = self._store, dead_limits(self._app, self._app.config)
+        heartbeat.beat(
+            store, store.link(), self._shared.identity, 1e6, stopping=False, record={}, work={}, dead_limits=limits
+        )
+        self._timeouts.start()
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._timeouts.stop()
+        self._timeouts.join(time.monotonic() + 1)
+        heartbeat.recover(self._store, self._store.link(), self._shared.identity, "stopped")
+
+    def next_lane(self, queue: str | None) -> Lane | None:
+        """The highest priority, and of equals, the one whose job has waited longest."""
+        store = self._store
+        promote(store)
+        now, *_, described = store.run("stats")
+        states = [QueueState.of(store.keys, now, each) for each in described]
+        lanes = [each.lanes[0] for each in states if each.lanes and not each.paused and queue in (None, each.name)]
+        return min(lanes, key=lambda lane: (-lane.priority, self._waiting_since(lane), lane.queue), default=None)
+
+    def run_next(self, lane: Lane) -> BaseException | None:
+        """Returns what the job failed with, unless that was its own way to steer itself."""
+        hauls = self._flight.exchange((), (), [(lane, 1)], 1)
+        if not (hauls and hauls[0].jobs):
+            return None  # another thread has taken it
+        field, raw = hauls[0].fields[0], hauls[0].jobs[0]
+        self._shared.set_clock(self._store.now())
+        self._shared.cancelled.update(self._store.link())
+        with self._app._client.using(self._store):
+            seat = ThreadSeat("test")
+            seat.thread = threading.get_ident()
+            result = self._executor.run(seat, field, raw, lane.queue) or self._run_handed()
+            self._flight.exchange((), [move_for(field, result)])
+            if isinstance(result, outcome.Die | outcome.Discard):
+                self._executor.verdicts.announce(result)
+        if isinstance(result, outcome.Reschedule) and self._app._registry.to_push(name := decode(raw)["class"]) is None:
+            return UnknownJob(unknown("job", name, self._app.jobs))
+        error = getattr(result, "error", None)
+        return None if isinstance(error, errors.Retry | errors.Discard | errors.Kill) else error
+
+    def _run_handed(self) -> Outcome:
+        async def serve(handed: Handed) -> Outcome | Callable[[], Outcome]:
+            seat = TaskSeat("test")
+            seat.task = task = asyncio.create_task(self._executor.run_async(seat, handed))
+            return await task
+
+        handed = self._handed.pop()
+        result = self._wait(serve(handed))
+        token = running.set(handed[1])
+        try:
+            return result() if callable(result) else result  # type: ignore[no-any-return]
+        finally:
+            running.reset(token)
+
+    def _waiting_since(self, lane: Lane) -> float:
+        return seconds_of(decode(self._store.link().call("LINDEX", lane.key, -1)).get("enqueued_at")) or 0
+
+
+def promote(store: MemoryStore) -> None:
+    while leader.promote(store, store.link())[1] == 0:
+        continue

@@ -1,0 +1,1 @@
+"""Running a job, and deciding its outcome."""

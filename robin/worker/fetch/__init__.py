@@ -1,0 +1,1 @@
+"""Fetching jobs from Redis, and acknowledging them."""

@@ -1,0 +1,67 @@
+"""Leader election: a lease that one process holds and renews, and that the others watch."""
+
+import logging
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from robin import events
+from robin.errors import StoreError
+from robin.logs import log
+from robin.store import leader
+from robin.worker.services.service import Service
+from robin.worker.state import Shared
+
+
+class Election(Service):
+    def __init__(self, shared: Shared) -> None:
+        super().__init__("election", shared)
+        self.duties: Sequence[Service] = ()
+        self._watch = shared.store.watch()
+        self._term: int | None = None
+        self._deadline = 0.0
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    def wake(self) -> None:
+        super().wake()
+        self._watch.wake()
+
+    def tick(self) -> float:
+        shared, ttl = self._shared, self._shared.config.leader_ttl
+        if not self.leading:
+            self._watch.look([shared.store.keys.leader])  # first, so that a resignation just after is heard
+        asked_at, was_leading = time.monotonic(), self.leading
+        result = leader.campaign(shared.store, self._watch, shared.identity, ttl)
+        self._deadline = asked_at + ttl if result.held else 0.0
+        self._enter(result.term if result.held else None)
+        if not result.held:
+            self._watch.changes(min(result.seconds_left, ttl / 3))
+            return 0
+        if not was_leading:
+            for duty in self.duties:
+                duty.wake()
+        return ttl / 3
+
+    def close(self) -> None:
+        self._deadline = 0.0
+        if self._term is not None:
+            with suppress(StoreError):  # then the lease runs out by itself
+                leader.resign(self._shared.store, self._watch, self._shared.identity)
+            self._enter(None)
+        self._watch.dispose()
+
+    def _enter(self, term: int | None) -> None:
+        shared, earlier = self._shared, self._term
+        if term == earlier:
+            return
+        self._term = term
+        if earlier is not None:
+            log(logging.INFO, f"No longer the leader (term {earlier}).")
+            shared.hooks.emit(events.LEADER_LOST, process=shared.identity, term=earlier)
+        if term is not None:
+            log(logging.INFO, f"Elected leader (term {term}).")
+            shared.hooks.emit(events.LEADER_ELECTED, process=shared.identity, term=term)
+            shared.fire_aside("leader")

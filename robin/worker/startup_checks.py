@@ -1,0 +1,73 @@
+"""What a server makes sure of before it takes a job."""
+
+import re
+from typing import Any
+
+from robin.app import Robin
+from robin.config import Config, capsules
+from robin.config.capsules import CapsuleSettings
+from robin.errors import ConfigError, RedisRefused
+from robin.store import heartbeat
+from robin.store.store import Store
+
+OLDEST_REDIS = (6, 2)
+
+
+def capsules_of(app: Robin, config: Config) -> list[CapsuleSettings]:
+    """The capsules to run, once the rules that tie settings together are checked."""
+    chosen = capsules.resolve(vars(config), app._capsules)
+    check_pool(config, sum(capsules.bounds(each.concurrency)[1] for each in chosen))
+    if config.heartbeat_ttl < 2 * config.heartbeat_interval:
+        raise ConfigError(
+            f"heartbeat_ttl ({config.heartbeat_ttl:g} s) must be at least twice heartbeat_interval "
+            f"({config.heartbeat_interval:g} s), or live processes would be taken for dead."
+        )
+    named = all(
+        each.selection.queues and all(queue.name[0] != "*" for queue in each.selection.queues) for each in chosen
+    )
+    if not (config.key_prefix or named):
+        raise ConfigError('With key_prefix="" the queues may be another program\'s too, so name those to work with -q.')
+    return chosen
+
+
+def check_pool(config: Config, threads: int) -> None:
+    if config.pool_size is not None and config.pool_size < threads + 2:
+        raise ConfigError(
+            f"pool_size is {config.pool_size}, and {threads} workers need {threads + 2} "
+            "connections. Raise it, or leave it unset to have the pool grow as needed."
+        )
+
+
+def check_jobs(app: Robin) -> None:
+    """Read each job's options, annotations and schedule, so that a bad one stops the boot."""
+    for definition in app._registry.definitions():
+        app._client.route(definition, {})
+    app.cron.verify()
+
+
+def check_redis(store: Store) -> list[str]:
+    """Refuse a Redis that can't serve, and return warnings about one that can."""
+    link = store.link()
+    try:
+        link.call("PING")
+        try:
+            info = dict(re.findall(r"^(\w+):(.*?)\r?$", link.call("INFO").decode(errors="replace"), re.MULTILINE))
+        except RedisRefused:
+            info = {}  # some providers and ACLs hide it
+        version = info.get("redis_version")
+        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_REDIS:
+            raise ConfigError(f"Redis at {store.endpoint.address} is version {version}, and Robin needs 6.2 or newer.")
+        heartbeat.check_format(store, link)
+    finally:
+        link.close()
+    if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
+        return []
+    return [f"Redis's maxmemory-policy is {policy}, so it may drop jobs when it is full. Set it to noeviction."]
+
+
+def dead_limits(app: Robin, config: Config) -> dict[str, tuple[Any, Any]]:
+    """Each dead set's most jobs and seconds."""
+    return {
+        name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
+        for name, own in {"": {}, **app._dead_sets}.items()
+    }
