@@ -10,7 +10,7 @@ from bench import table
 from bench.rig import Rig
 
 _SIZES = (1000, 100_000, 1_000_000)
-_MOST_HOLD_MS, _MOST_GROWTH = 50, 1.5
+_MAX_HOLD_MS, _MAX_GROWTH = 50, 1.5
 
 
 def fill(rig: Rig, size: int) -> robin.Robin:
@@ -48,17 +48,17 @@ def run(rig: Rig, rounds: int) -> None:
         rig.redis.flushall()
 
     small, middle, large = _SIZES
-    rows = {"`stats`, µs": _row(stats.get, f"as at {small:,}", stats[large] <= _MOST_GROWTH * stats[small])}
+    rows = {"`stats`, µs": _row(stats.get, f"as at {small:,}", stats[large] <= _MAX_GROWTH * stats[small])}
     for name in dict.fromkeys(name for name, _ in times):
         for what, found, target, met in (
-            ("µs for each job", times, "linear", times[name, large] <= _MOST_GROWTH * times[name, middle]),
+            ("µs for each job", times, "linear", times[name, large] <= _MAX_GROWTH * times[name, middle]),
             (
                 "client's peak, MiB",
                 memory,
                 "constant",
-                memory[name, large] <= _MOST_GROWTH * memory[name, middle] + 0.1,
+                memory[name, large] <= _MAX_GROWTH * memory[name, middle] + 0.1,
             ),
-            ("longest command, ms", holds, f"{_MOST_HOLD_MS}", holds[name, large] <= _MOST_HOLD_MS),
+            ("longest command, ms", holds, f"{_MAX_HOLD_MS}", holds[name, large] <= _MAX_HOLD_MS),
         ):
             rows[f"`{name}`, {what}"] = _row(lambda size, found=found, name=name: found[name, size], target, met)
     table.show(

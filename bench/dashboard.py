@@ -11,7 +11,7 @@ from bench.rig import Rig
 from robin.web import Dashboard, allow_all
 
 _SIZES = (1000, 1_000_000)
-_MOST_GROWTH = 1.5
+_MAX_GROWTH = 1.5
 _PAGES = {
     **{name.capitalize(): name for name in ("overview", "busy", "queues")},
     "A queue": "jobs?in=queue:default",
@@ -33,7 +33,7 @@ def run(rig: Rig, rounds: int) -> None:
         turns = [[_milliseconds(client, route) for client in clients] for _ in range(50 * rounds)]
         small, large = map(median, zip(*turns, strict=True))
         rows[page] = {f"{size:,}": f"{value:.2f}" for size, value in zip(_SIZES, (small, large), strict=True)}
-        rows[page]["Target"] = f"the same, {table.verdict(large <= _MOST_GROWTH * small)}"
+        rows[page]["Target"] = f"the same, {table.verdict(large <= _MAX_GROWTH * small)}"
     rig.redis.flushall()
     table.show("The dashboard's first data in ms, by the backlog", rows, list(rows[page]))
 

@@ -17,7 +17,7 @@ import robin
 from robin.cli import log_setup
 from robin.integrations.celery import Celery
 from robin.worker.fetch import fetcher, prefetch
-from robin.worker.services.metrics_flusher import Reporting
+from robin.worker.services.metrics_flusher import MetricsFlusher
 from robin.worker.services.service import Service
 
 URL, SCENARIO, MODE = sys.argv[1:]
@@ -40,7 +40,7 @@ class Meter:
 
         Summing the metrics is part of a job's cost, so that is done once at each end.
         """
-        if isinstance(service, Reporting):
+        if isinstance(service, MetricsFlusher):
             self._sum_metrics = lambda: service._sum(with_samples=False)
 
     def start(self) -> None:

@@ -114,6 +114,6 @@ def serve(caplog):
 
     yield start
     for server in servers:
-        if not server.shared.stopping.is_set():
+        if not server.state.stopping.is_set():
             server.stop()
     assert not [record for record in caplog.get_records("call") if "Error in robin" in record.getMessage()]

@@ -16,12 +16,12 @@ def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
 BROKEN = """
 from chaos.app import app
 from robin.model.outcome import DONE, PushBack
-from robin.worker.fetch.fetcher import Exchange
+from robin.worker.fetch.fetcher import Fetcher
 from robin.worker.execute.executor import Executor
 
-settle, run = Exchange.settle, Executor.run
+settle, run = Fetcher.settle, Executor.run
 # Some jobs go back to their queue once they have run, and some are acknowledged without running.
-Exchange.settle = lambda self, field, result: settle(self, field, PushBack() if b"11:" in field else result)
+Fetcher.settle = lambda self, field, result: settle(self, field, PushBack() if b"11:" in field else result)
 Executor.run = lambda self, seat, field, *job: DONE if b"3:" in field else run(self, seat, field, *job)
 """
 

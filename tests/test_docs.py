@@ -8,7 +8,7 @@ import pytest
 from robin import events
 from robin.cli.main import main
 from robin.config.settings import SETTINGS
-from robin.jobs.options import OF_JOB
+from robin.jobs.options import JOB_OPTIONS
 from robin.system.prometheus import FAMILIES
 from tests.support.waiting import until
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("without_coverage")
     ("page", "names"),
     [
         ("settings.md", SETTINGS),
-        ("jobs.md", OF_JOB),
+        ("jobs.md", JOB_OPTIONS),
         ("hooks.md", [value for name, value in vars(events).items() if name.isupper()]),
         ("commands.md", [f"robin {name}" for name in main.commands]),
         ("metrics.md", FAMILIES),

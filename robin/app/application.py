@@ -10,20 +10,20 @@ from robin.app.job_group import Jobs
 from robin.client.client import Client
 from robin.client.decorators import DefinesJobs
 from robin.client.handle import Handle, Origin
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.client.registry import Registry
 from robin.client.together import Together
 from robin.config import Config, capsules, loading
 from robin.config.settings import check_setting
 from robin.data.api import ReadsData
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.errors import ArgumentError, ConfigError
 from robin.features.batches.batch import Batch
 from robin.features.batches.manager import Batches
-from robin.features.context_vars import Carrier
+from robin.features.context_vars import ContextPropagator
 from robin.features.cron.api import Cron
 from robin.features.limiters.kinds import Limiters
-from robin.features.results.tracker import Tracking
+from robin.features.results.tracker import JobTracker
 from robin.features.terms import encode_on_terms
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
@@ -32,7 +32,7 @@ from robin.jobs.resources import Resources
 from robin.model import validators
 from robin.model.payload import Payload
 from robin.store.redis import address
-from robin.store.redis.settings import OF_STORE
+from robin.store.redis.settings import STORE_SETTINGS
 from robin.store.shards import Shard, check_shard
 from robin.store.store import Store
 from robin.system.threads import off_loop
@@ -65,11 +65,11 @@ class Robin(DefinesJobs, ReadsData):
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
         self._server_setup: list[Callable[[Config], object]] = []
-        self._tracking = Tracking(lambda: self._source)
+        self._tracking = JobTracker(lambda: self._source)
         self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms)
         self._registry = Registry(self._client)
-        self._source = Source(self._store, self._registry, self._hooks)
-        self._carrier = Carrier(self._client)
+        self._source = DataContext(self._store, self._registry, self._hooks)
+        self._carrier = ContextPropagator(self._client)
         self._await_in_tests: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
         self.client_middleware = self._client.client_middleware
         self.server_middleware = self._client.server_middleware
@@ -82,7 +82,7 @@ class Robin(DefinesJobs, ReadsData):
         self.include(*([include] if isinstance(include, str | Jobs) else include))
 
     @property
-    def jobs(self) -> Mapping[str, Pushable[..., Any]]:
+    def jobs(self) -> Mapping[str, BaseJob[..., Any]]:
         """The jobs that this app can run, by name."""
         return self._registry
 
@@ -103,7 +103,7 @@ class Robin(DefinesJobs, ReadsData):
         name = validators.label("A job's name", name)
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("push takes args as a list and kwargs as a dict, as in push(name, args=[1]).")
-        route = self._client.route(self._registry.to_push(name) or name, options.check(overrides, options.OF_PUSH))
+        route = self._client.route(self._registry.to_push(name) or name, options.check(overrides, options.PUSH_OPTIONS))
         return self._client.push(route, list(args), dict(kwargs or {}))
 
     def together(self) -> Together:
@@ -159,7 +159,7 @@ class Robin(DefinesJobs, ReadsData):
         from robin.worker.embedded import Embedded
 
         for name in settings.keys() & {
-            *OF_STORE,
+            *STORE_SETTINGS,
             "job_defaults",
             "shard",
             "shards",
@@ -220,12 +220,12 @@ class Robin(DefinesJobs, ReadsData):
         return self._client.stores.own()
 
     def _setting_changed(self, name: str) -> None:
-        if name in OF_STORE or name == "shard":
+        if name in STORE_SETTINGS or name == "shard":
             self._client.stores.forget()
         elif name in ("job_defaults", "jid_index"):
             self._client.reset()
 
-    def _add(self, job: Pushable[..., Any]) -> None:
+    def _add(self, job: BaseJob[..., Any]) -> None:
         self._registry.add(job)
 
     def _client_for(self, job: str) -> Client:

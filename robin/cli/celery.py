@@ -68,7 +68,7 @@ def import_messages(
         output.show_json({"moved": moved, "left": left, "dry_run": dry_run})
     else:
         counts = ", ".join(f"{count:,} of {quoted(queue)}" for queue, count in sorted(moved.items()))
-        total = f"{'Would move' if dry_run else 'Moved'} {moved.total():,} messages from {source.endpoint.address}"
+        total = f"{'Would move' if dry_run else 'Moved'} {moved.total():,} messages from {source.topology.address}"
         click.echo(f"{total}: {counts}." if counts else f"{total}.")
         if left:
             click.echo(f"{len(left):,} stay where they are:")

@@ -21,7 +21,7 @@ def run_errand(errand: Errand) -> None:
     """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
     ticket, master = errand["ticket"], os.getppid()
     store = Store(StoreSettings.of(ticket["store"]))
-    link = store.link()
+    link = store.connect()
     give_up = time.monotonic() + ticket["ttl"]  # by then the heartbeat has expired, and the leader takes over
     while True:
         try:

@@ -12,7 +12,7 @@ import robin
 from robin.app import Robin
 from robin.cli import flags
 from robin.config import loading
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.errors import RobinError
 from robin.integrations.finding import find_app, is_django_project
 from robin.model.text import message_of, printable
@@ -22,7 +22,7 @@ from robin.system.signals import Abort
 _OWN_CODE = (str(Path(robin.__file__).parent) + os.sep, "<frozen importlib", str(Path(importlib.__file__).parent))
 
 
-def read_settings(given: Mapping[str, Any], *, server: bool) -> Outside:
+def read_settings(given: Mapping[str, Any], *, server: bool) -> ExternalSettings:
     """Gather the flags, the environment and the file. A directory given as the app is entered first."""
     settings, file = flags.given(given), given.get("config")
     target = settings.get("app") or os.environ.get("ROBIN_APP")
@@ -34,13 +34,13 @@ def read_settings(given: Mapping[str, Any], *, server: bool) -> Outside:
     return loading.gather(settings, file, server=server)
 
 
-def load_app(outside: Outside) -> Robin:
+def load_app(outside: ExternalSettings) -> Robin:
     """Import the app and all that it includes."""
     with apps_code():
         return find_app(outside)
 
 
-def load_client(given: Mapping[str, Any], outside: Outside | None = None) -> Robin:
+def load_client(given: Mapping[str, Any], outside: ExternalSettings | None = None) -> Robin:
     """The app if one is named or this is a Django project. Otherwise a bare one, which has the outside settings."""
     outside = outside or read_settings(given, server=False)
     with apps_code():

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from typing import TextIO
 
-_MOST_WAITING = 1000
+_MAX_WAITING = 1000
 
 
 class SharedWrites(logging.StreamHandler[TextIO]):
@@ -25,7 +25,7 @@ class SharedWrites(logging.StreamHandler[TextIO]):
             return False
         try:
             self._waiting.append(self.format(record))
-            self._write(wait=record.levelno >= logging.WARNING or len(self._waiting) > _MOST_WAITING)
+            self._write(wait=record.levelno >= logging.WARNING or len(self._waiting) > _MAX_WAITING)
         except Exception:
             self.handleError(record)
         return True

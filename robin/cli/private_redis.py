@@ -23,7 +23,7 @@ def redis_for(store: Store, folder: Path) -> Iterator[None]:
         return
     config = _config(store, folder.absolute())
     if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
-        raise ConfigError(f"No Redis answers at {store.endpoint.address}, and redis-server is not installed.")
+        raise ConfigError(f"No Redis answers at {store.topology.address}, and redis-server is not installed.")
     folder.mkdir(exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     # In a session of its own, so that Ctrl-C does not take it from the swarm that is still stopping.
@@ -42,14 +42,14 @@ def redis_for(store: Store, folder: Path) -> Iterator[None]:
                 if server.poll() is not None or time.monotonic() > give_up:
                     raise ConfigError(f"The private Redis did not start. See {folder}/redis.log.")
                 time.sleep(0.05)
-            log(logging.INFO, f"Started a private Redis at {store.endpoint.address}, with its data in {folder}/.")
+            log(logging.INFO, f"Started a private Redis at {store.topology.address}, with its data in {folder}/.")
             yield
         finally:
             server.terminate()
 
 
 def _answers(store: Store) -> bool:
-    with closing(store.link()) as link:
+    with closing(store.connect()) as link:
         try:
             return bool(link.call("PING"))
         except (RedisUnavailable, ReplyLost):
@@ -57,9 +57,9 @@ def _answers(store: Store) -> bool:
 
 
 def _config(store: Store, folder: Path) -> str:
-    address = store.endpoint.address
+    address = store.topology.address
     local = address.node is None or address.node[0] in _LOOPBACK
-    if not local or address.tls or store.endpoint.moves or address.options.get("username", "default") != "default":
+    if not local or address.tls or store.topology.moves or address.options.get("username", "default") != "default":
         raise ConfigError(f"No Redis answers at {address}. `robin dev` starts only a plain one, on this machine.")
     place = {"bind": _LOOPBACK[address.node[0]], "port": address.node[1]} if address.node else {}
     place = place or {"port": 0, "unixsocket": address.options["path"], "unixsocketperm": 700}

@@ -11,8 +11,8 @@ from robin.cli.loading import read_settings
 from robin.logs import log
 from robin.supervisor.forking import leave
 from robin.supervisor.solo import Solo
-from robin.system.signals import OF_A_SERVER, Abort, Signals
-from robin.worker.process import Process
+from robin.system.signals import SERVER_SIGNALS, Abort, Signals
+from robin.worker.process import ServerProcess
 from robin.worker.server import Server
 
 _OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
@@ -23,7 +23,7 @@ _OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
 def run(**given: Any) -> None:
     """Run one server process."""
     host = Solo()
-    signals = Signals(OF_A_SERVER)
+    signals = Signals(SERVER_SIGNALS)
     try:
         with signals.booting():
             outside = read_settings(given, server=True)
@@ -44,6 +44,6 @@ def run(**given: Any) -> None:
     for name in _OF_A_SWARM:
         if getattr(app.config, name):
             log(logging.WARNING, f"{name} has no effect here. It needs `robin swarm`.")
-    Process(server, signals, host).run()
+    ServerProcess(server, signals, host).run()
     log(logging.INFO, "Stopped.")
     leave(0)

@@ -9,7 +9,7 @@ from robin.app import Robin
 from robin.cli import log_setup
 from robin.cli.loading import apps_code, load_app
 from robin.config.capsules import CapsuleSettings
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.logs import log
 from robin.model.queues import HIGHEST, LOWEST
 from robin.system.signals import Signals
@@ -18,7 +18,7 @@ from robin.worker import startup_checks
 from robin.worker.server import Server
 
 
-def load_for_server(outside: Outside) -> Robin:
+def load_for_server(outside: ExternalSettings) -> Robin:
     app = load_app(outside)
     startup_checks.capsules_of(app, app.config)
     with apps_code():
@@ -29,13 +29,13 @@ def load_for_server(outside: Outside) -> Robin:
     return app
 
 
-def greet(app: Robin, outside: Outside) -> None:
+def greet(app: Robin, outside: ExternalSettings) -> None:
     config = app.config
     capsules = "; ".join(map(_describe, startup_checks.capsules_of(app, config)))
     log(
         logging.INFO,
         f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
-        f"{config.environment}, on Redis at {app._store().endpoint.address}. {capsules}.",
+        f"{config.environment}, on Redis at {app._store().topology.address}. {capsules}.",
     )
     unpinned = [name for name, each in app.cron._table.plan().items() if each.route.shard is None]
     if config.shard and unpinned:
@@ -55,9 +55,9 @@ def _describe(capsule: CapsuleSettings) -> str:
 
 def boot(server: Server, signals: Signals, *, warn: bool, attempt: Callable[[Callable[[], Any]], Any]) -> None:
     """Check Redis, through `attempt`, and run the startup hooks."""
-    for warning in attempt(lambda: startup_checks.check_redis(server.shared.store)):
+    for warning in attempt(lambda: startup_checks.check_redis(server.state.store)):
         if warn:
             log(logging.WARNING, warning)
     with apps_code():
-        server.shared.hooks.boot("startup")
+        server.state.hooks.boot("startup")
     signals.reclaim()

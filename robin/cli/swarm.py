@@ -8,7 +8,7 @@ import click
 from robin.cli import flags, log_setup, serving, swarm_child
 from robin.cli.errand import run_errand
 from robin.cli.loading import read_settings
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.supervisor import reexec
 from robin.supervisor.forking import leave
 from robin.supervisor.master import Master
@@ -44,7 +44,7 @@ def swarm(**given: Any) -> None:
     Master(run_errand, handover).run(configure, partial(_load, greet=True))
 
 
-def _load(outside: Outside, *, greet: bool) -> Program:
+def _load(outside: ExternalSettings, *, greet: bool) -> Program:
     app = serving.load_for_server(outside)
     if greet:
         serving.greet(app, outside)

@@ -14,8 +14,8 @@ from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError
 from robin.supervisor.brood import resident_mb
 from robin.supervisor.child import Parent
 from robin.supervisor.program import BootError
-from robin.system.signals import OF_A_SERVER, Abort, Signals
-from robin.worker.process import Process
+from robin.system.signals import SERVER_SIGNALS, Abort, Signals
+from robin.worker.process import ServerProcess
 from robin.worker.server import Server
 
 _RETRY_GAP = 0.25
@@ -23,7 +23,7 @@ _RETRY_GAP = 0.25
 
 def main(app: Robin, parent: Parent) -> int:
     brief = parent.brief
-    signals = Signals(OF_A_SERVER, of_app=brief.app_handlers)
+    signals = Signals(SERVER_SIGNALS, of_app=brief.app_handlers)
     try:
         with signals.booting():
             with apps_code():
@@ -36,15 +36,15 @@ def main(app: Robin, parent: Parent) -> int:
             if brief.trial:
                 parent.ready()
                 return 0
-            store = asdict(server.shared.store.settings)
-            parent.leave_ticket({"identity": server.shared.identity, "ttl": app.config.heartbeat_ttl, "store": store})
+            store = asdict(server.state.store.settings)
+            parent.leave_ticket({"identity": server.state.identity, "ttl": app.config.heartbeat_ttl, "store": store})
             attempt(server.register)
     except Abort:
         return 0
     except (BootError, RobinError) as error:
         parent.failed(str(error) if isinstance(error, BootError) else f"Error: {error}")
         return 1
-    if Process(server, signals, parent).run():
+    if ServerProcess(server, signals, parent).run():
         parent.tidied()
     return 0
 
@@ -57,7 +57,7 @@ def _attempt(server: Server, parent: Parent, step: Callable[[], Any]) -> Any:
         except (RedisUnavailable, ReplyLost) as error:
             if not parent.brief.patient:
                 raise
-            server.shared.outage.failed(error)
+            server.state.outage.failed(error)
         time.sleep(_RETRY_GAP)
         if parent.abandoned:
             raise Abort

@@ -27,7 +27,7 @@ _SCROLLS = {"j": 1, "\x1b[B": 1, "k": -1, "\x1b[A": -1, " ": 10, "\x1b[6~": 10, 
 class _Reader(threading.Thread):
     def __init__(self, app: Robin, interval: float) -> None:
         super().__init__(daemon=True)
-        self.picture = Picture(str(app._store().endpoint.address))
+        self.picture = Picture(str(app._store().topology.address))
         self.again = threading.Event()
         self._app = app
         self._interval = interval

@@ -9,7 +9,7 @@ from collections import deque
 from typing import NamedTuple
 
 from robin import events
-from robin.client.request import Parcel
+from robin.client.request import PushRequest
 from robin.errors import PoolTimeout, PushDropped, PushLost, RedisFull, RedisUnavailable, ReplyLost, StoreError
 from robin.hooks import Hooks
 from robin.logs import log
@@ -19,12 +19,12 @@ _RETRY_GAP = 0.1
 
 
 class _Waiting(NamedTuple):
-    parcel: Parcel
+    parcel: PushRequest
     jobs: int
     since: float
 
 
-class Outbox:
+class PushBuffer:
     """For one store, in one process. A thread sends what waits, and lives only as long as any does."""
 
     def __init__(self, hooks: Hooks) -> None:
@@ -36,7 +36,7 @@ class Outbox:
         self._lock = threading.Lock()
         self._sending = threading.RLock()
 
-    def send(self, parcel: Parcel, most: int) -> None:
+    def send(self, parcel: PushRequest, most: int) -> None:
         if not self._active:
             try:
                 return parcel.send()

@@ -10,8 +10,8 @@ from typing import Any
 from robin.client.client import Client
 from robin.client.handle import BulkResult
 from robin.client.prepared import Call
-from robin.client.request import Groups, Parcel
-from robin.client.template import Route
+from robin.client.request import Groups, PushRequest
+from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ReplyLost
 from robin.features.batches.storage import step
 from robin.jobs.definition import Definition
@@ -79,7 +79,7 @@ class Bulk:
         bid = self._client.bid_for(store)
         for groups, count, unique, members in self._chunks(items, bid):
             groups += step("join", bid, *members) if members else ()
-            self._client.send(Parcel(store, groups, [partial(self._receive, unique)] if unique else [], bool(bid)))
+            self._client.send(PushRequest(store, groups, [partial(self._receive, unique)] if unique else [], bool(bid)))
             result.pushed += count
 
     def _receive(self, unique: list[str], duplicates: Mapping[str, str]) -> None:
@@ -146,14 +146,14 @@ class Bulk:
             raise
         yield groups, count, unique, members
 
-    def _intercept(self, route: Route, payload: Payload) -> tuple[Route, bytes] | None:
+    def _intercept(self, route: PushTemplate, payload: Payload) -> tuple[PushTemplate, bytes] | None:
         passed = []
         self._client.intercept(
             route, payload, lambda final: passed.append((final, self._client.encode(final, payload)))
         )
         return passed[0] if passed else None
 
-    def _unpack(self, item: object) -> tuple[Route, Any, Mapping[str, Any] | None]:
+    def _unpack(self, item: object) -> tuple[PushTemplate, Any, Mapping[str, Any] | None]:
         if isinstance(item, list | tuple):
             return self._route, list(item), None
         if not isinstance(item, Call):

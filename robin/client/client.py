@@ -7,12 +7,12 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from robin.client.buffer import USUAL_SIZE, Outbox
+from robin.client.buffer import USUAL_SIZE, PushBuffer
 from robin.client.deferred import Deferred
 from robin.client.handle import Handle, Tracker
-from robin.client.request import Parcel, Witness
+from robin.client.request import CommitFlag, PushRequest
 from robin.client.scope import innermost, open_block
-from robin.client.template import Route
+from robin.client.template import PushTemplate
 from robin.client.together import Together
 from robin.config import Config
 from robin.errors import BatchError
@@ -27,7 +27,7 @@ from robin.model.payload import Payload
 from robin.store.shards import Stores
 from robin.store.store import Store
 
-OnTerms: TypeAlias = Callable[[Route, Payload, Config], bytes]
+OnTerms: TypeAlias = Callable[[PushTemplate, Payload, Config], bytes]
 """Encodes a job that is unique, debounced or encrypted."""
 
 
@@ -38,30 +38,32 @@ class Client:
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
         self.server_middleware: Chain[RunningJob] = Chain("server", "job")
         self.via: ContextVar[Store | None] = ContextVar("robin.via", default=None)
-        self.witness: Callable[[], Witness | None] = lambda: None
+        self.witness: Callable[[], CommitFlag | None] = lambda: None
         self._hooks = hooks
         self._tracker = tracker
         self._on_terms = on_terms
         self._held: ContextVar[Together | None] = ContextVar("robin.together", default=None)
-        self._outboxes: dict[tuple[int, Store], Outbox] = {}  # by process, so that a fork starts with none
+        self._outboxes: dict[tuple[int, Store], PushBuffer] = {}  # by process, so that a fork starts with none
         self.reset()
 
     def reset(self) -> None:
         """Read `job_defaults` and `jid_index` anew."""
-        self._defaults = options.check(self.config.job_defaults, options.SHARED)
-        self._routes: dict[Definition, Route] = {}
+        self._defaults = options.check(self.config.job_defaults, options.COMMON_OPTIONS)
+        self._routes: dict[Definition, PushTemplate] = {}
 
     def options_of(self, definition: Definition | None) -> dict[str, Any]:
         return {**options.DEFAULTS, **self._defaults, **(definition.options if definition else {})}
 
-    def route(self, job: Definition | str, overrides: Mapping[str, Any]) -> Route:
+    def route(self, job: Definition | str, overrides: Mapping[str, Any]) -> PushTemplate:
         """The route for a job, or for the bare name of one that is defined elsewhere."""
         if overrides or isinstance(job, str):
-            return Route.of(
+            return PushTemplate.of(
                 job, self.options_of(None if isinstance(job, str) else job), overrides, self._tracker, self.config
             )
         if (route := self._routes.get(job)) is None:
-            route = self._routes[job] = Route.of(job, self.options_of(job), overrides, self._tracker, self.config)
+            route = self._routes[job] = PushTemplate.of(
+                job, self.options_of(job), overrides, self._tracker, self.config
+            )
         return route
 
     def store(self) -> Store:
@@ -76,7 +78,7 @@ class Client:
         finally:
             self.via.reset(token)
 
-    def store_for(self, route: Route) -> Store:
+    def store_for(self, route: PushTemplate) -> Store:
         return self.store() if route.shard is None else self.stores.find(route.shard)._store()
 
     def bid_for(self, store: Store) -> str:
@@ -85,9 +87,11 @@ class Client:
             raise BatchError("A batch and its jobs must be on one shard. Make the batch inside app.via(shard).")
         return block.bid if block else ""
 
-    def push(self, route: Route, args: Sequence[Any], kwargs: Mapping[str, Any] | None, jid: str = "") -> Handle[Any]:
+    def push(
+        self, route: PushTemplate, args: Sequence[Any], kwargs: Mapping[str, Any] | None, jid: str = ""
+    ) -> Handle[Any]:
         payload, origin = route.payload(jid or os.urandom(12).hex(), args, kwargs, self.config), route.origin
-        if route.shard is None and self.via.get() is None and not self.stores.stand_in:
+        if route.shard is None and self.via.get() is None and not self.stores.test_override:
             store = self.stores.own()
         else:
             store = self.store_for(route)
@@ -101,10 +105,10 @@ class Client:
             self._deliver(store, route, payload, handle)
         return handle
 
-    def encode(self, route: Route, payload: Payload) -> bytes:
+    def encode(self, route: PushTemplate, payload: Payload) -> bytes:
         return self._on_terms(route, payload, self.config) if route.terms else encode(payload, self.config)
 
-    def intercept(self, route: Route, payload: Payload, deliver: Callable[[Route], object]) -> None:
+    def intercept(self, route: PushTemplate, payload: Payload, deliver: Callable[[PushTemplate], object]) -> None:
         """Run the client middleware around `deliver`, which is given the final route."""
         payload["args"] = list(payload["args"])
         for name in {"kwargs", "tags", "backoff", "retry_on"} & payload.keys():
@@ -114,7 +118,7 @@ class Client:
     def together(self) -> Together:
         return Together(self._held, self.send, self.witness)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: PushRequest) -> None:
         """Push now, or at the end of the `together` block that this is in, or when the deferrer says."""
         held = self._held.get()
         # A task or a fork that began inside a block may outlive it, and then pushes on its own.
@@ -136,10 +140,10 @@ class Client:
         finally:
             held.close()
 
-    def deferred(self, parcel: Parcel) -> Deferred:
+    def deferred(self, parcel: PushRequest) -> Deferred:
         return Deferred(parcel, innermost(self), self._dispatch)
 
-    def _dispatch(self, parcel: Parcel) -> None:
+    def _dispatch(self, parcel: PushRequest) -> None:
         if parcel.doubts:
             parcel.drop_rolled_back()
         if not parcel.groups:
@@ -148,10 +152,10 @@ class Client:
         if not (size := self.config.reliable_push) or parcel.of_batch or running.get():
             return parcel.send()
         owner = os.getpid(), parcel.store
-        outbox = self._outboxes.get(owner) or self._outboxes.setdefault(owner, Outbox(self._hooks))
+        outbox = self._outboxes.get(owner) or self._outboxes.setdefault(owner, PushBuffer(self._hooks))
         return outbox.send(parcel, USUAL_SIZE if size is True else size)
 
-    def _deliver(self, store: Store, route: Route, payload: Payload, handle: Handle[Any]) -> None:
+    def _deliver(self, store: Store, route: PushTemplate, payload: Payload, handle: Handle[Any]) -> None:
         body, handle.jid, config = self.encode(route, payload), payload["jid"], self.config
         plain = route.wait is None and route.at is None and not route.terms and "bid" not in payload
         if plain and self._held.get() is None and not (config.reliable_push or config.push_deferrer):
@@ -159,4 +163,4 @@ class Client:
             handle.pushed = True
             return
         joining = step("join", payload["bid"], handle.jid) if "bid" in payload and not route.terms else ()
-        self.send(Parcel(store, [*route.head(), 1, body, *joining], [handle._receive], "bid" in payload))
+        self.send(PushRequest(store, [*route.head(), 1, body, *joining], [handle._receive], "bid" in payload))

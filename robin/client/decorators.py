@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Protocol, TypeVar, Unpack, cast, overload
 
 from robin.client.client import Client
-from robin.client.job import AsyncJob, Job, P, Pushable, R
+from robin.client.job import AsyncJob, BaseJob, Job, P, R
 from robin.errors import ConfigError
 from robin.features.iterable.iteration import runner
 from robin.features.iterable.job import IterableJob, check_class
@@ -41,7 +41,7 @@ class DefinesJobs(ABC):
     def job(self, /, **given: Unpack[JobOptions]) -> JobDecorator: ...
     def job(self, function: object = None, /, **given: Any) -> Any:
         """Make a function, static method, class method or `IterableJob` a job. Use it bare, or with options."""
-        checked = options.check(given, options.OF_JOB)
+        checked = options.check(given, options.JOB_OPTIONS)
         if function is None:
             return lambda target: self._define(target, checked, remote=False)
         return self._define(function, checked, remote=False)
@@ -50,11 +50,11 @@ class DefinesJobs(ABC):
         """Make typed pushes for a job whose code is elsewhere, from a function with its signature."""
         if not isinstance(name, str):
             raise ConfigError('remote needs the job\'s name, as in @app.remote("billing.charge").')
-        checked = options.check({**options.check(given, options.SHARED), "name": name}, options.OF_JOB)
+        checked = options.check({**options.check(given, options.COMMON_OPTIONS), "name": name}, options.JOB_OPTIONS)
         return cast(JobDecorator, lambda target: self._define(target, checked, remote=True))
 
     @abstractmethod
-    def _add(self, job: Pushable[..., Any]) -> None: ...
+    def _add(self, job: BaseJob[..., Any]) -> None: ...
 
     @abstractmethod
     def _client_for(self, job: str) -> Client: ...
@@ -73,13 +73,13 @@ class DefinesJobs(ABC):
 
     def _register(
         self, target: object, iterable: type | None, given: Mapping[str, Any], *, remote: bool
-    ) -> Pushable[..., Any]:
+    ) -> BaseJob[..., Any]:
         function = naming.function_of(target)
         definition = Definition(
             name=given.get("name") or naming.default_name(iterable or function),
             iterable=iterable,
             function=target if callable(target) and not isinstance(target, staticmethod) else function,
-            options={**self._defaults, **{name: given[name] for name in given.keys() & options.SHARED.keys()}},
+            options={**self._defaults, **{name: given[name] for name in given.keys() & options.COMMON_OPTIONS.keys()}},
             aliases=tuple(given.get("aliases", ())),
             named_by_default="name" not in given,
             remote=remote,
@@ -92,6 +92,6 @@ class DefinesJobs(ABC):
         options.check_combination(definition.name, definition.options, iterable or function)
         if definition.options.get("validate"):
             validation.require_pydantic(definition.name)
-        job: Pushable[..., Any] = (AsyncJob if definition.is_async else Job)(definition, self, target)
+        job: BaseJob[..., Any] = (AsyncJob if definition.is_async else Job)(definition, self, target)
         self._add(job)
         return job

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from robin.client.request import Parcel, Witness
+from robin.client.request import CommitFlag, PushRequest
 from robin.client.scope import Block
 from robin.store.store import Store
 
@@ -12,25 +12,25 @@ from robin.store.store import Store
 class Deferred:
     """Call it to send it. `block` is the batch's that it was made in."""
 
-    parcel: Parcel
+    parcel: PushRequest
     block: Block | None
-    dispatch: Callable[[Parcel], None]
+    dispatch: Callable[[PushRequest], None]
 
     def __call__(self) -> None:
         send_all([self])
 
 
-def send_all(pushes: Iterable[Deferred | Witness]) -> None:
+def send_all(pushes: Iterable[Deferred | CommitFlag]) -> None:
     """In one round trip for each store. One store's failure keeps nothing from the others."""
     by_store: dict[Store, list[Deferred]] = {}
     for push in pushes:
-        if isinstance(push, Witness):
+        if isinstance(push, CommitFlag):
             push()
         else:
             by_store.setdefault(push.parcel.store, []).append(push)
     failures: list[BaseException] = []
     for store, some in by_store.items():
-        whole = Parcel(store)
+        whole = PushRequest(store)
         for push in some:
             whole.add(push.parcel)
         try:

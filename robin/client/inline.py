@@ -13,7 +13,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.middleware import NOT_RUN
 from robin.jobs.serialization import as_stored
 from robin.model import context
-from robin.model.context import Place, RunningJob
+from robin.model.context import RunEnvironment, RunningJob
 from robin.model.text import quoted
 from robin.system.threads import on_loop
 
@@ -51,7 +51,7 @@ class Inline:
         stored = []
         pushed = self._route.payload(os.urandom(12).hex(), args, kwargs, self._client.config)
         self._client.intercept(self._route, pushed, lambda _: stored.append(as_stored(pushed, self._client.config)))
-        job = RunningJob(stored[0], stored[0]["queue"], Place()) if stored else None
+        job = RunningJob(stored[0], stored[0]["queue"], RunEnvironment()) if stored else None
         token = context.running.set(job)
         try:
             yield job

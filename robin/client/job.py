@@ -30,7 +30,7 @@ RetryIn = TypeVar("RetryIn", bound=Callable[[int, Any, Payload], Duration | str 
 Exhausted = TypeVar("Exhausted", bound=Callable[[Payload, Any], str | None])
 
 
-class Home(Protocol):
+class JobOwner(Protocol):
     """The app or `Jobs` that a job was defined on."""
 
     def _client_for(self, job: str) -> Client: ...
@@ -42,10 +42,10 @@ class _OfClass(Protocol[Q, R_co]):
     def __call__(self, cls: Any, *args: Q.args, **kwargs: Q.kwargs) -> R_co: ...
 
 
-class Pushable(Generic[P, R]):
+class BaseJob(Generic[P, R]):
     """What sync and async jobs share: every way to push."""
 
-    def __init__(self, definition: Definition, home: Home, target: object) -> None:
+    def __init__(self, definition: Definition, home: JobOwner, target: object) -> None:
         functools.update_wrapper(self, definition.function, updated=())  # type: ignore[arg-type]
         self._definition = definition
         self._home = home
@@ -92,7 +92,7 @@ class Pushable(Generic[P, R]):
     def set(self, **overrides: Unpack[PushOptions]) -> Self:
         """This job with other options, for the pushes made through the result."""
         other = copy.copy(self)
-        other._overrides = options.merged(self._overrides, options.check(overrides, options.OF_PUSH))
+        other._overrides = options.merged(self._overrides, options.check(overrides, options.PUSH_OPTIONS))
         return other
 
     def retry_in(self, handler: RetryIn) -> RetryIn:
@@ -162,7 +162,7 @@ class Pushable(Generic[P, R]):
 class AsyncPushes(Generic[P, R]):
     """A job's `.aio`: each push, to await. None of them blocks the caller's loop."""
 
-    def __init__(self, job: Pushable[P, R]) -> None:
+    def __init__(self, job: BaseJob[P, R]) -> None:
         self._job = job
 
     async def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
@@ -199,7 +199,7 @@ class _Inherited:
         )
 
 
-class Job(Pushable[P, R]):
+class Job(BaseJob[P, R]):
     """A function that can be called as usual, or pushed to run on a server."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -213,7 +213,7 @@ class Job(Pushable[P, R]):
         return self._through(owner)
 
 
-class AsyncJob(Pushable[P, R]):
+class AsyncJob(BaseJob[P, R]):
     """An `async def` function that can be awaited as usual, or pushed to run on a server."""
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:

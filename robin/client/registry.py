@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from robin.client.client import Client
 from robin.client.decorators import DefinesJobs
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.errors import ConfigError, DefinitionError
 from robin.jobs import naming, options
 from robin.jobs.definition import Definition
@@ -22,11 +22,11 @@ class Collection(DefinesJobs):
     """What a registry needs of a `Jobs`."""
 
     def __init__(self, **defaults: Unpack[Options]) -> None:
-        self._defaults = options.check(defaults, options.SHARED)
-        self._jobs: list[Pushable[..., Any]] = []
+        self._defaults = options.check(defaults, options.COMMON_OPTIONS)
+        self._jobs: list[BaseJob[..., Any]] = []
         self._registry: Registry | None = None
 
-    def _add(self, job: Pushable[..., Any]) -> None:
+    def _add(self, job: BaseJob[..., Any]) -> None:
         if self._registry is not None:
             self._registry.add(job)
         self._jobs.append(job)
@@ -46,18 +46,18 @@ class Collection(DefinesJobs):
         return self._registry
 
 
-class Registry(Mapping[str, Pushable[..., Any]]):
+class Registry(Mapping[str, BaseJob[..., Any]]):
     """A read-only mapping of the jobs that can run here, by name."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._jobs: dict[str, Pushable[..., Any]] = {}
+        self._jobs: dict[str, BaseJob[..., Any]] = {}
         self._accepted: dict[str, Definition] = {}  # names and aliases
         self._remotes: dict[str, Definition] = {}
         self._other_names: dict[str, list[Definition]] | None = None
         self._paths: list[str] = []
 
-    def __getitem__(self, name: str) -> Pushable[..., Any]:
+    def __getitem__(self, name: str) -> BaseJob[..., Any]:
         self.load()
         return self._jobs[name]
 
@@ -69,7 +69,7 @@ class Registry(Mapping[str, Pushable[..., Any]]):
         self.load()
         return len(self._jobs)
 
-    def add(self, job: Pushable[..., Any]) -> None:
+    def add(self, job: BaseJob[..., Any]) -> None:
         definition = job._definition
         if definition.remote:
             self._remotes[definition.name] = definition

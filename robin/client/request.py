@@ -11,11 +11,11 @@ from robin.store.store import Store
 Groups: TypeAlias = list[Any]
 """The push script's arguments: for each group its route's head, how many jobs, and the jobs."""
 
-Receipt: TypeAlias = Callable[[Mapping[str, str]], None]
+ReplyCallback: TypeAlias = Callable[[Mapping[str, str]], None]
 """Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
 
 
-class Witness:
+class CommitFlag:
     """It is called if the transaction that a push was made in commits."""
 
     committed = False
@@ -25,16 +25,18 @@ class Witness:
 
 
 @dataclass(slots=True)
-class Parcel:
+class PushRequest:
     """What one round trip stores, in one step."""
 
     store: Store
     groups: Groups = field(default_factory=list)
-    receipts: list[Receipt] = field(default_factory=list)
+    receipts: list[ReplyCallback] = field(default_factory=list)
     of_batch: bool = False
-    doubts: list[tuple[slice, list[Receipt], Witness]] = field(default_factory=list)  # the parts that await a commit
+    doubts: list[tuple[slice, list[ReplyCallback], CommitFlag]] = field(
+        default_factory=list
+    )  # the parts that await a commit
 
-    def add(self, other: "Parcel", witness: Witness | None = None) -> None:
+    def add(self, other: "PushRequest", witness: CommitFlag | None = None) -> None:
         start = len(self.groups)
         doubts = [*other.doubts, *([(slice(0, len(other.groups)), other.receipts, witness)] if witness else ())]
         self.doubts += [(slice(start + part.start, start + part.stop), own, each) for part, own, each in doubts]

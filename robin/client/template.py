@@ -17,7 +17,7 @@ _ACTED_ON = ("queue", "priority", *options.TERMS)
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class PushTemplate:
     definition: Definition | None
     template: Payload
     lane: bytes
@@ -37,7 +37,7 @@ class Route:
         overrides: Mapping[str, Any],
         tracker: Tracker,
         config: Config,
-    ) -> "Route":
+    ) -> "PushTemplate":
         """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
@@ -85,12 +85,14 @@ class Route:
             payload["kwargs"] = kwargs
         return payload
 
-    def following(self, payload: Payload) -> "Route":
+    def following(self, payload: Payload) -> "PushTemplate":
         """The route once middleware has had its way with the fields of the payload that the push acts on."""
         if all(payload.get(name) == self.template.get(name) for name in _ACTED_ON):
             return self
         chosen = {
-            name: options.SHARED[name](f"The {name} that a middleware sets", payload.pop(name, options.DEFAULTS[name]))
+            name: options.COMMON_OPTIONS[name](
+                f"The {name} that a middleware sets", payload.pop(name, options.DEFAULTS[name])
+            )
             for name in _ACTED_ON
         }
         options.check_combination(payload["class"], chosen)

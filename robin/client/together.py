@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextvars import ContextVar
 
-from robin.client.request import Parcel, Witness
+from robin.client.request import CommitFlag, PushRequest
 from robin.store.store import Store
 from robin.system.threads import off_loop
 
@@ -13,14 +13,17 @@ class Together:
     """For `with` or `async with`. Each store's pushes are one step, and those of several stores are not."""
 
     def __init__(
-        self, held: "ContextVar[Together | None]", send: Callable[[Parcel], None], witness: Callable[[], Witness | None]
+        self,
+        held: "ContextVar[Together | None]",
+        send: Callable[[PushRequest], None],
+        witness: Callable[[], CommitFlag | None],
     ) -> None:
         self._held = held
         self._send = send
         self._witness = witness
 
     def __enter__(self) -> None:
-        self.parcels: dict[Store, Parcel] = {}
+        self.parcels: dict[Store, PushRequest] = {}
         self.pid: int | None = os.getpid()  # None once the block has ended
         self.outer = self._held.get()
         self._token = self._held.set(self)
@@ -38,10 +41,10 @@ class Together:
         if kind is None:
             await off_loop(self.send)
 
-    def add(self, parcel: Parcel) -> None:
-        self.parcels.setdefault(parcel.store, Parcel(parcel.store)).add(parcel, self.witness())
+    def add(self, parcel: PushRequest) -> None:
+        self.parcels.setdefault(parcel.store, PushRequest(parcel.store)).add(parcel, self.witness())
 
-    def witness(self) -> Witness | None:
+    def witness(self) -> CommitFlag | None:
         """A savepoint inside the block may roll back before the block ends, and its pushes must go with it."""
         return self.outer.witness() if self.outer and self.outer.pid == self.pid else self._witness()
 

@@ -13,16 +13,16 @@ from robin.model.text import quoted, unknown
 from robin.model.validators import Check, optional
 
 DEFAULT = "default"
-MOST_THREADS = 1000
+MAX_THREADS = 1000
 
 
 def concurrency(name: str, value: object) -> int | str:
     """A number of threads, or a range of them such as "5-10"."""
     if not isinstance(value, str) or not re.search(r"\d\s*[-\u2013]", value):
-        return int(validators.whole(1, MOST_THREADS)(name, value))
+        return int(validators.whole(1, MAX_THREADS)(name, value))
     found = re.fullmatch(r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})\s*", value)
-    if not (found and 1 <= int(found[1]) <= int(found[2]) <= MOST_THREADS):
-        validators.refuse(name, f'a range from fewer to more, such as "5-10", within 1 to {MOST_THREADS:,}', value)
+    if not (found and 1 <= int(found[1]) <= int(found[2]) <= MAX_THREADS):
+        validators.refuse(name, f'a range from fewer to more, such as "5-10", within 1 to {MAX_THREADS:,}', value)
     return f"{int(found[1])}-{int(found[2])}"
 
 

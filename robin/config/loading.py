@@ -22,7 +22,7 @@ _VARIABLES = {f"ROBIN_{name.upper()}": name for name in (SETTINGS - {"url"}) | {
 
 
 @dataclass(frozen=True, slots=True)
-class Outside:
+class ExternalSettings:
     """What a process was told from outside its code."""
 
     settings: Mapping[str, Any] = field(repr=False)
@@ -32,16 +32,16 @@ class Outside:
     warnings: tuple[str, ...]
 
 
-_launch: ContextVar[Outside | None] = ContextVar("robin.launch", default=None)
+_launch: ContextVar[ExternalSettings | None] = ContextVar("robin.launch", default=None)
 
 
-def current() -> Outside:
+def current() -> ExternalSettings:
     """What applies to an app that is being made now."""
     return _launch.get() or gather()
 
 
 @contextmanager
-def applied(outside: Outside) -> Iterator[None]:
+def applied(outside: ExternalSettings) -> Iterator[None]:
     """Have `outside` apply to the apps that are made in this block."""
     token = _launch.set(outside)
     try:
@@ -56,7 +56,7 @@ def gather(
     *,
     server: bool = False,
     app_from_file: bool = False,
-) -> Outside:
+) -> ExternalSettings:
     """Read the environment and the config file, and lay `flags` over them."""
     given = {**_from_environment(server), **(flags or {})}
     if app_from_file:
@@ -66,7 +66,7 @@ def gather(
     path = Path(named) if named else next(filter(Path.is_file, map(Path, _DEFAULT_FILES)), None)
     settings = {**(_from_file(path, given.get("environment"), warnings) if path else {}), **given}
     url, app = settings.pop("url", None), settings.pop("app", None)
-    return Outside(settings, url, app, server, tuple(warnings))
+    return ExternalSettings(settings, url, app, server, tuple(warnings))
 
 
 def _from_environment(server: bool) -> dict[str, Any]:

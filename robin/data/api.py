@@ -6,7 +6,7 @@ from types import EllipsisType
 from robin.config import Config
 from robin.config.settings import check_setting
 from robin.data import locating, processes, sets, stats
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.data.metrics import Deploys, Metrics
 from robin.data.processes import Process, Work
@@ -21,7 +21,7 @@ from robin.model.validators import Duration
 
 class ReadsData:
     config: Config
-    _source: Source
+    _source: DataContext
     _dead_sets: dict[str, dict[str, object]]
 
     def stats(self) -> Stats:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from robin.client.bulk import spread_share
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.data.entries import Entry, jid_text, kill, shift
 from robin.model import validators
 from robin.model.queues import queue_name
 from robin.model.result import Status
 from robin.model.validators import Duration
 from robin.store import listing
-from robin.store.listing import Shelf
+from robin.store.listing import JobContainer
 
 OnProgress: TypeAlias = Callable[[int], object] | None
 """Called after each page of a long change, with how many entries that page had."""
@@ -21,7 +21,7 @@ OnProgress: TypeAlias = Callable[[int], object] | None
 class Entries(ABC):
     """Jobs in Redis, read a page at a time. Deleting while iterating skips nothing."""
 
-    def __init__(self, source: Source, status: Status) -> None:
+    def __init__(self, source: DataContext, status: Status) -> None:
         self._source = source
         self._status = status
 
@@ -84,7 +84,7 @@ class Entries(ABC):
         return moved
 
     @abstractmethod
-    def _shelves(self) -> list[Shelf]: ...
+    def _shelves(self) -> list[JobContainer]: ...
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
         for shelf in self._shelves():

@@ -9,14 +9,14 @@ from robin.store.store import Store
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class DataContext:
     store: Callable[[], Store]
     registry: Registry
     hooks: Hooks
 
-    def on(self, store: Store) -> "Source":
-        return Source(lambda: store, self.registry, self.hooks)
+    def on(self, store: Store) -> "DataContext":
+        return DataContext(lambda: store, self.registry, self.hooks)
 
-    def current(self) -> "Source":
+    def current(self) -> "DataContext":
         """For the shard that this code is using now, which what is read through it then stays with."""
         return self.on(store) if (store := self.registry.client.via.get()) else self

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from robin import errors, events
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.features.encryption import cipher
 from robin.jobs.serialization import as_stored
 from robin.model import payload, validators
@@ -17,14 +17,14 @@ from robin.model.queues import queue_name
 from robin.model.result import Status
 from robin.model.validators import Duration
 from robin.store import cancellations, listing
-from robin.store.listing import Shelf, Target
+from robin.store.listing import JobContainer, Target
 
 
 class Entry:
     """A job as it was when it was read. Each change is atomic, and returns False if the job had moved on by then."""
 
     def __init__(
-        self, source: Source, raw: bytes, status: Status, shelf: Shelf | None, score: float | None = None
+        self, source: DataContext, raw: bytes, status: Status, shelf: JobContainer | None, score: float | None = None
     ) -> None:
         self.raw = raw
         self.status = status

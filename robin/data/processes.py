@@ -8,7 +8,7 @@ import orjson
 
 from robin.config import capsules
 from robin.config.capsules import DEFAULT
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.errors import ConfigError
 from robin.model.context import Progress
@@ -74,7 +74,7 @@ class Process:
 class Work(Entry):
     """A running job."""
 
-    def __init__(self, source: Source, process: str, record: dict[str, Any]) -> None:
+    def __init__(self, source: DataContext, process: str, record: dict[str, Any]) -> None:
         raw = record["payload"].encode()
         super().__init__(source, raw, Status.RUNNING, None, record["run_at"])
         self.process = process
@@ -94,7 +94,7 @@ def processes(store: Store) -> list[Process]:
     ]
 
 
-def running(source: Source, identity: str | None = None) -> list[Work]:
+def running(source: DataContext, identity: str | None = None) -> list[Work]:
     """Every process's jobs, or one's."""
     store = source.store()
     identities = [identity.encode()] if identity else sorted(store.read([("SMEMBERS", store.keys.processes)])[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robin.data.collection import Entries, OnProgress
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.errors import ConfigError
 from robin.model import validators
 from robin.model.queues import queue_name
@@ -14,7 +14,7 @@ from robin.model.text import quoted
 from robin.store import listing
 from robin.store.keys import Keys
 from robin.store.lanes import Lane
-from robin.store.listing import Shelf
+from robin.store.listing import JobContainer
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class QueueState:
 class Queue(Entries):
     """One queue with all its priorities, in the order in which its jobs will run."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: DataContext, name: str) -> None:
         super().__init__(source, Status.QUEUED)
         self.name = name
 
@@ -90,14 +90,14 @@ class Queue(Entries):
         store = self._source.store()
         return QueueState.of(store.keys, *store.run("queue", [self.name]))
 
-    def _shelves(self) -> list[Shelf]:
-        return [Shelf(lane.key, "lane") for lane in self._state().lanes]
+    def _shelves(self) -> list[JobContainer]:
+        return [JobContainer(lane.key, "lane") for lane in self._state().lanes]
 
 
 class Queues(Mapping[str, Queue]):
     """The known queues, by name. Any valid name can be looked up, as to pause a queue before its first job."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DataContext) -> None:
         self._source = source
 
     def __getitem__(self, name: str) -> Queue:

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterator
 
 from robin.data.collection import Entries, OnProgress
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.model import validators
 from robin.model.payload import seconds_of
 from robin.model.result import Status
 from robin.model.text import class_name
 from robin.model.validators import Duration, Moment
-from robin.store.listing import Shelf
+from robin.store.listing import JobContainer
 
 
 class JobSet(Entries):
     """In the order in which its jobs are due, or died."""
 
     def __init__(
-        self, source: Source, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
+        self, source: DataContext, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
     ) -> None:
         super().__init__(source, status)
         self._name = name
@@ -67,17 +67,17 @@ class JobSet(Entries):
     def __repr__(self) -> str:
         return f"<JobSet {self._status}{f' {self._name!r}' if self._name else ''}>"
 
-    def _shelves(self) -> list[Shelf]:
+    def _shelves(self) -> list[JobContainer]:
         keys = self._source.store().keys
         if self._status is not Status.DEAD:
-            return [Shelf(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "later")]
-        return [Shelf(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]
+            return [JobContainer(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "later")]
+        return [JobContainer(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
         return (list(filter(self._keep, page)) for page in super()._pages(text))
 
 
-def dead_sets(source: Source) -> dict[str, JobSet]:
+def dead_sets(source: DataContext) -> dict[str, JobSet]:
     """The named dead sets that Redis knows of."""
     names = source.store().read([("HKEYS", source.store().keys.dead_sets)])[0]
     return {name: JobSet(source, Status.DEAD, name) for name in sorted(map(bytes.decode, filter(None, names)))}

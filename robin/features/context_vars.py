@@ -16,22 +16,22 @@ from robin.model.text import quoted
 _UNSET: Any = object()
 
 
-class _Cargo(NamedTuple):
+class _PropagatedVar(NamedTuple):
     variable: ContextVar[Any]
     dump: Callable[[Any], Any] | None
     load: Callable[[Any], Any] | None
 
 
-class Carrier:
+class ContextPropagator:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._by_name: dict[str, _Cargo] = {}
+        self._by_name: dict[str, _PropagatedVar] = {}
 
     def add(self, variable: ContextVar[Any], dump: Any, load: Any) -> None:
         if not isinstance(variable, ContextVar):
             validators.refuse("What carry is given", "a contextvars.ContextVar", variable)
         function = validators.optional(validators.function)
-        cargo = _Cargo(variable, function("dump", dump), function("load", load))
+        cargo = _PropagatedVar(variable, function("dump", dump), function("load", load))
         if self._by_name.get(variable.name, cargo).variable is not variable:
             raise ConfigError(f"Two carried variables are named {quoted(variable.name)}. A job knows them by name.")
         if not self._by_name:

@@ -12,7 +12,7 @@ from typing import cast
 
 from robin.app import Robin
 from robin.config import loading
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.errors import ConfigError
 from robin.jobs.naming import locate
 from robin.model.text import quoted
@@ -33,7 +33,7 @@ class Wrapper(ABC):
         """With all its jobs and cron entries."""
 
 
-def find_app(outside: Outside) -> Robin:
+def find_app(outside: ExternalSettings) -> Robin:
     """Import the app and all that it includes."""
     sys.path.insert(0, os.getcwd())
     with loading.applied(outside):
@@ -47,7 +47,7 @@ def find_app(outside: Outside) -> Robin:
     return app
 
 
-def has_app(outside: Outside) -> bool:
+def has_app(outside: ExternalSettings) -> bool:
     return bool(outside.app or is_django_project(outside) or any(map(os.path.isfile, _USUAL_FILES)))
 
 
@@ -58,7 +58,7 @@ def django_settings() -> str | None:
     return os.environ.get("DJANGO_SETTINGS_MODULE") or (found[1] if found else None)
 
 
-def is_django_project(outside: Outside) -> bool:
+def is_django_project(outside: ExternalSettings) -> bool:
     """Whether this is one that has Robin installed. An app that is named may choose its settings for itself."""
     name = os.environ.get("DJANGO_SETTINGS_MODULE") if outside.app not in (None, DJANGO_APP) else django_settings()
     if not name or find_spec("django") is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from robin.app import Robin
 from robin.client.deferred import Deferred, send_all
-from robin.client.request import Parcel, Witness
+from robin.client.request import CommitFlag, PushRequest
 from robin.client.together import Together
 from robin.errors import ConfigError
 from robin.logs import log
@@ -62,14 +62,14 @@ class _Block(Together):
         self._deferred = app._client.deferred
         self._session = session
 
-    def add(self, parcel: Parcel) -> None:
+    def add(self, parcel: PushRequest) -> None:
         if parcel.doubts and not self._session.in_transaction():
             self._deferred(parcel)()  # its transactions ended inside a `together` block
         elif parcel.groups:
             self._session.info["robin"].hold(self._session, self._deferred(parcel))
 
-    def witness(self) -> Witness:
-        self._session.info["robin"].hold(self._session, witness := Witness())
+    def witness(self) -> CommitFlag:
+        self._session.info["robin"].hold(self._session, witness := CommitFlag())
         return witness
 
 
@@ -78,14 +78,14 @@ class _Ledger:
 
     def __init__(self, session: Session, *, is_async: bool) -> None:
         self._is_async = is_async
-        self._waiting: dict[SessionTransaction | None, list[Deferred | Witness]] = {}
+        self._waiting: dict[SessionTransaction | None, list[Deferred | CommitFlag]] = {}
         self._committed: SessionTransaction | None = None
         self._rolled_back = False
         event.listen(session, "after_commit", self._on_commit)
         event.listen(session, "after_rollback", self._on_rollback)
         event.listen(session, "after_transaction_end", self._on_end)
 
-    def hold(self, session: Session, push: Deferred | Witness) -> None:
+    def hold(self, session: Session, push: Deferred | CommitFlag) -> None:
         self._waiting.setdefault(_innermost(session) or session.begin(), []).append(push)
         self._rolled_back = False
 

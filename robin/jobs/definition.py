@@ -45,5 +45,5 @@ class Definition:
         return inspect.iscoroutinefunction(self.function)
 
     def check(self, count: int, names: Collection[str]) -> None:
-        if problem := self.signature.misfit(count, names):
+        if problem := self.signature.mismatch(count, names):
             raise ArgumentError(f"Job {quoted(self.name)} takes ({self.signature.shown}): {problem}.")

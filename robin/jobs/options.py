@@ -93,7 +93,7 @@ def _later(name: str, value: object) -> object:
 TERMS = ("unique_for", "unique_until", "debounce", "expires_in", "encrypt")
 """The options that act on the push itself. A payload has those that differ from their defaults."""
 
-SHARED: dict[str, Check] = {
+COMMON_OPTIONS: dict[str, Check] = {
     "queue": queue_name,
     "priority": priority,
     "retry": validators.flag_or_count,
@@ -117,15 +117,15 @@ SHARED: dict[str, Check] = {
     "encrypt": validators.flag,
     "max_iteration_runtime": optional(validators.interval),
 }
-OF_JOB: dict[str, Check] = {
-    **SHARED,
+JOB_OPTIONS: dict[str, Check] = {
+    **COMMON_OPTIONS,
     "name": validators.label,
     "aliases": validators.labels,
     "cron": _later,
     "tz": _later,
 }
-OF_PUSH: dict[str, Check] = {
-    **SHARED,
+PUSH_OPTIONS: dict[str, Check] = {
+    **COMMON_OPTIONS,
     "wait": validators.offset,
     "at": validators.moment,
     "shard": optional(check_shard),
@@ -158,16 +158,16 @@ DEFAULTS: dict[str, Any] = {
 }
 
 # A payload names exception classes, since nothing that is read from Redis is imported.
-_IN_PAYLOAD: dict[str, Check] = {**SHARED, "retry_on": optional(validators.labels)}
+_IN_PAYLOAD: dict[str, Check] = {**COMMON_OPTIONS, "retry_on": optional(validators.labels)}
 del _IN_PAYLOAD["unique_args"]
 
 
 def check(options: Mapping[str, object], known: Mapping[str, Check]) -> dict[str, Any]:
-    """The options in their normal form. `known` is `SHARED`, `OF_JOB` or `OF_PUSH`."""
+    """The options in their normal form. `known` is `COMMON_OPTIONS`, `JOB_OPTIONS` or `PUSH_OPTIONS`."""
     for name in options.keys() - known.keys():
-        if name in OF_JOB:
+        if name in JOB_OPTIONS:
             raise ConfigError(f"\"{name}\" describes one job's definition. Give it to that job's decorator.")
-        if name in OF_PUSH:
+        if name in PUSH_OPTIONS:
             raise ConfigError(f'"{name}" describes one push. Give it to set().')
         raise ConfigError(unknown("option", name, known))
     if "wait" in options and "at" in options:

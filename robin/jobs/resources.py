@@ -28,7 +28,7 @@ class ResourceDecorator(Protocol):
     def __call__(self, maker: Maker[T], /) -> "Resource[T]": ...
 
 
-class _Shelf:
+class _Cache:
     """The resources of one process or thread. They are closed with it at the latest, the newest first."""
 
     def __init__(self) -> None:
@@ -55,7 +55,7 @@ class Resources:
 
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
-        self._of_process: dict[int, _Shelf] = {}
+        self._of_process: dict[int, _Cache] = {}
         self._of_thread = threading.local()
         self._of_loop: dict[tuple[asyncio.AbstractEventLoop, object], asyncio.Future[Any]] = {}
         self._keepers: list[asyncio.Task[None]] = []  # in the order in which their resources were ready
@@ -92,13 +92,13 @@ class Resources:
             keeper.cancel()
             await asyncio.wait([keeper])
 
-    def _shelf(self, scope: Scope) -> _Shelf:
+    def _shelf(self, scope: Scope) -> _Cache:
         pid = os.getpid()
         if scope == "process":
-            return self._of_process.get(pid) or self._of_process.setdefault(pid, _Shelf())
+            return self._of_process.get(pid) or self._of_process.setdefault(pid, _Cache())
         shelf = getattr(self._of_thread, "shelf", None)
         if shelf is None or shelf.pid != pid:
-            shelf = self._of_thread.shelf = _Shelf()
+            shelf = self._of_thread.shelf = _Cache()
         return shelf
 
     def _get(self, maker: Any, scope: Scope) -> Any:

@@ -34,7 +34,7 @@ _REMEDIES: list[tuple[Any, str]] = [
 ]
 
 
-class _Unfit(Exception):
+class _NotJson(Exception):
     """A value that JSON can't carry. The path grows as this rises through the containers."""
 
     def __init__(self, problem: str, *, fatal: bool = False) -> None:
@@ -56,7 +56,7 @@ def encode(payload: Payload, config: Config) -> bytes:
         if "kwargs" in payload or not _SIMPLE.issuperset(map(type, payload["args"])):
             _walk_arguments(payload, _SIMPLE)
         body = orjson.dumps(payload)
-    except (_Unfit, orjson.JSONEncodeError):
+    except (_NotJson, orjson.JSONEncodeError):
         body = _encode_unfit(payload, config)
     if len(body) + _STAMP_BYTES > config.max_job_bytes:
         raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _STAMP_BYTES, config)
@@ -82,7 +82,7 @@ def encode_result(name: str, result: object, config: Config, *, secret: bool = F
     try:
         _walk_arguments(record, _SIMPLE)
         body = orjson.dumps(record)
-    except (_Unfit, orjson.JSONEncodeError):
+    except (_NotJson, orjson.JSONEncodeError):
         body = _encode_unfit(record, config)
     if len(body) > config.max_job_bytes:
         raise _too_large(f"The result of job {quoted(name)}", len(body), config)
@@ -122,16 +122,16 @@ def _convert(value: object) -> object:
     raise TypeError
 
 
-def _find_unfit(payload: Payload) -> _Unfit | None:
+def _find_unfit(payload: Payload) -> _NotJson | None:
     try:
         _walk_arguments(payload, frozenset())
-    except _Unfit as unfit:
+    except _NotJson as unfit:
         return unfit.with_traceback(None)
     return None
 
 
 def _walk_arguments(payload: Payload, trusted: frozenset[type]) -> None:
-    """Raise `_Unfit` for the first bad value. Values of the `trusted` types are left for orjson to refuse."""
+    """Raise `_NotJson` for the first bad value. Values of the `trusted` types are left for orjson to refuse."""
     _walk([("args", list(payload.get("args", ()))), ("kwargs", payload.get("kwargs"))], trusted, -1)
     if "result" in payload:
         _walk([("result", payload["result"])], trusted, 0)
@@ -146,13 +146,13 @@ def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int
             if kind is not list and kind is not dict:
                 _check_leaf(value)
             elif depth >= MAX_DEPTH:
-                raise _Unfit(f"is nested over {MAX_DEPTH} deep, or contains itself. Flatten it", fatal=True)
+                raise _NotJson(f"is nested over {MAX_DEPTH} deep, or contains itself. Flatten it", fatal=True)
             elif kind is list:
                 _walk(enumerate(value), trusted, depth + 1)
             else:
                 _check_keys(value, trusted)
                 _walk(value.items(), trusted, depth + 1)
-        except _Unfit as unfit:
+        except _NotJson as unfit:
             unfit.path.append(step)
             raise
 
@@ -160,7 +160,7 @@ def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int
 def _check_keys(table: dict[Any, Any], trusted: frozenset[type]) -> None:
     for key in table:
         if type(key) is not str:
-            raise _Unfit(f"has a key of type {type(key).__name__}, and JSON's keys are strings. Use str(key)")
+            raise _NotJson(f"has a key of type {type(key).__name__}, and JSON's keys are strings. Use str(key)")
         if not trusted:
             _check_leaf(key)
 
@@ -169,16 +169,16 @@ def _check_leaf(value: Any) -> None:
     kind = type(value)
     if kind is float:
         if not math.isfinite(value):
-            raise _Unfit(f"is {value}, which JSON can't carry. Pass None or a string")
+            raise _NotJson(f"is {value}, which JSON can't carry. Pass None or a string")
     elif kind is int:
         if not -(2**63) <= value < 2**64:
-            raise _Unfit("is an integer of over 64 bits. Pass it as a string", fatal=True)
+            raise _NotJson("is an integer of over 64 bits. Pass it as a string", fatal=True)
     elif kind is str:
         try:
             value.encode()
         except UnicodeEncodeError:
             problem = "holds a lone surrogate, which UTF-8 can't carry. Pass the base64 of os.fsencode() of it"
-            raise _Unfit(problem, fatal=True) from None
+            raise _NotJson(problem, fatal=True) from None
     elif kind not in _SIMPLE:
         remedy = next(remedy for kinds, remedy in _REMEDIES if isinstance(value, kinds))
-        raise _Unfit(f"is of type {kind.__name__}, which JSON would not bring back unchanged. {remedy}")
+        raise _NotJson(f"is of type {kind.__name__}, which JSON would not bring back unchanged. {remedy}")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_MOST_SHAPES = 256
+_MAX_SHAPES = 256
 
 
 class Signature:
@@ -24,7 +24,7 @@ class Signature:
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
         return self._bind(*args, **kwargs)
 
-    def misfit(self, count: int, names: Collection[str]) -> str | None:
+    def mismatch(self, count: int, names: Collection[str]) -> str | None:
         """Why `count` positional arguments and these keywords don't fit, or None if they do."""
         shape = (count, *names) if names else count
         if shape in self._fitting:  # binding costs as much as the rest of a bulk push's work on a job
@@ -33,6 +33,6 @@ class Signature:
             self._bind(*[None] * count, **dict.fromkeys(names))
         except TypeError as error:
             return str(error)
-        if len(self._fitting) < _MOST_SHAPES:
+        if len(self._fitting) < _MAX_SHAPES:
             self._fitting.add(shape)
         return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from robin.errors import NotInJob
 from robin.model import validators
-from robin.model.iteration_state import Position
+from robin.model.iteration_state import IterationState
 from robin.model.payload import Payload, failures_of
 from robin.model.text import shorten
 
@@ -19,7 +19,7 @@ _finite = validators.number(-1e15, 1e15)
 
 
 @dataclass(slots=True)
-class Capsule:
+class CapsuleInfo:
     """The capsule that runs a job. `queues` is empty if it works them all."""
 
     name: str
@@ -28,10 +28,10 @@ class Capsule:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class RunEnvironment:
     """Where jobs run. As it stands by default, it is no server."""
 
-    capsule: Capsule | None = None
+    capsule: CapsuleInfo | None = None
     stopping: Callable[[], bool] = lambda: False
     cancelled: Container[str] = ()
     on_progress: Callable[[], None] = lambda: None
@@ -53,12 +53,12 @@ class RunningJob:
     _returned: Any = None
     _decrypted: Payload | None = None
     _batch_status: object = None  # a callback's first argument
-    _position: Position | None = None
+    _position: IterationState | None = None
     _sampling: "Sampling | None" = None
     _request: Any = None  # a Celery task's
     _abandoned: tuple[str, ...] = ()  # the batches whose blocks have raised in this run
 
-    def __init__(self, payload: Payload, queue: str, place: Place) -> None:
+    def __init__(self, payload: Payload, queue: str, place: RunEnvironment) -> None:
         self.payload = payload
         self.queue = queue
         self._place = place
@@ -103,7 +103,7 @@ class RunningJob:
         return self._place.batch(bid) if type(bid) is str else None
 
     @property
-    def capsule(self) -> Capsule | None:
+    def capsule(self) -> CapsuleInfo | None:
         """None in `perform_inline`."""
         return self._place.capsule
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 
-class Mark(NamedTuple):
+class Checkpoint(NamedTuple):
     """The last finished item's cursor, and the number of finished items. It is replaced whole, as others read it."""
 
     cursor: Any = None
@@ -12,14 +12,14 @@ class Mark(NamedTuple):
 
 
 @dataclass(slots=True)
-class Position:
+class IterationState:
     """One run's. `mark` is None until `on_start` has returned, in this run or an earlier one."""
 
-    mark: Mark | None = None
+    mark: Checkpoint | None = None
     max_runtime: float | None = None
     slow_after: float | None = None
     item: Any = None
     advanced: bool = False
-    saved: Mark | None = None
+    saved: Checkpoint | None = None
     lost: bool = False  # it was recovered from this process, and may be running elsewhere
     paused: Literal["stopping", "turn"] | None = None

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from robin.model.payload import Payload
-from robin.model.result import Ending
+from robin.model.result import ResultRecord
 
 
 @dataclass(frozen=True, slots=True)
 class Done:
     """The job returned."""
 
-    ending: Ending | None = None
+    ending: ResultRecord | None = None
 
 
 class MemberDone(NamedTuple):
@@ -25,17 +25,17 @@ class MemberDone(NamedTuple):
 class Cancelled:
     """The job was skipped, or ended early, because it was cancelled."""
 
-    ending: Ending | None
+    ending: ResultRecord | None
 
 
 @dataclass(frozen=True, slots=True)
 class Expired:
     """The job was skipped, because its time had passed."""
 
-    ending: Ending | None = None
+    ending: ResultRecord | None = None
 
 
-class Retry(NamedTuple):
+class RetryLater(NamedTuple):
     """The job failed, and goes to the retry set as `job`."""
 
     job: bytes
@@ -53,13 +53,13 @@ class Die:
 
 
 @dataclass(frozen=True, slots=True)
-class Discard:
+class Drop:
     """The job is dropped: because it `failed` for the last time, or because it asked to be."""
 
     payload: Payload
     error: BaseException
     failed: bool = True
-    ending: Ending | None = None
+    ending: ResultRecord | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ class PushBack:
     job: bytes = b""
 
 
-Outcome: TypeAlias = Done | MemberDone | Cancelled | Expired | Retry | Die | Discard | Reschedule | PushBack
+Outcome: TypeAlias = Done | MemberDone | Cancelled | Expired | RetryLater | Die | Drop | Reschedule | PushBack
 
 DONE = Done()
 """A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""

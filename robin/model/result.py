@@ -27,7 +27,7 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class ResultRecord:
     """A record to keep for `seconds`: a JSON object with a `status`, and a `result` or the error."""
 
     jid: str
@@ -35,7 +35,9 @@ class Ending:
     record: bytes
 
     @classmethod
-    def without_result(cls, jid: str, seconds: float, status: Status, error: BaseException | None = None) -> "Ending":
+    def without_result(
+        cls, jid: str, seconds: float, status: Status, error: BaseException | None = None
+    ) -> "ResultRecord":
         failure = {} if error is None else failure_fields(error)
         return cls(jid, seconds, payload.encode({"status": status.value, **failure}))
 

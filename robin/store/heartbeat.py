@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from robin.errors import ConfigError
-from robin.store.redis.connection import Link
+from robin.store.redis.connection import Connection
 from robin.store.store import Store
 from robin.version import FORMAT
 
@@ -25,18 +25,18 @@ class Recovered:
     job: bytes
 
 
-def check_format(store: Store, link: Link) -> None:
-    stored = link.call("GET", store.keys.format)
+def check_format(store: Store, connection: Connection) -> None:
+    stored = connection.call("GET", store.keys.format)
     if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
         raise ConfigError(
-            f"The data at {store.endpoint.address} is in format {stored[:20].decode(errors='replace')!r}, "
+            f"The data at {store.topology.address} is in format {stored[:20].decode(errors='replace')!r}, "
             f"and this Robin reads formats up to {FORMAT}. Upgrade Robin."
         )
 
 
 def beat(
     store: Store,
-    link: Link,
+    connection: Connection,
     identity: str,
     ttl: float,
     *,
@@ -50,18 +50,18 @@ def beat(
     pairs = [part for pair in (*record.items(), *limits.items(), *work.items()) for part in pair]
     state = "stopping" if stopping else "working"
     arguments = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), *pairs]
-    now, was_alive = store.scripts.run(link, "beat", arguments)
+    now, was_alive = store.scripts.run(connection, "beat", arguments)
     return Beat(float(now), bool(was_alive))
 
 
-def vouch(store: Store, link: Link, identity: str, ttl: float) -> None:
+def vouch(store: Store, connection: Connection, identity: str, ttl: float) -> None:
     """Extend the heartbeat of a process that is known to be alive, unless its jobs have been recovered."""
-    store.scripts.run(link, "vouch", [identity, _milliseconds(ttl)])
+    store.scripts.run(connection, "vouch", [identity, _milliseconds(ttl)])
 
 
 def recover(
     store: Store,
-    link: Link,
+    connection: Connection,
     identity: str,
     why: Literal["expired", "died", "bloated", "stopped"],
     timed_out: Sequence[str | bytes] = (),
@@ -72,13 +72,13 @@ def recover(
     over its memory limit, and otherwise "stopped" if it was told to stop. `timed_out` names the slots of jobs that
     were past their timeout.
     """
-    back, dead = store.scripts.run(link, "recover", [identity, why, store.settings.max_recoveries, *timed_out])
+    back, dead = store.scripts.run(connection, "recover", [identity, why, store.settings.max_recoveries, *timed_out])
     return back, dead
 
 
-def survey(store: Store, link: Link) -> tuple[list[str], list[Recovered]]:
+def survey(store: Store, connection: Connection) -> tuple[list[str], list[Recovered]]:
     """The registered processes that have no heartbeat, and the next notices of recovered jobs, which this removes."""
-    expired, notices = store.scripts.run(link, "survey")
+    expired, notices = store.scripts.run(connection, "survey")
     parts = (notice.split(b" ", 2) for notice in notices)
     return (
         [identity.decode() for identity in expired],

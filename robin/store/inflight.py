@@ -10,9 +10,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, assert_never
 
 from robin.model import outcome, payload
-from robin.model.result import Ending, failure_fields
+from robin.model.result import ResultRecord, failure_fields
 from robin.store.lanes import Lane
-from robin.store.redis.connection import Link
+from robin.store.redis.connection import Connection
 from robin.store.scripts import Invocation
 from robin.store.store import Store
 
@@ -22,22 +22,22 @@ _BID = itemgetter(1)
 Member: TypeAlias = tuple[bytes, str, str]
 """The in-flight field, bid and jid of a batch's job that needs only an acknowledgement."""
 
-Steps: TypeAlias = Sequence[tuple[Lane, int | None]]
+FetchPlan: TypeAlias = Sequence[tuple[Lane, int | None]]
 """Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
 
 
-class Move(NamedTuple):
+class Transition(NamedTuple):
     """A job's way out of flight, other than a plain acknowledgement."""
 
     field: bytes
     to: str
     delay: float = 0.0
     job: bytes = b""
-    ending: Ending | None = None
+    ending: ResultRecord | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Haul:
+class FetchResult:
     """What one lane gave."""
 
     lane: Lane
@@ -50,39 +50,41 @@ def slot_of(field: bytes) -> bytes:
     return field.partition(b":")[0]
 
 
-def checkpoint(store: Store, link: Link, identity: str, field: bytes, job: bytes, *, advanced: bool) -> bool:
+def checkpoint(
+    store: Store, connection: Connection, identity: str, field: bytes, job: bytes, *, advanced: bool
+) -> bool:
     """Replace a running job's bytes. Returns False if it is no longer in flight here."""
-    return bool(store.scripts.run(link, "checkpoint", [identity, field, job, int(advanced)]))
+    return bool(store.scripts.run(connection, "checkpoint", [identity, field, job, int(advanced)]))
 
 
-def move_for(field: bytes, result: outcome.Outcome) -> Move:
+def transition_for(field: bytes, result: outcome.Outcome) -> Transition:
     match result:
-        case outcome.Retry():
-            return Move(field, "retry", result.delay, result.job)
+        case outcome.RetryLater():
+            return Transition(field, "retry", result.delay, result.job)
         case outcome.MemberDone():
-            return Move(field, "done")
+            return Transition(field, "done")
         case outcome.Done():
-            return Move(field, "done", ending=result.ending)
-        case outcome.Discard(failed=True):
-            return Move(field, "dropped", job=payload.encode(failure_fields(result.error)), ending=result.ending)
-        case outcome.Discard() | outcome.Cancelled() | outcome.Expired():
-            return Move(field, "skipped", ending=result.ending)
+            return Transition(field, "done", ending=result.ending)
+        case outcome.Drop(failed=True):
+            return Transition(field, "dropped", job=payload.encode(failure_fields(result.error)), ending=result.ending)
+        case outcome.Drop() | outcome.Cancelled() | outcome.Expired():
+            return Transition(field, "skipped", ending=result.ending)
         case outcome.Die():
-            return Move(field, "dead", job=result.job)
+            return Transition(field, "dead", job=result.job)
         case outcome.Reschedule():
-            return Move(field, "schedule", result.delay, result.job)
+            return Transition(field, "schedule", result.delay, result.job)
         case outcome.PushBack():
-            return Move(field, "back", job=result.job)
+            return Transition(field, "back", job=result.job)
         case _:
             assert_never(result)
 
 
-class Flight:
+class InFlight:
     """One capsule's share of the in-flight hash."""
 
-    def __init__(self, store: Store, link: Link, identity: str, capsule: int) -> None:
+    def __init__(self, store: Store, connection: Connection, identity: str, capsule: int) -> None:
         self._store = store
-        self._link = link
+        self._connection = connection
         self._identity = identity.encode()
         self._prefix = b"%d." % capsule
         self._next_number = 100  # the script needs three digits or more
@@ -91,11 +93,11 @@ class Flight:
     def exchange(
         self,
         acks: Sequence[bytes],
-        moves: Sequence[Move],
-        steps: Steps = (),
+        moves: Sequence[Transition],
+        steps: FetchPlan = (),
         count: int = 0,
         members: Sequence[Member] = (),
-    ) -> list[Haul] | None:
+    ) -> list[FetchResult] | None:
         """In one round trip, record what has finished, and fetch up to `count` jobs: at most so many at each step.
 
         Returns None if the process is not registered, in which case nothing was fetched.
@@ -108,7 +110,7 @@ class Flight:
             plan = [part for lane, limit in steps for part in (lane.name, b"" if limit is None else limit)]
             head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
             invocations.append(("exchange", [*head, *plan, *acks]))
-        reply = self._store.scripts.run_all(self._link, invocations)[-1]
+        reply = self._store.scripts.run_all(self._connection, invocations)[-1]
         if not steps:
             return []
         self.cancelled_at = reply[1]
@@ -116,10 +118,10 @@ class Flight:
 
     def fields(self) -> list[bytes]:
         """This capsule's fields, as Redis has them."""
-        everyone = self._link.call("HKEYS", self._store.keys.inflight + self._identity)
+        everyone = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
         return [field for field in everyone if field.startswith(self._prefix)]
 
-    def _settle(self, moves: Sequence[Move]) -> Invocation:
+    def _settle(self, moves: Sequence[Transition]) -> Invocation:
         parts: list[str | bytes | float] = [self._identity, len(moves)]
         endings: list[str | bytes | float] = []
         for field, to, delay, job, ending in moves:
@@ -135,12 +137,12 @@ class Flight:
             parts += (bid, len(jids), *fields, *jids)
         return "batch_ack", parts
 
-    def _hauls(self, rows: list[Any], steps: Steps, number: int) -> list[Haul]:
+    def _hauls(self, rows: list[Any], steps: FetchPlan, number: int) -> list[FetchResult]:
         hauls = []
         for step, left, chunks in rows:
             jobs = list(chain.from_iterable(chunks))
             lane = steps[step - 1][0]
             pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
-            hauls.append(Haul(lane, [pattern % each for each in range(number, number + len(jobs))], jobs, left))
+            hauls.append(FetchResult(lane, [pattern % each for each in range(number, number + len(jobs))], jobs, left))
             number += len(jobs)
         return hauls

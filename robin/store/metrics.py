@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from robin.store.redis.connection import Link
+from robin.store.redis.connection import Connection
 from robin.store.store import Store
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -15,13 +15,13 @@ _RECORDS_AT_ONCE = 200
 _PERIODS_AT_ONCE = 60
 
 
-def add(store: Store, link: Link, minute: int, records: dict[str, dict[str, float]], days: int) -> None:
+def add(store: Store, connection: Connection, minute: int, records: dict[str, dict[str, float]], days: int) -> None:
     """Add one minute's records, and take each out of `records` as it is sent, so that none can count twice."""
     kept = {MINUTE: MINUTES_KEPT * MINUTE, HOUR: days * DAY, DAY: days * DAY}
     periods = [(f"{step}:{minute - minute % step}", minute - minute % step + step + kept[step]) for step in kept]
     while some := list(islice(records, _RECORDS_AT_ONCE)):
         parts = [part for name in some for part in (name, orjson.dumps(records.pop(name)))]
-        store.scripts.run(link, "metrics", [*(part for period in periods for part in period), *parts])
+        store.scripts.run(connection, "metrics", [*(part for period in periods for part in period), *parts])
 
 
 def read(store: Store, step: int, count: int, names: Sequence[str]) -> Iterator[tuple[int, Mapping[str, Any]]]:
@@ -38,9 +38,9 @@ def read(store: Store, step: int, count: int, names: Sequence[str]) -> Iterator[
             yield start, {name.decode(): orjson.loads(record) for name, record in pairs if record}
 
 
-def batch_news(store: Store, link: Link) -> Iterator[tuple[str, float, list[str]]]:
+def batch_news(store: Store, connection: Connection) -> Iterator[tuple[str, float, list[str]]]:
     """What has happened to batches since anyone last asked: the event, the batch's age then, and its tags."""
-    while news := store.scripts.run(link, "batch_news"):
+    while news := store.scripts.run(connection, "batch_news"):
         for item in news:
             head, *tags = item.decode().split("\n")
             yield head.split()[0], float(head.split()[1]), tags

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import hiredis
 
 from robin.store.keys import Keys
-from robin.store.redis.connection import Command, Link
+from robin.store.redis.connection import Command, Connection
 
 Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
 """A script's name and its arguments."""
@@ -63,14 +63,16 @@ class Scripts:
         code = _without_unused(_COMMENT.sub("", _INCLUDE.sub(expand, _SCRIPTS[name])))
         return _KEY.sub(lambda found: self._keys.as_lua(found[1]), code)
 
-    def run(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
-        reply = link.send(hiredis.pack_command((*self._head(name), *arguments)), 1)[0]  # type: ignore[arg-type]
-        return self._finish(link, name, arguments, reply) if type(reply) is hiredis.ReplyError else reply
+    def run(self, connection: Connection, name: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
+        reply = connection.send(hiredis.pack_command((*self._head(name), *arguments)), 1)[0]  # type: ignore[arg-type]
+        return self._finish(connection, name, arguments, reply) if type(reply) is hiredis.ReplyError else reply
 
-    def run_all(self, link: Link, invocations: Sequence[Invocation]) -> list[Any]:
+    def run_all(self, connection: Connection, invocations: Sequence[Invocation]) -> list[Any]:
         """Run several scripts in one round trip."""
-        replies = link.pipeline([(*self._head(name), *arguments) for name, arguments in invocations])
-        return [self._finish(link, *invocation, reply) for invocation, reply in zip(invocations, replies, strict=True)]
+        replies = connection.pipeline([(*self._head(name), *arguments) for name, arguments in invocations])
+        return [
+            self._finish(connection, *invocation, reply) for invocation, reply in zip(invocations, replies, strict=True)
+        ]
 
     def _head(self, name: str) -> Command:
         if (head := self._heads.get(name)) is None:
@@ -80,7 +82,9 @@ class Scripts:
             head = self._heads[name] = (b"EVALSHA", digest.encode(), b"1", self._keys.nothing)
         return head
 
-    def _finish(self, link: Link, name: str, arguments: Sequence[str | bytes | int | float], reply: Any) -> Any:
+    def _finish(
+        self, connection: Connection, name: str, arguments: Sequence[str | bytes | int | float], reply: Any
+    ) -> Any:
         if type(reply) is hiredis.ReplyError and str(reply).startswith("NOSCRIPT"):
-            return link.call("EVAL", self.source(name), 1, self._keys.nothing, *arguments)
-        return link.checked(reply)
+            return connection.call("EVAL", self.source(name), 1, self._keys.nothing, *arguments)
+        return connection.checked(reply)

@@ -11,7 +11,7 @@ from robin.errors import ConfigError
 from robin.model import validators
 from robin.model.text import quoted, unknown
 from robin.store.redis import address
-from robin.store.redis.settings import OF_STORE, StoreSettings
+from robin.store.redis.settings import STORE_SETTINGS, StoreSettings
 from robin.store.store import Store
 
 # These say where the app's own Redis is, so a shard with a URL of its own does not inherit them.
@@ -22,8 +22,8 @@ class Shard:
     """Another Redis, or other keys. Settings that it is not given are the app's."""
 
     def __init__(self, stores: "Stores", settings: Mapping[str, Any], name: str | None) -> None:
-        for setting in settings.keys() - OF_STORE:
-            raise ConfigError(unknown("setting of a shard", setting, OF_STORE))
+        for setting in settings.keys() - STORE_SETTINGS:
+            raise ConfigError(unknown("setting of a shard", setting, STORE_SETTINGS))
         self.name = name
         self._stores = stores
         self._settings = {setting: check_setting(setting, value) for setting, value in settings.items()}
@@ -33,7 +33,7 @@ class Shard:
 
     def __repr__(self) -> str:
         store = self._store()
-        return f"<Shard {store.endpoint.address} key_prefix={store.settings.key_prefix!r}>"
+        return f"<Shard {store.topology.address} key_prefix={store.settings.key_prefix!r}>"
 
     def _store(self) -> Store:
         return self._stores.of(self)
@@ -46,7 +46,7 @@ class Stores:
         self._config = config
         self._shards: dict[object, Shard] = {}
         self._by_settings: dict[str, Store] = {}
-        self.stand_in: Callable[[Store], Store] | None = None
+        self.test_override: Callable[[Store], Store] | None = None
         """Set by `robin.testing`: gives the store to use in place of one."""
         self.forget()
 
@@ -59,10 +59,10 @@ class Stores:
         """The app's, or the shard's that this process was pointed at."""
         if (store := self._own) is None:
             store = self._own = self._real(None if self._config.shard is None else self.find(self._config.shard))
-        return self.stand_in(store) if self.stand_in else store
+        return self.test_override(store) if self.test_override else store
 
     def of(self, shard: Shard | None) -> Store:
-        return self.stand_in(self._real(shard)) if self.stand_in else self._real(shard)
+        return self.test_override(self._real(shard)) if self.test_override else self._real(shard)
 
     def _real(self, shard: Shard | None) -> Store:
         if (store := self._by_shard.get(shard)) is None:

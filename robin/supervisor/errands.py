@@ -12,7 +12,7 @@ import orjson
 
 from robin.supervisor.board import anonymous_file
 from robin.supervisor.forking import Forker
-from robin.system.signals import OF_A_SERVER
+from robin.system.signals import SERVER_SIGNALS
 
 Errand: TypeAlias = Mapping[str, Any]
 """`kind` ("vouch", "died", "bloated" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
@@ -53,7 +53,9 @@ class Errands:
             os.write(file.fileno(), orjson.dumps(errand))
             os.lseek(file.fileno(), 0, os.SEEK_SET)
             command, given = [sys.executable, "-P", "-m", self._run.__module__], (os.POSIX_SPAWN_DUP2, file.fileno(), 0)
-            return os.posix_spawn(command[0], command, self._environment, file_actions=[given], setsigmask=OF_A_SERVER)
+            return os.posix_spawn(
+                command[0], command, self._environment, file_actions=[given], setsigmask=SERVER_SIGNALS
+            )
 
     def _main(self, errand: Errand) -> int:
         self._run(errand)  # with signals still blocked, so that a Ctrl-C doesn't cut it short

@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 from robin.logs import log
 from robin.model.text import quoted
-from robin.system.signals import OF_A_SERVER
+from robin.system.signals import SERVER_SIGNALS
 
 
 class Forker:
@@ -51,7 +51,7 @@ class Forker:
     def fork(self, main: Callable[[], int]) -> int:
         """Run `main` in a new process, which starts with a server's signals blocked. Returns its PID."""
         self.flush()  # or each copy would write what is buffered again
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, OF_A_SERVER)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS)
         try:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `prepare` has named threads
                 pid = os.fork()

@@ -16,7 +16,7 @@ from typing import Any, NoReturn, assert_never
 from setproctitle import setproctitle
 
 from robin.config import Config
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.errors import ConfigError
 from robin.logs import log
 from robin.model.text import printable
@@ -31,7 +31,7 @@ from robin.supervisor.forking import Forker, leave
 from robin.supervisor.health import Health
 from robin.supervisor.notify import Systemd
 from robin.supervisor.program import BootError, Program
-from robin.system.signals import OF_A_SERVER, SHOW_STACKS, Signals
+from robin.system.signals import SERVER_SIGNALS, SHOW_STACKS, Signals
 from robin.version import VERSION
 
 _TICK = 0.1
@@ -70,7 +70,7 @@ class Master:
         if given:
             self._brood.adopt(given["brood"])
             self._health.adopt(given["health"])
-        self._signals = Signals((*OF_A_SERVER, signal.SIGCHLD))
+        self._signals = Signals((*SERVER_SIGNALS, signal.SIGCHLD))
         self._selector.register(self._signals, selectors.EVENT_READ, self._heed_signals)
         self._actions: deque[m.Action] = deque()
         self._program: Program | None = None
@@ -78,7 +78,7 @@ class Master:
         self._importing = False
         self._turned_at = self._inspect_at = time.monotonic()
 
-    def run(self, configure: Callable[[], Outside], load: Callable[[Outside], Program]) -> NoReturn:
+    def run(self, configure: Callable[[], ExternalSettings], load: Callable[[ExternalSettings], Program]) -> NoReturn:
         try:
             outside = configure()
             if not self._fleet.booted:  # so that probes are answered during the import, if the port is known by then
@@ -203,7 +203,7 @@ class Master:
 
     def _fork(self, action: m.Fork) -> None:
         assert self._program is not None
-        handlers = {number: each for number, each in self._signals.of_app.items() if number in OF_A_SERVER}
+        handlers = {number: each for number, each in self._signals.of_app.items() if number in SERVER_SIGNALS}
         brief = Brief(action.slot, action.patient, app_handlers=handlers)
         try:
             self._brood.add(action.child, ChildProcess.fork(self._forker, brief, self._program.main))

@@ -19,7 +19,7 @@ from robin.supervisor.board import anonymous_file
 from robin.supervisor.child import describe_exit
 from robin.supervisor.notify import is_for_systemd
 from robin.system.fork_safety import private
-from robin.system.signals import OF_A_SERVER
+from robin.system.signals import SERVER_SIGNALS
 
 HANDOVER_VERSION = 1
 """A master reads hand-overs up to this version. Add fields with defaults, and raise it only for other changes."""
@@ -76,7 +76,7 @@ def replace_process(command: Command, state: Callable[[Callable[[int], int]], Ma
         kept.append(descriptor)
         return descriptor
 
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, OF_A_SERVER)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS)
     with anonymous_file() as file:
         try:
             file.write(orjson.dumps({"version": HANDOVER_VERSION, **state(keep), "descriptors": kept}))

@@ -17,7 +17,7 @@ C = TypeVar("C", bound=Closable)
 _private: "weakref.WeakSet[Closable]" = weakref.WeakSet()
 _opening: set[object] = set()
 _gate = threading.Condition()
-_MOST_WAIT = 0.5
+_MAX_WAIT = 0.5
 
 
 def private(resource: C) -> C:
@@ -42,7 +42,7 @@ def opening() -> Iterator[None]:
 
 def _before_fork() -> None:
     _gate.acquire()
-    _gate.wait_for(lambda: not _opening, _MOST_WAIT)
+    _gate.wait_for(lambda: not _opening, _MAX_WAIT)
 
 
 def _in_child() -> None:

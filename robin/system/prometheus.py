@@ -8,7 +8,7 @@ Samples: TypeAlias = dict[str, float]
 """By `key`."""
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-MOST_SERIES = 20_000
+MAX_SERIES = 20_000
 
 FAMILIES = {
     "robin_jobs": ("counter", "Runs that ended, by job name and outcome."),
@@ -39,7 +39,7 @@ def key(name: str, /, **labels: str) -> str:
 def add(total: Samples, more: Mapping[str, float]) -> None:
     """Series beyond the limit are left out."""
     for each, value in more.items():
-        if each in total or len(total) < MOST_SERIES:
+        if each in total or len(total) < MAX_SERIES:
             total[each] = total.get(each, 0) + value
 
 

@@ -15,7 +15,7 @@ Handlers: TypeAlias = Mapping[int, Callable[[int, FrameType | None], Any]]
 
 STOP = (signal.SIGTERM, signal.SIGINT)
 SHOW_STACKS = tuple(each for each in signal.Signals if each.name in ("SIGTTIN", "SIGINFO"))  # Linux has no INFO
-OF_A_SERVER = (*STOP, *SHOW_STACKS, signal.SIGTSTP, signal.SIGUSR2)
+SERVER_SIGNALS = (*STOP, *SHOW_STACKS, signal.SIGTSTP, signal.SIGUSR2)
 
 
 class Abort(BaseException):
@@ -99,7 +99,7 @@ _forking = threading.local()
 # Signals are held back across a fork. One that came between the fork and the reset would otherwise be lost to the new
 # process and written to its parent's socket: a pool's terminate() would then shut the server down.
 def _before_fork() -> None:
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, OF_A_SERVER) if _active else None
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS) if _active else None
 
 
 def _after_fork() -> None:

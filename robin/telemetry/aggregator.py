@@ -5,21 +5,21 @@ from itertools import accumulate
 from robin.store.metrics import MINUTE, MINUTES_KEPT
 from robin.system import prometheus
 from robin.telemetry import records
-from robin.telemetry.recorder import Harvest
+from robin.telemetry.recorder import Snapshot
 from robin.telemetry.records import BOUNDS, JOB, QUEUE, Record
 
-_MOST_QUEUES = 1000  # for Prometheus, which keeps each for good; later ones share the name "*"
+_MAX_QUEUES = 1000  # for Prometheus, which keeps each for good; later ones share the name "*"
 _OUTCOMES = ("retried", "died", "discarded", "rescheduled", "interrupted")
 
 
-class Ledger:
+class Aggregator:
     def __init__(self) -> None:
         self.unsent: dict[int, dict[str, Record]] = {}
         self.changed = False
         self._jobs: dict[str, Record] = {}
         self._queues: dict[str, Record] = {}
 
-    def enter(self, harvest: Harvest, now: float, clock_offset: float) -> Record:
+    def enter(self, harvest: Snapshot, now: float, clock_offset: float) -> Record:
         """Returns the job name's record."""
         counts, waits = harvest.counts, harvest.waits
         of_job: Record = {**(records.of_times(harvest.times) if harvest.times else {}), "failed": counts["failed"]}
@@ -36,7 +36,7 @@ class Ledger:
         if harvest.job and (harvest.times or counts["failed"]):
             self.add(now, JOB + harvest.job, of_job)
         records.merge(self._jobs.setdefault(harvest.job, {}), {**counts, **of_job})
-        queue = harvest.queue if harvest.queue in self._queues or len(self._queues) < _MOST_QUEUES else "*"
+        queue = harvest.queue if harvest.queue in self._queues or len(self._queues) < _MAX_QUEUES else "*"
         records.merge(self._queues.setdefault(queue, {}), of_queue)
         self.changed = True
         return of_job

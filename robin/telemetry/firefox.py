@@ -5,13 +5,13 @@ from typing import Any
 
 from robin.telemetry.profiling import Frame
 
-_MOST_SAMPLES = 50_000
+_MAX_SAMPLES = 50_000
 _OF_FRAME = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"
 
 
 def profile_of(name: str, began: float, stacks: Sequence[tuple[Sequence[Frame], float]]) -> dict[str, Any]:
     """Its samples have no weights, so each stack gets as many as its time is worth. Their order means nothing."""
-    interval = max(1.0, sum(seconds for _, seconds in stacks) * 1000 / _MOST_SAMPLES)
+    interval = max(1.0, sum(seconds for _, seconds in stacks) * 1000 / _MAX_SAMPLES)
     frames: dict[Frame, int] = {}
     nodes: dict[tuple[int | None, int], int] = {}
     samples: list[list[Any]] = []

@@ -14,8 +14,8 @@ import orjson
 from robin import errors
 from robin.model.text import shorten
 
-_MOST_STACKS = 20_000
-_MOST_DEPTH = 200
+_MAX_STACKS = 20_000
+_MAX_DEPTH = 200
 _OWN_CODE = os.path.dirname(errors.__file__) + os.sep
 _one_at_a_time = threading.Lock()
 
@@ -76,8 +76,8 @@ class Sampling:
             inside = names[start + 1 :] if start is not None else []
             while inside and _OWN_CODE in inside[0]:
                 del inside[0]
-            if stack := tuple(inside[:_MOST_DEPTH]):
-                stack = stack if stack in self._stacks or len(self._stacks) < _MOST_STACKS else (stack[0], "[more]")
+            if stack := tuple(inside[:_MAX_DEPTH]):
+                stack = stack if stack in self._stacks or len(self._stacks) < _MAX_STACKS else (stack[0], "[more]")
                 self._stacks[stack] = self._stacks.get(stack, 0) + seconds
         samples.clear()
 

@@ -13,9 +13,9 @@ from robin.model.payload import Payload, seconds_of
 T = TypeVar("T")
 
 _WORDS = {
-    outcome.Retry: "retried",
+    outcome.RetryLater: "retried",
     outcome.Die: "died",
-    outcome.Discard: "discarded",
+    outcome.Drop: "discarded",
     outcome.Cancelled: "discarded",
     outcome.Expired: "discarded",
     outcome.Reschedule: "rescheduled",
@@ -24,14 +24,14 @@ _WORDS = {
 
 
 @dataclass(slots=True)
-class Tally:
+class RunSamples:
     times: list[float] = field(default_factory=list)  # of successful runs
     waits: list[float] = field(default_factory=list)  # a start by this host's clock, less the queueing by Redis's
     words: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Harvest:
+class Snapshot:
     """What one job name did on one queue."""
 
     job: str
@@ -41,11 +41,11 @@ class Harvest:
     counts: Counter[str]
 
 
-class Meter(dict[str, Tally]):
+class Meter(dict[str, RunSamples]):
     """One job name's tallies, by queue."""
 
-    def __missing__(self, queue: str) -> Tally:
-        return self.setdefault(queue, Tally())
+    def __missing__(self, queue: str) -> RunSamples:
+        return self.setdefault(queue, RunSamples())
 
     def succeeded(self, queue: str, payload: Payload, began: float) -> None:
         tally = self[queue]
@@ -61,7 +61,7 @@ class Meter(dict[str, Tally]):
             return self.succeeded(queue, payload, began)
         tally = self[queue]
         tally.words.append(_WORDS[type(result)])
-        if isinstance(result, (outcome.Retry, outcome.Die)) or getattr(result, "failed", False):
+        if isinstance(result, (outcome.RetryLater, outcome.Die)) or getattr(result, "failed", False):
             tally.words.append("failed")
         if began is not None:
             tally.words.append("ran")
@@ -82,7 +82,7 @@ class Recorder:
     def __init__(self, *, on: bool = False) -> None:
         self._on = on
         self._meters: dict[str, Meter] = {}
-        self._retiring: list[tuple[str, str, Tally]] = []
+        self._retiring: list[tuple[str, str, RunSamples]] = []
 
     def meter(self, job: str) -> Meter:
         """The name is "" for jobs that this process does not know, since anyone can make such names up."""
@@ -92,7 +92,7 @@ class Recorder:
         if self._on:
             self.meter(job)[queue].words += words
 
-    def harvest(self) -> Iterator[Harvest]:
+    def harvest(self) -> Iterator[Snapshot]:
         """For one thread at a time. An idle tally is read once more after it is dropped, as a worker may hold it."""
         tallies, self._retiring = self._retiring, []
         for job, meter in list(self._meters.items()):
@@ -103,7 +103,7 @@ class Recorder:
                     self._retiring.append((job, queue, meter.pop(queue)))
         for job, queue, tally in tallies:
             if tally.times or tally.words or tally.waits:
-                yield Harvest(job, queue, _taken(tally.times), _taken(tally.waits), Counter(_taken(tally.words)))
+                yield Snapshot(job, queue, _taken(tally.times), _taken(tally.waits), Counter(_taken(tally.words)))
 
 
 def _taken(items: list[T]) -> list[T]:

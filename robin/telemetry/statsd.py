@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 from robin.system.fork_safety import private
 
-MOST_BYTES = 1432
-_MOST_TAG_BYTES = 1000
+MAX_BYTES = 1432
+_MAX_TAG_BYTES = 1000
 _VALUES_IN_A_LINE = 16
 _LOOK_UP_EVERY = 60.0
 
@@ -64,7 +64,7 @@ class Statsd:
             path = [re.sub(r"[^\w-]", "_", text, flags=re.ASCII)[:200] or "_" for tag, text in tags if tag != "tag"]
             return f"{self._prefix}{'.'.join([group, *path, what])}:{value}"
         shown = [_clean(f"{tag}:{text}") for tag, text in (*tags, *self._settings["tags"].items())]
-        while len(",".join(shown).encode()) > _MOST_TAG_BYTES:
+        while len(",".join(shown).encode()) > _MAX_TAG_BYTES:
             shown.pop(max(range(len(shown)), key=lambda place: len(shown[place])))
         return f"{self._prefix}{name}:{value}{'|#' * bool(shown)}{','.join(shown)}"
 
@@ -89,7 +89,7 @@ def _clean(tag: str) -> str:
 def _packets(lines: Iterable[str]) -> Iterable[bytes]:
     packet = b""
     for line in map(str.encode, lines):
-        if packet and len(packet) + 1 + len(line) > MOST_BYTES:
+        if packet and len(packet) + 1 + len(line) > MAX_BYTES:
             yield packet
             packet = b""
         packet += b"\n" * bool(packet) + line

@@ -11,42 +11,44 @@ from robin.app import Robin
 from robin.data.queues import QueueState
 from robin.errors import UnknownJob
 from robin.model import outcome
-from robin.model.context import Place, running
+from robin.model.context import RunEnvironment, running
 from robin.model.outcome import Outcome
 from robin.model.payload import decode, seconds_of
 from robin.model.text import unknown
 from robin.store import heartbeat, leader
-from robin.store.cancellations import Mirror
-from robin.store.inflight import Flight, move_for
+from robin.store.cancellations import CancellationCache
+from robin.store.inflight import InFlight, transition_for
 from robin.store.lanes import Lane
 from robin.testing.memory import MemoryStore
-from robin.worker.execute.async_pool import Handed
+from robin.worker.execute.async_pool import AsyncWork
 from robin.worker.execute.executor import Executor
-from robin.worker.execute.runner import TaskSeat, ThreadSeat
+from robin.worker.execute.runner import TaskRunner, ThreadRunner
 from robin.worker.execute.timeouts import Timeouts
 from robin.worker.services.outage import Outage
 from robin.worker.startup_checks import dead_limits
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 
-class Runner:
+class Drainer:
     """For `with`. `wait` runs a coroutine to its end."""
 
     def __init__(self, app: Robin, store: MemoryStore, wait: Callable[[Coroutine[Any, Any, Any]], Any]) -> None:
-        shared = self._shared = Shared(app.config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
-        place = Place(cancelled=shared.cancelled.jids, batch=lambda bid: app.batches.get(bid))
+        state = self._state = ServerState(
+            app.config, store, app._hooks, Outage(app._hooks), CancellationCache(store), app.resource
+        )
+        place = RunEnvironment(cancelled=state.cancelled.jids, batch=lambda bid: app.batches.get(bid))
         self._app = app
         self._store = store
         self._wait = wait
-        self._handed: list[Handed] = []
-        self._timeouts = Timeouts(shared, lambda seat: None, None)
-        self._executor = Executor(shared, app._registry, self._timeouts, place, self._handed.append)
-        self._flight = Flight(store, store.link(), shared.identity, 1)
+        self._handed: list[AsyncWork] = []
+        self._timeouts = Timeouts(state, lambda runner: None, None)
+        self._executor = Executor(state, app._registry, self._timeouts, place, self._handed.append)
+        self._flight = InFlight(store, store.connect(), state.identity, 1)
 
     def __enter__(self) -> Self:
         store, limits = self._store, dead_limits(self._app, self._app.config)
         heartbeat.beat(
-            store, store.link(), self._shared.identity, 1e6, stopping=False, record={}, work={}, dead_limits=limits
+            store, store.connect(), self._state.identity, 1e6, stopping=False, record={}, work={}, dead_limits=limits
         )
         self._timeouts.start()
         return self
@@ -54,7 +56,7 @@ class Runner:
     def __exit__(self, *details: object) -> None:
         self._timeouts.stop()
         self._timeouts.join(time.monotonic() + 1)
-        heartbeat.recover(self._store, self._store.link(), self._shared.identity, "stopped")
+        heartbeat.recover(self._store, self._store.connect(), self._state.identity, "stopped")
 
     def next_lane(self, queue: str | None) -> Lane | None:
         """The highest priority, and of equals, the one whose job has waited longest."""
@@ -71,14 +73,14 @@ class Runner:
         if not (hauls and hauls[0].jobs):
             return None  # another thread has taken it
         field, raw = hauls[0].fields[0], hauls[0].jobs[0]
-        self._shared.set_clock(self._store.now())
-        self._shared.cancelled.update(self._store.link())
+        self._state.set_clock(self._store.now())
+        self._state.cancelled.update(self._store.connect())
         with self._app._client.using(self._store):
-            seat = ThreadSeat("test")
-            seat.thread = threading.get_ident()
-            result = self._executor.run(seat, field, raw, lane.queue) or self._run_handed()
-            self._flight.exchange((), [move_for(field, result)])
-            if isinstance(result, outcome.Die | outcome.Discard):
+            runner = ThreadRunner("test")
+            runner.thread = threading.get_ident()
+            result = self._executor.run(runner, field, raw, lane.queue) or self._run_handed()
+            self._flight.exchange((), [transition_for(field, result)])
+            if isinstance(result, outcome.Die | outcome.Drop):
                 self._executor.verdicts.announce(result)
         if isinstance(result, outcome.Reschedule) and self._app._registry.to_push(name := decode(raw)["class"]) is None:
             return UnknownJob(unknown("job", name, self._app.jobs))
@@ -86,9 +88,9 @@ class Runner:
         return None if isinstance(error, errors.Retry | errors.Discard | errors.Kill) else error
 
     def _run_handed(self) -> Outcome:
-        async def serve(handed: Handed) -> Outcome | Callable[[], Outcome]:
-            seat = TaskSeat("test")
-            seat.task = task = asyncio.create_task(self._executor.run_async(seat, handed))
+        async def serve(handed: AsyncWork) -> Outcome | Callable[[], Outcome]:
+            runner = TaskRunner("test")
+            runner.task = task = asyncio.create_task(self._executor.run_async(runner, handed))
             return await task
 
         handed = self._handed.pop()
@@ -100,9 +102,9 @@ class Runner:
             running.reset(token)
 
     def _waiting_since(self, lane: Lane) -> float:
-        return seconds_of(decode(self._store.link().call("LINDEX", lane.key, -1)).get("enqueued_at")) or 0
+        return seconds_of(decode(self._store.connect().call("LINDEX", lane.key, -1)).get("enqueued_at")) or 0
 
 
 def promote(store: MemoryStore) -> None:
-    while leader.promote(store, store.link())[1] == 0:
+    while leader.promote(store, store.connect())[1] == 0:
         continue

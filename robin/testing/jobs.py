@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias, TypeVar
 
 from robin.app import Robin
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.data.entries import Entry
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
@@ -26,13 +26,13 @@ from robin.store.store import Store
 from robin.system import extras
 from robin.system.threads import on_loop
 from robin.testing import modes
-from robin.testing.drainer import Runner, promote
+from robin.testing.drainer import Drainer, promote
 from robin.testing.memory import MemoryStore
 
 T = TypeVar("T")
 Wait: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 
 
 class FakeJobs:
@@ -54,9 +54,9 @@ class FakeJobs:
     def of(self, job: object = None) -> list[Entry]:
         """The entries of a job, or of all, that wait: the queued, then the scheduled, then those to be retried."""
         target = job_behind(job)
-        if not isinstance(target, Pushable | str | None):
+        if not isinstance(target, BaseJob | str | None):
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
-        name, found = target.name if isinstance(target, Pushable) else target, []
+        name, found = target.name if isinstance(target, BaseJob) else target, []
         for source in map(self._app._source.on, list(self._stores.values())):
             queued = [entry for queue in Queues(source).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
@@ -65,7 +65,7 @@ class FakeJobs:
             entry.payload.update(cipher.open_arguments(self._app.config.encryption_keys, entry.payload))
         return [entry for entry in found if name in (None, entry.name)]
 
-    def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MOST_RUNS) -> int:
+    def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MAX_RUNS) -> int:
         """Run the jobs that are due, and those that they push, on this thread. Returns how many runs there were.
 
         A job that fails goes where it would on a server, and then its exception is raised here.
@@ -87,7 +87,7 @@ class FakeJobs:
     def clear(self) -> None:
         """Forget every job, batch, lock and result."""
         for store in list(self._stores.values()):
-            store.link().call("FLUSHALL")
+            store.connect().call("FLUSHALL")
             store.move_on(0)
 
     def _store_for(self, real: Store) -> MemoryStore:
@@ -116,7 +116,7 @@ class FakeJobs:
         return runs
 
     def _drain_store(self, store: MemoryStore, wait: Wait, queue: str | None, raise_errors: bool, most: int) -> int:
-        runs, runner = 0, Runner(self._app, store, wait)
+        runs, runner = 0, Drainer(self._app, store, wait)
         if runner.next_lane(queue) is None:
             return 0
         with runner:
@@ -148,8 +148,8 @@ class FakeJobs:
             storage.announce(store, [entry.described], first=True)
             while (tick := entry.schedule.after(tick)) <= began.now() + seconds:
                 ticks.append((tick, entry, store))
-                if len(ticks) > MOST_RUNS:
-                    raise ConfigError(f"Cron would tick over {MOST_RUNS:,} times in that time. Advance by less.")
+                if len(ticks) > MAX_RUNS:
+                    raise ConfigError(f"Cron would tick over {MAX_RUNS:,} times in that time. Advance by less.")
         for tick, entry, store in sorted(ticks, key=lambda each: each[0]):
             self._move_on(tick - began.now())
             table.fire(entry, int(tick), store)
@@ -166,7 +166,7 @@ class AsyncFakeJobs:
     def __init__(self, jobs: FakeJobs) -> None:
         self._jobs = jobs
 
-    async def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MOST_RUNS) -> int:
+    async def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MAX_RUNS) -> int:
         """Async jobs run on the caller's loop, and sync ones on a thread."""
         loop = asyncio.get_running_loop()
 

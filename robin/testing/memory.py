@@ -10,10 +10,10 @@ from typing import Any, cast
 import hiredis
 
 from robin.errors import ResultTimeout
-from robin.store.redis.connection import Link
-from robin.store.redis.key_waiters import Waiters
+from robin.store.redis.connection import Connection
+from robin.store.redis.key_waiters import KeyWaiters
 from robin.store.redis.settings import StoreSettings
-from robin.store.redis.topology import Endpoint
+from robin.store.redis.topology import Topology
 from robin.store.scripts import Scripts
 from robin.store.store import Store
 
@@ -30,21 +30,21 @@ end
 """
 
 
-class MemoryLink(Link):
+class MemoryLink(Connection):
     """One serves every thread, in turn."""
 
-    def __init__(self, endpoint: Endpoint, after: Callable[[], None]) -> None:
+    def __init__(self, topology: Topology, after: Callable[[], None]) -> None:
         import fakeredis
 
-        super().__init__(endpoint)
+        super().__init__(topology)
         client = fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
-        self._connection: Any = client.connection_pool.make_connection()
+        self._fake: Any = client.connection_pool.make_connection()
         self._lock = threading.RLock()
         self._after = after
 
     def send(self, packed: bytes, count: int) -> list[Any]:
         with self._lock:
-            self._connection.send_packed_command([packed])
+            self._fake.send_packed_command([packed])
             replies = [self._reply() for _ in range(count)]
         self._after()
         return replies
@@ -53,7 +53,7 @@ class MemoryLink(Link):
         import redis
 
         try:
-            return self._connection.read_response()
+            return self._fake.read_response()
         except redis.exceptions.NoScriptError:
             return hiredis.ReplyError("NOSCRIPT")
         except redis.ResponseError as error:
@@ -73,38 +73,38 @@ class MemoryStore(Store):
         self._on_wait = on_wait
         self._expected: list[tuple[bytes, Future[bytes]]] = []
         self._telling = threading.Lock()
-        self._link = MemoryLink(self.endpoint, self._tell_waiters)
+        self._connection = MemoryLink(self.topology, self._tell_waiters)
 
     def now(self) -> float:
         return time.time() + self.ahead
 
     def move_on(self, seconds: float) -> None:
-        link, self.ahead = self._link, self.ahead + seconds
-        link.call("SET", _AHEAD, round(self.ahead * 1e6))
-        for key in link.call("KEYS", "*"):
-            if (left := link.call("PTTL", key)) >= 0:
-                link.call("PEXPIRE", key, round(left - seconds * 1000))
+        connection, self.ahead = self._connection, self.ahead + seconds
+        connection.call("SET", _AHEAD, round(self.ahead * 1e6))
+        for key in connection.call("KEYS", "*"):
+            if (left := connection.call("PTTL", key)) >= 0:
+                connection.call("PEXPIRE", key, round(left - seconds * 1000))
 
-    def link(self) -> Link:
-        return self._link
+    def connect(self) -> Connection:
+        return self._connection
 
-    def waiters(self) -> Waiters:
-        return cast(Waiters, self)
+    def waiters(self) -> KeyWaiters:
+        return cast(KeyWaiters, self)
 
     def run(self, script: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
-        reply = self.scripts.run(self._link, script, arguments)
+        reply = self.scripts.run(self._connection, script, arguments)
         if script in ("push", "push_one", "cron_claim", "shift"):
             self._on_push()
         return reply
 
     def read(self, commands: Sequence[Any]) -> list[Any]:
-        return [self._link.checked(reply) for reply in self._link.pipeline(commands)] if commands else []
+        return [self._connection.checked(reply) for reply in self._connection.pipeline(commands)] if commands else []
 
     @contextmanager
     def expect(self, key: bytes) -> Iterator[Future[bytes]]:
         if key.startswith(self.keys.ending):
             self._on_wait()
-            if not self._link.call("EXISTS", key):
+            if not self._connection.call("EXISTS", key):
                 raise ResultTimeout("The job has not ended, and in this test none runs until drain() or advance().")
         self._expected.append(waiter := (key, Future[bytes]()))
         try:
@@ -118,7 +118,7 @@ class MemoryStore(Store):
             return
         try:
             for key, future in list(self._expected):
-                if not future.done() and (value := self._link.call("GET", key)) is not None:
+                if not future.done() and (value := self._connection.call("GET", key)) is not None:
                     future.set_result(value)
         finally:
             self._telling.release()

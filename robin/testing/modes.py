@@ -38,7 +38,9 @@ class Mode(Generic[W]):
         self._world, self._active = self._make(), True
         if app not in _defaults:
             _defaults[app] = []
-            app._client.stores.stand_in = lambda real: world._store_for(real) if (world := _world_of(app)) else real
+            app._client.stores.test_override = lambda real: (
+                world._store_for(real) if (world := _world_of(app)) else real
+            )
             app.resource._overrides = lambda: _overrides_of(app)
         if self._default:
             _defaults[app].append(self)

@@ -22,7 +22,7 @@ _RANGES = {
     "90d": ("daily", 90),
 }
 _CHARTED = 5
-_LEAST_SHARE = 0.001  # of a profile: a narrower frame could not be seen
+_MIN_SHARE = 0.001  # of a profile: a narrower frame could not be seen
 _NO_JOB, _NO_QUEUE = JobMetrics.of({}), QueueMetrics.of({})
 
 
@@ -67,7 +67,7 @@ def profiles(request: Request) -> dict[str, Any]:
 
 def profile(request: Request) -> dict[str, Any]:
     stacks = (found := _profile(request)).stacks()
-    least = _LEAST_SHARE * sum(seconds for _, seconds in stacks)
+    least = _MIN_SHARE * sum(seconds for _, seconds in stacks)
     return {"profile": found, "frames": _frames(stacks, 0, least)}
 
 

@@ -38,7 +38,7 @@ def overview(request: Request) -> dict[str, Any]:
     return {
         "history": stats.history(validators.whole(1, 366)("days", request.args.get("days", 30))),
         "queues": [_queue(stats, name) for name in largest],
-        "redis": {"address": str(request._store.endpoint.address), **{name: info.get(name) for name in _OF_REDIS}},
+        "redis": {"address": str(request._store.topology.address), **{name: info.get(name) for name in _OF_REDIS}},
     }
 
 

@@ -14,10 +14,10 @@ from robin.model.text import shorten, without_passwords
 from robin.web import paging
 from robin.web.request import Request
 
-_MOST_FAILURES = 100
-_MOST_ANCESTORS = 50
-_MOST_BATCHES_SEARCHED = 2000
-_MOST_LIMITERS = 2000
+_MAX_FAILURES = 100
+_MAX_ANCESTORS = 50
+_MAX_BATCHES_SEARCHED = 2000
+_MAX_LIMITERS = 2000
 
 
 def batches(request: Request) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def batches(request: Request) -> dict[str, Any]:
         request._offset,
         lambda record: _batch(BatchStatus.of(record or {}, lambda: store)),
         keep,
-        _MOST_BATCHES_SEARCHED,
+        _MAX_BATCHES_SEARCHED,
     )
 
 
@@ -46,10 +46,10 @@ def batch(request: Request) -> dict[str, Any]:
     request._require("read", f"batch:{(bid := request._text('bid'))}")
     store, status, ancestors = request._store, request.app.batches.get(bid).status(), list[dict[str, str]]()
     above = status.parent
-    while above and len(ancestors) < _MOST_ANCESTORS and (record := stored.statuses(store, [above])[0]):
+    while above and len(ancestors) < _MAX_ANCESTORS and (record := stored.statuses(store, [above])[0]):
         ancestors.insert(0, {"bid": above, "description": shorten(record["description"], 100)})
         above = record.get("parent")
-    failures = islice(stored.failures(store, bid, _MOST_FAILURES).items(), _MOST_FAILURES)
+    failures = islice(stored.failures(store, bid, _MAX_FAILURES).items(), _MAX_FAILURES)
     details = [
         {**each, "id": member, "error_message": without_passwords(each.get("error_message", ""))}
         for member, each in failures
@@ -67,7 +67,7 @@ def change_batch(request: Request, verb: str) -> int:
 def limiters(request: Request) -> dict[str, Any]:
     request._require("read", "limiters")
     store, text = request._store, request._text("q", "")
-    found = islice((rule for rule in storage.rules(store) if paging.holds(text, rule.name)), _MOST_LIMITERS)
+    found = islice((rule for rule in storage.rules(store) if paging.holds(text, rule.name)), _MAX_LIMITERS)
     ordered = sorted(found, key=lambda rule: (rule.name, rule.kind, rule.period))
     return paging.of_list(ordered, request._offset, lambda rule: {"usage": storage.usage(store, rule)})
 

@@ -21,14 +21,14 @@ from robin.model.text import printable, shorten, without_passwords
 from robin.web import paging
 from robin.web.request import Request, parsed
 
-_MOST_GROUPED = 10_000
-_MOST_SHOWN = 200_000
+_MAX_GROUPED = 10_000
+_MAX_SHOWN = 200_000
 _NEAR = 300
 _HIDDEN = ("args", "kwargs", "encrypted", "error_backtrace", "error_message")
 _TIMES = ("created_at", "enqueued_at", "failed_at", "retried_at", "expires_at")
 
 
-class Place:
+class JobLocation:
     """Dead jobs are counted from the newest, and all others from the next to run."""
 
     def __init__(self, request: Request, action: str) -> None:
@@ -93,14 +93,14 @@ def row(entry: Entry) -> dict[str, Any]:
 
 
 def listing(request: Request) -> dict[str, Any]:
-    place = Place(request, "read")
+    place = JobLocation(request, "read")
     return paging.page(place.window, place.total, request._offset, row, _filter(request))
 
 
 def groups(request: Request) -> dict[str, Any]:
     """The newest dead jobs, by error and name."""
-    place, counts, latest = Place(request, "read"), Counter[tuple[str, str]](), dict[object, dict[str, Any]]()
-    for start in range(0, min(place.total, _MOST_GROUPED), 500):
+    place, counts, latest = JobLocation(request, "read"), Counter[tuple[str, str]](), dict[object, dict[str, Any]]()
+    for start in range(0, min(place.total, _MAX_GROUPED), 500):
         for entry in place.window(start, 500):
             counts[group := (_brief(entry.error_class or ""), _brief(entry.name))] += 1
             latest.setdefault(group, {"message": _brief(entry.error_message or ""), "at": entry.at})
@@ -113,7 +113,7 @@ def details(request: Request, extra: Mapping[str, Callable[[Payload], object]]) 
     request._require("read", f"job:{(wanted := request._text('jid'))}")
     entry = None
     if "in" in request.args:
-        place = Place(request, "read")
+        place = JobLocation(request, "read")
         entry = place.find(request._offset, wanted) if wanted.startswith("~") else place.near(request._offset, wanted)
     if (entry := entry or request.app.locate(wanted)) is None:
         ending = request.app._tracking.on(request._store).ending(wanted)
@@ -136,12 +136,12 @@ def details(request: Request, extra: Mapping[str, Callable[[Payload], object]]) 
         "progress": work and work.progress,
         "arguments": None
         if entry.encrypted or not job
-        else {name: shorten(text, _MOST_SHOWN) for name, text in shown.items()},
-        "editable": bool(job) and not entry.encrypted and max(map(len, shown.values())) <= _MOST_SHOWN,
-        "errorMessage": without_passwords(shorten(str(entry.error_message or ""), _MOST_SHOWN)),
+        else {name: shorten(text, _MAX_SHOWN) for name, text in shown.items()},
+        "editable": bool(job) and not entry.encrypted and max(map(len, shown.values())) <= _MAX_SHOWN,
+        "errorMessage": without_passwords(shorten(str(entry.error_message or ""), _MAX_SHOWN)),
         "backtrace": without_passwords("\n".join(entry.error_backtrace or ())),
         "payload": shorten(
-            _pretty({name: job[name] for name in job if name not in _HIDDEN}) if job else _raw(entry), _MOST_SHOWN
+            _pretty({name: job[name] for name in job if name not in _HIDDEN}) if job else _raw(entry), _MAX_SHOWN
         ),
         "info": [each for label, function in extra.items() if job and (each := _info(request, label, function, entry))],
     }
@@ -153,7 +153,7 @@ def change(request: Request, verb: str) -> int:
         request._require("jobs", f"job:{(jid := request._text('jid'))}")
         request.app.cancel(jid)
         return 1
-    place, target = Place(request, "jobs"), request._text("target") if verb == "move" else ""
+    place, target = JobLocation(request, "jobs"), request._text("target") if verb == "move" else ""
     if verb not in ("retry", "delete", "kill", "move"):
         raise NotFound("There is no such route.")
     if verb == "move":
@@ -245,7 +245,7 @@ def _brief(value: object) -> str:
 
 
 def _raw(entry: Entry) -> str:
-    return entry.raw[:_MOST_SHOWN].decode(errors="backslashreplace")
+    return entry.raw[:_MAX_SHOWN].decode(errors="backslashreplace")
 
 
 def _pretty(value: object) -> str:

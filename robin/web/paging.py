@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 SIZE = 25
-MOST_SEARCHED = 50_000
+MAX_SEARCHED = 50_000
 _SLICE = 500
 
 
@@ -16,7 +16,7 @@ def page(
     offset: int,
     shape: Callable[[T], dict[str, Any]],
     keep: Callable[[T], object] | None = None,
-    most_searched: int = MOST_SEARCHED,
+    most_searched: int = MAX_SEARCHED,
 ) -> dict[str, Any]:
     """Each row has its `offset`. A search may stop short, and `next` is then where to go on."""
     rows: list[dict[str, Any]] = []

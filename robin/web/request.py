@@ -16,14 +16,14 @@ from robin.store.store import Store
 
 T = TypeVar("T")
 
-MOST_BODY_BYTES = 2**20
+MAX_BODY_BYTES = 2**20
 _offset = validators.whole(0, 10**12)
 
 
 class Request(werkzeug.Request):
     """Werkzeug's request. `app` is the chosen cluster's, and `cluster` its name."""
 
-    max_content_length = MOST_BODY_BYTES + 1  # a body with no stated length is cut here, and then refused
+    max_content_length = MAX_BODY_BYTES + 1  # a body with no stated length is cut here, and then refused
     app: Robin
     cluster: str
     _require: Callable[[str, str], None]
@@ -49,7 +49,7 @@ class Request(werkzeug.Request):
     @cached_property
     def body(self) -> dict[str, Any]:
         """The JSON object that was sent."""
-        if len(data := self.get_data()) > MOST_BODY_BYTES:
+        if len(data := self.get_data()) > MAX_BODY_BYTES:
             raise werkzeug.exceptions.RequestEntityTooLarge
         body = parsed(data or b"{}", "The request's body")
         if not isinstance(body, dict):

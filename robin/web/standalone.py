@@ -16,7 +16,7 @@ from robin.system import extras
 from robin.web.dashboard import Dashboard
 from robin.web.guards import allow_all
 from robin.web.mountable import as_json
-from robin.web.request import MOST_BODY_BYTES, Request
+from robin.web.request import MAX_BODY_BYTES, Request
 
 
 class Standalone:
@@ -42,7 +42,7 @@ class Standalone:
         self._password = password
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns of each request that waits
         limits: dict[str, Any] = {
-            "max_request_body_size": MOST_BODY_BYTES,
+            "max_request_body_size": MAX_BODY_BYTES,
             "max_request_header_size": 65_536,
             "threads": 16,
         }

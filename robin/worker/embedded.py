@@ -84,9 +84,9 @@ class Embedded:
             return
         server = Server(self._app, self._config)
         server.on_remote_stop = lambda: spawn("shutdown", self.stop)
-        for warning in startup_checks.check_redis(server.shared.store):
+        for warning in startup_checks.check_redis(server.state.store):
             log(logging.WARNING, warning)
-        server.shared.hooks.boot("startup")
+        server.state.hooks.boot("startup")
         server.register()
         self._server = server
         server.start()

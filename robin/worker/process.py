@@ -49,7 +49,7 @@ class Host(Protocol):
         """Counters since the process began, for Prometheus."""
 
 
-class Process:
+class ServerProcess:
     def __init__(self, server: Server, signals: Signals, host: Host) -> None:
         self._server = server
         self._signals = signals
@@ -108,7 +108,7 @@ class Process:
             else:
                 log(logging.WARNING, "Got SIGUSR2, but a rolling restart needs `robin swarm`. Carrying on.")
             if handler := self._signals.of_app.get(number):
-                self._server.shared.hooks.guard("signal handler", handler, number, sys._getframe())
+                self._server.state.hooks.guard("signal handler", handler, number, sys._getframe())
         if self._host.abandoned:
             self._stop("The master is gone")
         if self._server.stopped_remotely:

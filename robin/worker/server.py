@@ -14,30 +14,30 @@ from robin import events
 from robin.app import Robin
 from robin.config import Config, capsules
 from robin.errors import ConfigError, StoreError, Timeout
-from robin.features.cron.scheduler import Ticker
+from robin.features.cron.scheduler import CronScheduler
 from robin.features.iterable.checkpoints import Checkpoints
 from robin.logs import log
 from robin.model.text import quoted, unknown
 from robin.store import heartbeat
-from robin.store.cancellations import Mirror
+from robin.store.cancellations import CancellationCache
 from robin.store.inflight import slot_of
 from robin.telemetry.recorder import Recorder
 from robin.version import VERSION
 from robin.worker import startup_checks
 from robin.worker.capsule import Capsule, Common
-from robin.worker.execute.runner import Seat
+from robin.worker.execute.runner import Runner
 from robin.worker.execute.timeouts import Deadlines, Timeouts
 from robin.worker.fetch.suspects import SuspectGate
 from robin.worker.services.election import Election
 from robin.worker.services.heartbeat import Heartbeat
-from robin.worker.services.metrics_flusher import Reporting
+from robin.worker.services.metrics_flusher import MetricsFlusher
 from robin.worker.services.outage import Outage
 from robin.worker.services.recovery import Recovery
-from robin.worker.services.remote_commands import Inbox
+from robin.worker.services.remote_commands import RemoteCommands
 from robin.worker.services.scheduler import Scheduler
 from robin.worker.services.service import Service
 from robin.worker.services.sweeper import Sweeper
-from robin.worker.state import Shared, hostname
+from robin.worker.state import ServerState, hostname
 
 INTERRUPT_GRACE = 1.5
 """Interrupted jobs share this many seconds to unwind."""
@@ -65,8 +65,10 @@ class Server:
         config = self.config = config or app.config
         chosen, store, registry = startup_checks.capsules_of(app, config), app._store(), app._registry
         startup_checks.check_jobs(app)
-        shared = self.shared = Shared(config, store, app._hooks, Outage(app._hooks), Mirror(store), app.resource)
-        shared.recorder = Recorder(on=config.metrics)
+        state = self.state = ServerState(
+            config, store, app._hooks, Outage(app._hooks), CancellationCache(store), app.resource
+        )
+        state.recorder = Recorder(on=config.metrics)
         self.tag = tag_of(config)
         self.stopped_remotely = False
         self.on_remote_stop: Callable[[], object] = lambda: None
@@ -76,24 +78,29 @@ class Server:
         expected = frozenset(registry.client.options_of(each)["queue"] for each in (None, *registry.definitions()))
         named = expected.union(*(each.selection.names for each in chosen))
         self._heartbeat = Heartbeat(
-            shared, self._info, self.seats, self._drop_buffers, startup_checks.dead_limits(app, config)
+            state, self._info, self.runners, self._drop_buffers, startup_checks.dead_limits(app, config)
         )
-        self._timeouts = Timeouts(shared, self._excuse, deadlines)
-        self._checkpoints = Checkpoints(shared, self.seats)
-        self._services: list[Service] = [self._heartbeat, self._timeouts, self._checkpoints, Inbox(shared, self._obey)]
-        election = self._election = Election(shared)
-        self.reporting = Reporting(shared, lambda: self.busy, lambda: election.leading)
+        self._timeouts = Timeouts(state, self._excuse, deadlines)
+        self._checkpoints = Checkpoints(state, self.runners)
+        self._services: list[Service] = [
+            self._heartbeat,
+            self._timeouts,
+            self._checkpoints,
+            RemoteCommands(state, self._obey),
+        ]
+        election = self._election = Election(state)
+        self.reporting = MetricsFlusher(state, lambda: self.busy, lambda: election.leading)
         self._heartbeat.on_beat = self.reporting.after_beat
         self._services.append(self.reporting)
-        self._ticker = Ticker(shared, election, app.cron._table)
+        self._ticker = CronScheduler(state, election, app.cron._table)
         election.duties = [
             self._ticker,
-            Scheduler(shared, election),
-            Recovery(shared, election, self._heartbeat),
-            Sweeper(shared, election, app._source, named),
+            Scheduler(state, election),
+            Recovery(state, election, self._heartbeat),
+            Sweeper(state, election, app._source, named),
         ]
         self._leadership: list[Service] = [election, *election.duties] if config.leader_candidate else []
-        common = Common(shared, registry, self._timeouts, self._heartbeat, SuspectGate(), expected, app.batches)
+        common = Common(state, registry, self._timeouts, self._heartbeat, SuspectGate(), expected, app.batches)
         self._capsules = [Capsule(common, settings, number) for number, settings in enumerate(chosen, 1)]
 
     def register(self) -> None:
@@ -108,18 +115,18 @@ class Server:
 
     def quiet(self) -> None:
         """Take no more jobs. This never blocks."""
-        if self.shared.quiet.is_set():
+        if self.state.quiet.is_set():
             return
-        self.shared.quiet.set()
+        self.state.quiet.set()
         for capsule in self._capsules:
             capsule.quiet()
         self._checkpoints.wake()  # an item that can't be interrupted may be the process's last
         self._heartbeat.wake()
-        self.shared.fire_aside("quiet")
+        self.state.fire_in_background("quiet")
 
     def begin_stop(self) -> None:
         """The part of `stop` that never blocks: go quiet, resign, and mark the jobs as blameless for what follows."""
-        self.shared.stopping.set()
+        self.state.stopping.set()
         self.quiet()
         self._heartbeat.wake()
         for service in self._leadership:
@@ -131,12 +138,12 @@ class Server:
         A job in a call that can't be interrupted is still running afterwards. If the process is `supervised`, its
         master puts that job back once the process has exited, so that it never runs in two places.
         """
-        shared, deadline = self.shared, time.monotonic() + self.config.shutdown_timeout
+        state, deadline = self.state, time.monotonic() + self.config.shutdown_timeout
         self.begin_stop()
         if not self._join(deadline) and self.busy:
             log(logging.WARNING, f"The shutdown timeout is over. Interrupting {self.busy} jobs, to run again later.")
             limit = self.config.memory_limit_mb
-            shared.bloated = bool(limit and supervised() and psutil.Process().memory_info().rss > limit * 2**20)
+            state.bloated = bool(limit and supervised() and psutil.Process().memory_info().rss > limit * 2**20)
             for capsule in self._capsules:
                 capsule.interrupt()
             self._join(deadline + INTERRUPT_GRACE)
@@ -148,32 +155,32 @@ class Server:
             service.join(time.monotonic() + 0.2)
         retired = not (self.busy and supervised()) and self._retire()
         self.reporting.join(time.monotonic() + 0.3)
-        shared.await_handlers("quiet", deadline)
-        shared.hooks.fire("shutdown")
+        state.await_handlers("quiet", deadline)
+        state.hooks.fire("shutdown")
         for capsule in self._capsules:
             capsule.close(max(0 if self.busy else deadline, time.monotonic() + 0.2))  # a stuck job may block its loop
-        shared.resources.close_process()
+        state.resources.close_process()
         return retired
 
-    def seats(self) -> list[Seat]:
-        return [seat for capsule in self._capsules for seat in capsule.seats()]
+    def runners(self) -> list[Runner]:
+        return [runner for capsule in self._capsules for runner in capsule.runners()]
 
     @property
     def busy(self) -> int:
-        return sum(seat.run is not None for seat in self.seats())
+        return sum(runner.run is not None for runner in self.runners())
 
     def status(self) -> dict[str, Any]:
         """A summary for the health port and the master."""
         return {
-            "identity": self.shared.identity,
-            "state": self._state(),
+            "identity": self.state.identity,
+            "state": self._state_name(),
             "stopped_remotely": self.stopped_remotely,
             "redis": self._heartbeat.healthy,
             "leader": self._election.leading,
             "busy": self.busy,
             "concurrency": self._threads(),
             "gil": self._gil(),
-            "finished": sum(capsule.exchange.finished for capsule in self._capsules),
+            "finished": sum(capsule.fetcher.finished for capsule in self._capsules),
         }
 
     def _info(self) -> dict[str, Any]:
@@ -183,7 +190,7 @@ class Server:
             "started_at": self._started_at,
             "pid": os.getpid(),
             "tag": self.tag,
-            "state": self._state(),
+            "state": self._state_name(),
             "concurrency": self._threads(),
             "queues": [queue.name for each in selections for queue in each.queues],
             "weights": [{queue.name: queue.weight or 0 for queue in each.queues} for each in selections],
@@ -191,7 +198,7 @@ class Server:
             "cron": [each.described.version for each in self._ticker.entries.values()],
             "gil": self._gil(),
             "labels": [],
-            "identity": self.shared.identity,
+            "identity": self.state.identity,
             "version": VERSION,
             **self._labels,
         }
@@ -199,11 +206,11 @@ class Server:
     def _gil(self) -> float | None:
         return self.reporting.gil.percent if self.reporting.gil else None
 
-    def _state(self) -> str:
-        return "stopping" if self.shared.stopping.is_set() else "quiet" if self.shared.quiet.is_set() else "running"
+    def _state_name(self) -> str:
+        return "stopping" if self.state.stopping.is_set() else "quiet" if self.state.quiet.is_set() else "running"
 
     def _threads(self) -> int:
-        return sum(capsule.crew.wanted for capsule in self._capsules)
+        return sum(capsule.thread_pool.wanted for capsule in self._capsules)
 
     def _obey(self, command: str) -> None:
         match command.split():
@@ -227,43 +234,45 @@ class Server:
         by_name = {capsule.settings.name: capsule for capsule in self._capsules}
         if (capsule := by_name.get(name)) is None:
             raise ConfigError(unknown("capsule", name, by_name))
-        if self.shared.quiet.is_set():
+        if self.state.quiet.is_set():
             raise ConfigError("This process is quiet.")
-        others = sum(each.crew.most for each in self._capsules if each is not capsule)
+        others = sum(each.thread_pool.most for each in self._capsules if each is not capsule)
         startup_checks.check_pool(self.config, others + capsules.bounds(concurrency)[1])
         capsule.resize(concurrency)
         log(logging.INFO, f"Got a remote command: capsule {quoted(name)} now has {concurrency} threads.")
-        self.shared.hooks.emit(events.WORKERS_RESIZED, capsule=name, concurrency=concurrency)
+        self.state.hooks.emit(events.WORKERS_RESIZED, capsule=name, concurrency=concurrency)
         self._heartbeat.soon()
 
-    def _excuse(self, seat: Seat) -> None:
+    def _excuse(self, runner: Runner) -> None:
         for capsule in self._capsules:
-            capsule.excuse(seat)
+            capsule.excuse(runner)
 
     def _drop_buffers(self) -> None:
         for capsule in self._capsules:
-            capsule.exchange.give_back()
+            capsule.fetcher.give_back()
 
     def _join(self, deadline: float) -> bool:
         return all(capsule.join(deadline) for capsule in self._capsules)
 
     def _flush(self, deadline: float) -> None:
         """A finished job whose acknowledgement is lost would run again, so wait out a short outage."""
-        for exchange in (capsule.exchange for capsule in self._capsules):
-            while exchange.unrecorded and time.monotonic() < deadline:
+        for fetcher in (capsule.fetcher for capsule in self._capsules):
+            while fetcher.unrecorded and time.monotonic() < deadline:
                 time.sleep(0.002)
 
     def _retire(self) -> bool:
-        shared = self.shared
-        timed_out = [slot_of(run[1]) for seat in self.seats() if (run := seat.run) and seat.aimed is Timeout]
-        link = shared.store.link()
+        state = self.state
+        timed_out = [
+            slot_of(run[1]) for runner in self.runners() if (run := runner.run) and runner.pending_interrupt is Timeout
+        ]
+        connection = state.store.connect()
         try:
             heartbeat.recover(
-                shared.store, link, shared.identity, "bloated" if shared.bloated else "stopped", timed_out
+                state.store, connection, state.identity, "bloated" if state.bloated else "stopped", timed_out
             )
         except StoreError as error:
             log(logging.WARNING, f"{error} Any jobs that this process held will be recovered once Redis is back.")
             return False
         finally:
-            link.close()
+            connection.close()
         return True

@@ -47,19 +47,19 @@ def check_jobs(app: Robin) -> None:
 
 def check_redis(store: Store) -> list[str]:
     """Refuse a Redis that can't serve, and return warnings about one that can."""
-    link = store.link()
+    connection = store.connect()
     try:
-        link.call("PING")
+        connection.call("PING")
         try:
-            info = dict(re.findall(r"^(\w+):(.*?)\r?$", link.call("INFO").decode(errors="replace"), re.MULTILINE))
+            info = dict(re.findall(r"^(\w+):(.*?)\r?$", connection.call("INFO").decode(errors="replace"), re.MULTILINE))
         except RedisRefused:
             info = {}  # some providers and ACLs hide it
         version = info.get("redis_version")
         if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_REDIS:
-            raise ConfigError(f"Redis at {store.endpoint.address} is version {version}, and Robin needs 6.2 or newer.")
-        heartbeat.check_format(store, link)
+            raise ConfigError(f"Redis at {store.topology.address} is version {version}, and Robin needs 6.2 or newer.")
+        heartbeat.check_format(store, connection)
     finally:
-        link.close()
+        connection.close()
     if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
         return []
     return [f"Redis's maxmemory-policy is {policy}, so it may drop jobs when it is full. Set it to noeviction."]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from robin.config import Config
 from robin.hooks import Hooks
 from robin.jobs.resources import Resources
-from robin.store.cancellations import Mirror
+from robin.store.cancellations import CancellationCache
 from robin.store.store import Store
 from robin.telemetry.recorder import Recorder
 from robin.worker.services.outage import Outage
@@ -27,12 +27,12 @@ def spawn(name: str, target: Callable[[], object]) -> threading.Thread:
 
 
 @dataclass(slots=True)
-class Shared:
+class ServerState:
     config: Config
     store: Store
     hooks: Hooks
     outage: Outage
-    cancelled: Mirror
+    cancelled: CancellationCache
     resources: Resources
     recorder: Recorder = field(default_factory=Recorder)
     identity: str = field(default_factory=lambda: f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}")
@@ -50,7 +50,7 @@ class Shared:
     def set_clock(self, redis_time: float) -> None:
         self._clock_offset = redis_time - time.monotonic()
 
-    def fire_aside(self, event: str) -> None:
+    def fire_in_background(self, event: str) -> None:
         """Call an event's handlers on a thread of their own, unless they are still busy with its last time."""
         busy = self._firing.get(event)
         if self.hooks.has(event) and not (busy and busy.is_alive()):

@@ -28,7 +28,7 @@ def fill(app, count, every=2, **options):
 
 def half_sifted(app):
     store = app._store()
-    sifting = listing.sift(store, listing.Shelf(store.keys.queue + b"default", "lane"), "drop")
+    sifting = listing.sift(store, listing.JobContainer(store.keys.queue + b"default", "lane"), "drop")
     next(sifting)
     return sifting
 

@@ -9,7 +9,7 @@ import pytest
 
 from robin.model import outcome
 from robin.store import heartbeat
-from robin.store.inflight import Flight, move_for
+from robin.store.inflight import InFlight, transition_for
 from robin.store.lanes import Lane
 
 EVENTS = ("success", "complete", "death")
@@ -38,9 +38,9 @@ class World:
         self.work = app.job(name="work")(lambda: None)
         self.callback = app.job(name="callback", queue="callbacks")(lambda status, event: None)
         store = app._store()
-        link = store.link()
+        link = store.connect()
         heartbeat.beat(store, link, "me", 600, stopping=False, record={"busy": 0}, work={}, dead_limits={})
-        self.flight, self.lane = Flight(store, link, "me", 1), Lane.named(store.keys, b"0:default")
+        self.flight, self.lane = InFlight(store, link, "me", 1), Lane.named(store.keys, b"0:default")
 
     def build(self, parent=None, depth=0):
         fails = self.random.random() < 0.08
@@ -85,14 +85,14 @@ class World:
             return
         field, raw = self.held.pop(self.random.randrange(len(self.held)))
         job, fate, error = json.loads(raw), self.random.choice(fates), ValueError()
-        move = move_for(
+        move = transition_for(
             field,
             {
                 "ok": outcome.DONE,
                 "slowly": outcome.Done(),
-                "retry": outcome.Retry(raw, 600, error),
+                "retry": outcome.RetryLater(raw, 600, error),
                 "dead": outcome.Die(raw, job, error),
-                "dropped": outcome.Discard(job, error),
+                "dropped": outcome.Drop(job, error),
                 "skip": outcome.Expired(),
                 "later": outcome.Reschedule(raw, 600),
                 "back": outcome.PushBack(),

@@ -316,7 +316,7 @@ def test_a_creator_that_was_taken_for_dead_is_told(app, clock):
     def create():
         with app.batch():
             clock.advance(61)
-            storage.sweep(app._store(), app._store().link())
+            storage.sweep(app._store(), app._store().connect())
 
     with pytest.raises(robin.BatchError, match="taken to be abandoned"):
         create()
@@ -333,17 +333,17 @@ def test_batches_are_listed_by_tag_and_leave_nothing_when_they_expire(app, db, c
     assert (app.batches.list(tag="b*"), app.batches.list(tag="b"), app.batches.list(limit=0)) == (made[2:], [], [])
     assert app.batches.list(tag="a") == [waiting, *made[1:]]
     clock.advance(86_401)
-    storage.sweep(app._store(), app._store().link())
+    storage.sweep(app._store(), app._store().connect())
     assert app.batches.list() == [waiting]
     for use in (made[0].status, made[0].cancel, lambda: made[0].on("death", Told(app).job, "late")):
         with pytest.raises(robin.BatchNotFound):
             use()
     app.locate(handle.jid).kill()
     clock.advance(179 * 86_400)
-    storage.sweep(app._store(), app._store().link())
+    storage.sweep(app._store(), app._store().connect())
     assert waiting.status().dead
     clock.advance(2 * 86_400)
-    storage.sweep(app._store(), app._store().link())
+    storage.sweep(app._store(), app._store().connect())
     assert db.keys("robin:batch*") == []
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import robin
 from robin.features.cron import storage
-from robin.features.cron.scheduler import Ticker
+from robin.features.cron.scheduler import CronScheduler
 from tests.support.clock import START, Clock
 from tests.support.jobs import recording
 from tests.support.waiting import stays, until
@@ -16,7 +16,7 @@ from tests.support.waiting import stays, until
 def ticker(app, leading=True):
     """A server's cron duty, which does a round whenever the test says."""
     shared = SimpleNamespace(store=app._store(), hooks=app._hooks)
-    made = Ticker(shared, SimpleNamespace(leading=leading), app.cron._table)
+    made = CronScheduler(shared, SimpleNamespace(leading=leading), app.cron._table)
     made.tick()
     return made
 

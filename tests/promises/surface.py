@@ -13,7 +13,7 @@ from django.conf import settings
 import robin
 from robin.cli.main import main
 from robin.config.settings import SETTINGS
-from robin.jobs.options import DEFAULTS, OF_PUSH
+from robin.jobs.options import DEFAULTS, PUSH_OPTIONS
 from robin.system.prometheus import FAMILIES
 from robin.web import dashboard, routes
 
@@ -101,7 +101,7 @@ def promises():
     for name in SETTINGS:
         value = getattr(defaults, name)
         yield f"setting {name} = {shown(dict(value) if isinstance(value, Mapping) else value)}"
-    yield from (f"option {name} = {shown(DEFAULTS.get(name))}" for name in {*DEFAULTS, *OF_PUSH})
+    yield from (f"option {name} = {shown(DEFAULTS.get(name))}" for name in {*DEFAULTS, *PUSH_OPTIONS})
     yield from (f"metric {name}" for name in FAMILIES)
     yield from (f"command {line}" for line in of_command("robin", main))
     yield from (f"route GET /{page}" for page in dashboard._PAGES.split())

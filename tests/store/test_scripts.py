@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import robin
 from robin.store import heartbeat, leader
-from robin.store.inflight import Flight, Move
+from robin.store.inflight import InFlight, Transition
 from robin.store.lanes import Lane
 from tests.support.clock import Clock
 
@@ -21,7 +21,7 @@ class Rig:
     def __init__(self, app, db):
         self.app, self.db, self.store = app, db, app._store()
         self.set_clock = Clock(app, db).set
-        self.link = self.store.link()
+        self.link = self.store.connect()
         self.reset()
 
     def reset(self, seconds=1_800_000_000, microseconds=0):
@@ -30,7 +30,7 @@ class Rig:
 
     def process(self, identity="host:1:a"):
         heartbeat.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})
-        return Flight(self.store, self.link, identity, 1)
+        return InFlight(self.store, self.link, identity, 1)
 
     def fetch(self, flight, count, suspects=False):
         hauls = flight.exchange(
@@ -121,7 +121,11 @@ def test_repeating_a_move_changes_nothing(rig, db):
     for number in range(4):
         rig.app.push("job", [number])
     fields = rig.fetch(flight := rig.process(), 4).fields
-    moves = [Move(fields[1], "retry", 5, b"1"), Move(fields[2], "dead", job=b"2"), Move(fields[3], "back")]
+    moves = [
+        Transition(fields[1], "retry", 5, b"1"),
+        Transition(fields[2], "dead", job=b"2"),
+        Transition(fields[3], "back"),
+    ]
     for _ in range(2):
         flight.exchange(fields[:1], moves)
         assert (db.members("retry"), db.members("dead"), len(db.queued())) == ([1], [2], 1)
@@ -167,7 +171,7 @@ def test_a_move_that_cannot_finish_moves_nothing(rig, db):
     [field] = rig.fetch(flight := rig.process(), 1).fields
     db.set("robin:retry", "text")
     with pytest.raises(robin.RedisRefused, match='"robin:retry" holds a string'):
-        flight.exchange([], [Move(field, "retry", 5, b"{}")])
+        flight.exchange([], [Transition(field, "retry", 5, b"{}")])
     assert len(db.in_flight()) == 1
 
 

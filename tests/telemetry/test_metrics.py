@@ -81,13 +81,13 @@ def test_redis_merges_records_as_python_does(app, db, clock, parts):
     store, total = app._store(), {}
     for part in parts:
         records.merge(total, part)
-        metrics.add(store, store.link(), START, {"q:a": part}, 1)
+        metrics.add(store, store.connect(), START, {"q:a": part}, 1)
     assert [found for _, found in metrics.read(store, 60, 1, ())] == [{"q:a": total}]
 
 
 def test_names_beyond_a_periods_limit_share_one(app, clock):
     store = app._store()
-    metrics.add(store, store.link(), START, {f"q:{n}": {"ran": 1} for n in range(2100)}, 1)
+    metrics.add(store, store.connect(), START, {f"q:{n}": {"ran": 1} for n in range(2100)}, 1)
     queues = app.metrics.recent().queues
     assert (len(queues), queues["*"].ran) == (2001, 100)
 

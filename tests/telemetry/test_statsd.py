@@ -53,7 +53,7 @@ def test_dogstatsd_gets_every_metric(app, db, serve, agent):
     batch.cancel()
     raw = json.dumps({"class": "gone", "args": [], "queue": "default"})
     db.lpush("robin:recovered", f"0 host {raw}", f"1 host {raw}")
-    db.hset(f"robin:inflight:{server.shared.identity}", "1.1:0:default", raw)
+    db.hset(f"robin:inflight:{server.state.identity}", "1.1:0:default", raw)
     until(lambda: all(agent.values(f"robin.{name}") for name in ("jobs.poison", "jobs.orphaned", "queue.latency")))
     server.stop()
 

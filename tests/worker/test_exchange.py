@@ -181,7 +181,7 @@ def test_a_lost_reply_to_a_failure_records_it_once(app, db, relay, serve):
 def test_a_job_in_flight_that_no_worker_holds_is_put_back(app, db, serve):
     _, ran = recording(app)
     server = serve(app, orphan_check_interval=0.05)
-    db.hset(f"robin:inflight:{server.shared.identity}", "1.7:0:default", '{"class":"record","args":["orphan"]}')
+    db.hset(f"robin:inflight:{server.state.identity}", "1.7:0:default", '{"class":"record","args":["orphan"]}')
     assert until(lambda: ran) == ["orphan"]
 
 

@@ -3,8 +3,8 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robin.worker.fetch.prefetch import HORIZON, Window
-from robin.worker.fetch.weighted_round_robin import MOST_LANES, Order
+from robin.worker.fetch.prefetch import HORIZON, PrefetchWindow
+from robin.worker.fetch.weighted_round_robin import MAX_LANES, WeightedRoundRobin
 
 WEIGHTS = st.lists(st.integers(1, 20), min_size=2, max_size=6)
 COUNTS = st.lists(st.integers(1, 50), min_size=1, max_size=8)
@@ -25,7 +25,7 @@ def fetch(order, stock, count):
 @given(WEIGHTS, COUNTS)
 def test_backlogged_lanes_share_by_weight_whatever_the_size_of_a_fetch(weights, counts):
     order, stock, total = (
-        Order(lambda lane: 0, weights.__getitem__),
+        WeightedRoundRobin(lambda lane: 0, weights.__getitem__),
         dict.fromkeys(range(len(weights)), 10**9),
         Counter(),
     )
@@ -37,7 +37,7 @@ def test_backlogged_lanes_share_by_weight_whatever_the_size_of_a_fetch(weights, 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=8), st.integers(1, 100), st.booleans())
 def test_a_fetch_is_filled_from_whichever_lanes_have_jobs(sizes, count, strict):
-    order = Order(lambda lane: lane if strict else 0, lambda lane: lane + 1)
+    order = WeightedRoundRobin(lambda lane: lane if strict else 0, lambda lane: lane + 1)
     stock = dict(enumerate(sizes))
     taken = fetch(order, stock, count)
     assert taken.total() == min(count, sum(sizes))
@@ -47,7 +47,7 @@ def test_a_fetch_is_filled_from_whichever_lanes_have_jobs(sizes, count, strict):
 
 @given(st.integers(1, 10))
 def test_a_lane_earns_no_credit_while_it_is_empty(count):
-    order, stock = Order(lambda lane: 0, lambda lane: 1), {"busy": 10**9, "idle": 1}
+    order, stock = WeightedRoundRobin(lambda lane: 0, lambda lane: 1), {"busy": 10**9, "idle": 1}
     for _ in range(500):
         fetch(order, stock, count)
     stock["idle"] = 10**9
@@ -56,12 +56,12 @@ def test_a_lane_earns_no_credit_while_it_is_empty(count):
 
 
 def test_more_lanes_than_fit_in_one_trip_all_get_their_turn():
-    order, stock = Order(lambda lane: 0, lambda lane: 1), dict.fromkeys(range(3 * MOST_LANES), 10**9)
-    assert set(sum((fetch(order, stock, MOST_LANES) for _ in range(3)), Counter())) == set(stock)
+    order, stock = WeightedRoundRobin(lambda lane: 0, lambda lane: 1), dict.fromkeys(range(3 * MAX_LANES), 10**9)
+    assert set(sum((fetch(order, stock, MAX_LANES) for _ in range(3)), Counter())) == set(stock)
 
 
 def test_one_fetchs_jobs_are_mixed_within_a_rank():
-    order = Order({"a": 1, "b": 1, "urgent": 0}.get, lambda lane: 1)
+    order = WeightedRoundRobin({"a": 1, "b": 1, "urgent": 0}.get, lambda lane: 1)
     assert "".join(order.arrange([("urgent", ["U"] * 2), ("a", ["a"] * 4), ("b", ["b"] * 2)])) == "UUabaaba"
 
 
@@ -69,7 +69,7 @@ def test_one_fetchs_jobs_are_mixed_within_a_rank():
     st.lists(st.tuples(st.integers(0, 5000), st.floats(0, 10)), max_size=30), st.floats(0, 0.1), st.integers(1, 5000)
 )
 def test_the_window_at_most_doubles_and_stays_under_its_cap(trips, round_trip, most):
-    window = Window()
+    window = PrefetchWindow()
     for finished, seconds in trips:
         before = window.size
         window.adapt(finished, seconds, round_trip, most)
@@ -78,7 +78,7 @@ def test_the_window_at_most_doubles_and_stays_under_its_cap(trips, round_trip, m
 
 @given(st.floats(1, 200_000))
 def test_the_window_settles_on_a_few_milliseconds_of_work(rate):
-    window = Window()
+    window = PrefetchWindow()
     for _ in range(30):
         window.adapt(10, 10 / rate, 0.0001, 5000)
     assert abs(window.size - rate * HORIZON) <= 1.001

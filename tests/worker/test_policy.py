@@ -7,7 +7,7 @@ import pytest
 import robin
 from robin import backoff
 from robin.model import outcome, payload
-from robin.worker.execute.retry_policy import Failure, Policy
+from robin.worker.execute.retry_policy import Failure, RetryPolicy
 
 NOW, MS = 1000.5, 1_000_500
 JOB = {"class": "job", "args": [1], "queue": "mail", "jid": "j"}
@@ -17,7 +17,7 @@ FAILED = {"error_class": "ValueError", "error_message": "no"}
 class Case:
     def __init__(self, **settings):
         self.app = robin.Robin(**settings)
-        self.policy, self.reported = Policy(self.app.config, self.app._hooks), []
+        self.policy, self.reported = RetryPolicy(self.app.config, self.app._hooks), []
         self.app.on_error(lambda error, context: self.reported.append((context["source"], str(error))))
         self.job = self.app.job(lambda value: None, name="job", backoff=backoff.linear(10))
 
@@ -41,7 +41,7 @@ def raw(fields=()):
 
 
 def summary(result):
-    return result.delay if isinstance(result, outcome.Retry) else type(result).__name__
+    return result.delay if isinstance(result, outcome.RetryLater) else type(result).__name__
 
 
 def test_a_failure_is_added_to_the_job_and_what_belonged_to_the_run_is_taken_off():
@@ -62,15 +62,15 @@ def test_a_failure_is_added_to_the_job_and_what_belonged_to_the_run_is_taken_off
         (None, {"retry_count": 19}, {}, "Die"),
         (None, {"retry_count": 0}, {"retry": 2}, 20),
         (None, {"retry_count": 1}, {"retry": 2}, "Die"),
-        (None, {}, {"retry": 0, "dead": False}, "Discard"),
+        (None, {}, {"retry": 0, "dead": False}, "Drop"),
         (None, {}, {"retry_on": (OSError,)}, "Die"),
-        (None, {}, {"retry_on": (OSError,), "dead": False}, "Discard"),
+        (None, {}, {"retry_on": (OSError,), "dead": False}, "Drop"),
         (KeyError(), {}, {"retry_on": (LookupError,)}, 10),
         (KeyError(), {}, {"retry_on": ["LookupError"]}, 10),
         (None, {}, {"retry_on": ["LookupError"]}, "Die"),
         (None, {"retry_count": 98, "failed_at": MS - 500_000}, {"retry_for": 1500}, 1000),
         (None, {"retry_count": 98, "failed_at": MS - 500_001}, {"retry_for": 1500}, "Die"),
-        (None, {"retry_count": 0, "failed_at": "?"}, {"retry_for": 19, "dead": False}, "Discard"),
+        (None, {"retry_count": 0, "failed_at": "?"}, {"retry_for": 19, "dead": False}, "Drop"),
         (robin.Kill(), {}, {"retry": False, "dead": False}, "Die"),
         (robin.Retry(wait=30), {}, {"retry_on": (OSError,)}, 30),
         (robin.Retry(wait=-5), {}, {}, 0),
@@ -86,7 +86,7 @@ def test_the_jobs_own_handlers_have_their_say():
     case, answers, told = Case(), ["kill", "discard", None, "soon", 100], []
     case.job.retry_in(lambda count, error, job: told.append((count, error is case.error, job["jid"])) or answers.pop(0))
     *others, scattered = (summary(case.fail(dead=False)) for _ in range(5))
-    assert (others, 100 < scattered <= 110, set(told)) == (["Die", "Discard", 10, 10], True, {(1, True, "j")})
+    assert (others, 100 < scattered <= 110, set(told)) == (["Die", "Drop", 10, 10], True, {(1, True, "j")})
     ((source, message),) = case.reported
     assert (source, message.startswith('retry_in\'s answer, if not "kill", "discard" or None, must')) == (
         "retry delay",
@@ -104,7 +104,7 @@ def test_retry_in_discards_without_asking_retries_exhausted_whose_other_answers_
     case.job.retries_exhausted(lambda job, error: asked.append(error) or "keep")
     assert summary(case.fail(retry=0)) == "Die"
     case.job.retry_in(lambda *_: "discard")
-    assert (summary(case.fail()), len(asked)) == ("Discard", 1)
+    assert (summary(case.fail()), len(asked)) == ("Drop", 1)
 
 
 def test_a_wait_that_is_no_duration_is_reported_by_its_source_and_no_wait_is_not():
@@ -188,7 +188,7 @@ def test_an_unknown_job_is_stamped_and_dies_when_its_grace_is_over():
 @pytest.mark.parametrize(
     ("error", "count", "kind"),
     [
-        (robin.MissingKey(), 18, outcome.Retry),
+        (robin.MissingKey(), 18, outcome.RetryLater),
         (robin.MissingKey(), 19, outcome.Die),
         (robin.DecryptionError(), 0, outcome.Die),
     ],

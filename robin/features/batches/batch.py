@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
 
 from robin.client.client import Client
-from robin.client.job import Pushable
-from robin.client.request import Groups, Parcel
+from robin.client.job import BaseJob
+from robin.client.request import Groups, PushRequest
 from robin.client.scope import innermost, open_block
-from robin.client.template import Route
+from robin.client.template import PushTemplate
 from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch, PoolTimeout, RedisRefused, RedisUnavailable
 from robin.features.batches import storage
-from robin.features.batches.block import Filling
-from robin.features.batches.leases import Holds
+from robin.features.batches.block import BatchBlock
+from robin.features.batches.leases import LeaseRenewer
 from robin.features.batches.status import BatchStatus
 from robin.features.batches.storage import step
 from robin.model import validators
@@ -30,7 +30,7 @@ _event = validators.one_of("success", "complete", "death")
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class UnsavedBatch:
     """A batch that is not in Redis yet."""
 
     description: str
@@ -43,7 +43,9 @@ class Draft:
 class Batch:
     """Jobs that are pushed in its `with` or `async with` block join it."""
 
-    def __init__(self, client: Client, store: Store, holds: Holds, bid: str, draft: Draft | None = None) -> None:
+    def __init__(
+        self, client: Client, store: Store, holds: LeaseRenewer, bid: str, draft: UnsavedBatch | None = None
+    ) -> None:
         self.bid = bid
         self._client = client
         self._store = store
@@ -56,11 +58,11 @@ class Batch:
         return AsyncBatch(self)
 
     def on(
-        self, event: Event, job: Pushable[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
+        self, event: Event, job: BaseJob[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> None:
         """Have `job(status, *args, **kwargs)` enqueued, once, when the event happens, or now if it has."""
         event = _event("A batch's event", event)
-        if not isinstance(job, Pushable):
+        if not isinstance(job, BaseJob):
             raise ConfigError(
                 "A batch's callback must be a job that is a function, and takes the batch's status first."
             )
@@ -71,13 +73,13 @@ class Batch:
             raise BatchError("A batch and its callbacks must be on one shard.")
         payload = route.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
 
-        def deliver(final: Route) -> None:
+        def deliver(final: PushTemplate) -> None:
             lane, when, _ = final.head()
             callback = step("on", self.bid, b" ".join((event.encode(), lane, when, client.encode(final, payload))))
             if self._draft:
                 self._draft.callbacks.extend(callback)
             else:
-                client.send(Parcel(self._store, callback, [self._check_found], of_batch=True))
+                client.send(PushRequest(self._store, callback, [self._check_found], of_batch=True))
 
         client.intercept(route, payload, deliver)
 
@@ -131,11 +133,11 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch {self.bid!r}>"
 
-    def _enter(self) -> tuple[Filling, Callable[[], None]]:
+    def _enter(self) -> tuple[BatchBlock, Callable[[], None]]:
         draft, self._draft = self._draft, None
         first = self._creation(draft) if draft else []
         held, atomic = self._of_running_job() != self.bid, bool(draft and draft.atomic)
-        filling = Filling(self, self.bid, self._client, self._store, self._holds, held=held, atomic=atomic)
+        filling = BatchBlock(self, self.bid, self._client, self._store, self._holds, held=held, atomic=atomic)
         filling.enter()
 
         def begin() -> None:
@@ -147,14 +149,14 @@ class Batch:
 
         return filling, begin
 
-    def _leave(self) -> Filling:
+    def _leave(self) -> BatchBlock:
         filling = block.owner if (block := open_block.get()) else None
-        if not (isinstance(filling, Filling) and filling.batch is self):
+        if not (isinstance(filling, BatchBlock) and filling.batch is self):
             raise BatchError("A batch's block must end in the thread or task that began it, after those inside it.")
         filling.leave()
         return filling
 
-    def _creation(self, draft: Draft) -> Groups:
+    def _creation(self, draft: UnsavedBatch) -> Groups:
         config, block, own = self._client.config, innermost(self._client), self._of_running_job()
         if block and block.store is not self._store and not draft.standalone:
             raise BatchError("A batch and its children must be on one shard. Give this one standalone=True.")
@@ -181,7 +183,7 @@ class AsyncBatch:
         self._batch = batch
 
     async def on(
-        self, event: Event, job: Pushable[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
+        self, event: Event, job: BaseJob[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> None:
         await off_loop(lambda: self._batch.on(event, job, *args, **kwargs))
 
@@ -195,7 +197,7 @@ class AsyncBatch:
 def current_batch() -> Batch:
     """The batch whose block this is in, or else the running job's. Raises `NotInBatch` if there is neither."""
     filling = block.owner if (block := innermost()) else None
-    if isinstance(filling, Filling) and isinstance(filling.batch, Batch):
+    if isinstance(filling, BatchBlock) and isinstance(filling.batch, Batch):
         return filling.batch
     if (job := running.get()) and (batch := job.batch):
         return batch

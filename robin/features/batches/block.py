@@ -5,24 +5,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from robin.client.client import Client
-from robin.client.request import Groups, Parcel, Receipt
+from robin.client.request import Groups, PushRequest, ReplyCallback
 from robin.client.scope import Block, open_block
 from robin.errors import BatchError, StoreError
-from robin.features.batches.leases import Holds, Keeping
+from robin.features.batches.leases import BatchLease, LeaseRenewer
 from robin.features.batches.storage import step
 from robin.model.context import running
 from robin.model.text import quoted
 from robin.store.store import Store
 
 
-class Filling:
+class BatchBlock:
     """`enter` and `leave` change the caller's context. `begin` and `end` talk to Redis, on any thread.
 
     A hold keeps the batch from completing meanwhile. One of the batch's own jobs needs none: it is pending itself.
     """
 
     def __init__(
-        self, batch: object, bid: str, client: Client, store: Store, holds: Holds, *, held: bool, atomic: bool
+        self, batch: object, bid: str, client: Client, store: Store, holds: LeaseRenewer, *, held: bool, atomic: bool
     ) -> None:
         self.batch = batch
         self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
@@ -70,7 +70,7 @@ class Filling:
         if self._keeping:
             self._keeping.end()
 
-    def _close(self, keeping: Keeping, raised: bool) -> None:
+    def _close(self, keeping: BatchLease, raised: bool) -> None:
         release = self._release
         if raised:
             keeping.end()
@@ -88,8 +88,8 @@ class Filling:
         else:
             self._client.send(self._parcel(release, keeping, self._check_released))
 
-    def _parcel(self, groups: Groups, *receipts: Receipt) -> Parcel:
-        return Parcel(self._store, groups, list(receipts), of_batch=True)
+    def _parcel(self, groups: Groups, *receipts: ReplyCallback) -> PushRequest:
+        return PushRequest(self._store, groups, list(receipts), of_batch=True)
 
     def _abandon(self) -> None:
         """For a block that raised, and for a deferred push that fails after its block has ended."""

@@ -6,31 +6,31 @@ from itertools import islice
 
 from robin.client.client import Client
 from robin.features.batches import storage
-from robin.features.batches.batch import Batch, Draft
-from robin.features.batches.leases import Holds
+from robin.features.batches.batch import Batch, UnsavedBatch
+from robin.features.batches.leases import LeaseRenewer
 from robin.model import validators
 from robin.model.text import shorten
 
-MOST_TAGS = 100
-_MOST_DESCRIPTION = 10_000
+MAX_TAGS = 100
+_MAX_DESCRIPTION = 10_000
 
 
 class Batches:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._holds = Holds(client.config)
+        self._holds = LeaseRenewer(client.config)
 
     def get(self, bid: str) -> Batch:
         """This makes no round trip, so a batch that is gone shows only when it is used."""
         return Batch(self._client, self._client.store(), self._holds, validators.word("A bid", bid))
 
     def _new(self, description: str, tags: Sequence[str], atomic: bool, standalone: bool) -> Batch:
-        if not isinstance(description, str) or len(description) > _MOST_DESCRIPTION:
-            validators.refuse("description", f"text of {_MOST_DESCRIPTION:,} characters at most", description)
-        if len(tags := list(dict.fromkeys(validators.labels("tags", tags)))) > MOST_TAGS:
-            validators.refuse("tags", f"{MOST_TAGS} at most", len(tags))
+        if not isinstance(description, str) or len(description) > _MAX_DESCRIPTION:
+            validators.refuse("description", f"text of {_MAX_DESCRIPTION:,} characters at most", description)
+        if len(tags := list(dict.fromkeys(validators.labels("tags", tags)))) > MAX_TAGS:
+            validators.refuse("tags", f"{MAX_TAGS} at most", len(tags))
         flags = validators.flag("atomic", atomic), validators.flag("standalone", standalone)
-        draft = Draft(shorten(description, _MOST_DESCRIPTION), tags, *flags, [])
+        draft = UnsavedBatch(shorten(description, _MAX_DESCRIPTION), tags, *flags, [])
         return Batch(self._client, self._client.store(), self._holds, os.urandom(12).hex(), draft)
 
     def _of_job(self, bid: str) -> Batch:

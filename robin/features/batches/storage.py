@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from robin.store.redis.connection import Link
+from robin.store.redis.connection import Connection
 from robin.store.store import Store
 
 STEP = 2
@@ -55,13 +55,13 @@ def cancel(store: Store, bid: str) -> bool | None:
     return None if reply < 0 else bool(reply)
 
 
-def renew(store: Store, link: Link, holds: Sequence[str], seconds: float) -> None:
-    store.scripts.run(link, "batch_renew", [seconds, *holds])
+def renew(store: Store, connection: Connection, holds: Sequence[str], seconds: float) -> None:
+    store.scripts.run(connection, "batch_renew", [seconds, *holds])
 
 
-def sweep(store: Store, link: Link) -> tuple[list[str], bool]:
+def sweep(store: Store, connection: Connection) -> tuple[list[str], bool]:
     """The batches whose creators were found to be dead, and whether there may be more to do."""
-    abandoned, more = store.scripts.run(link, "batch_sweep")
+    abandoned, more = store.scripts.run(connection, "batch_sweep")
     return [bid.decode() for bid in abandoned], bool(more)
 
 

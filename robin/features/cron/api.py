@@ -6,9 +6,9 @@ from datetime import datetime, tzinfo
 from typing import Any, Protocol, Unpack
 
 from robin.client.handle import Handle
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.client.prepared import Call
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.data.processes import Process, processes
 from robin.errors import ConfigError
 from robin.features.cron import storage
@@ -89,14 +89,14 @@ class CronEntry:
 class Cron(Mapping[str, CronEntry]):
     """By name: this app's entries, and those of the live servers or, if there is none, of the last."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: DataContext) -> None:
         self._source = source
         self._table = Table(source.registry)
 
     def register(
         self,
         expression: str,
-        job: Pushable[..., Any] | Call[Any] | type[IterableJob] | Task | str,
+        job: BaseJob[..., Any] | Call[Any] | type[IterableJob] | Task | str,
         /,
         *,
         args: Sequence[Any] = (),

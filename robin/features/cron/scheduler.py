@@ -12,7 +12,7 @@ from robin.logs import log
 from robin.model.text import quoted
 from robin.worker.services.election import Election
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 BACKUP_AFTER = 2
 """The others claim a tick that the leader has left for this long: it may be dead, or run an app without the entry."""
@@ -21,10 +21,10 @@ _AFTER_FAILURE = 5.0
 _LONGEST_SLEEP = 60.0  # in case Redis's clock is changed, or its data lost
 
 
-class Ticker(Service):
-    def __init__(self, shared: Shared, election: Election, table: Table) -> None:
-        super().__init__("cron", shared)
-        self.entries = table.on(shared.store)
+class CronScheduler(Service):
+    def __init__(self, state: ServerState, election: Election, table: Table) -> None:
+        super().__init__("cron", state)
+        self.entries = table.on(state.store)
         self._election = election
         self._table = table
         self._watching_since: float | None = None
@@ -36,7 +36,7 @@ class Ticker(Service):
         if not (entries := list(self.entries.values())):
             return math.inf
         watching, self._watching_since = self._watching_since, None  # a failure leaves it so
-        now, states = storage.announce(self._shared.store, [each.described for each in entries], first=self._new)
+        now, states = storage.announce(self._state.store, [each.described for each in entries], first=self._new)
         self._new = False
         began, lag, watching = time.monotonic(), 0 if self._election.leading else BACKUP_AFTER, watching or now
         # The ticks that it was leaving to the last leader were not missed, so a new leader pushes each of them.
@@ -51,7 +51,7 @@ class Ticker(Service):
         if (entry := self.entries.get(name)) is None:
             log(logging.WARNING, f"Ignored a remote command to run the unknown cron entry {quoted(name)}.")
         else:
-            self._shared.hooks.guard("cron", self._table.fire, entry, None, self._shared.store)
+            self._state.hooks.guard("cron", self._table.fire, entry, None, self._state.store)
 
     def close(self) -> None:
         """It holds no connection of its own."""
@@ -62,15 +62,15 @@ class Ticker(Service):
         if after is not None and self._following(entry, after) <= until:
             tick = entry.schedule.latest(after, until)
             try:
-                handle = self._table.fire(entry, tick, self._shared.store)
+                handle = self._table.fire(entry, tick, self._state.store)
             except (RedisUnavailable, ReplyLost):
                 raise
             except BaseException as error:
-                self._shared.hooks.report(error, "cron", entry=name)
+                self._state.hooks.report(error, "cron", entry=name)
                 return min(until + _AFTER_FAILURE, self._following(entry, until))
             if handle and handle.pushed:
                 log(logging.INFO, f"Pushed the cron entry {quoted(name)}: jid={handle.jid}")
-                self._shared.hooks.emit(events.CRON_ENQUEUED, entry=name, tick=tick, jid=handle.jid)
+                self._state.hooks.emit(events.CRON_ENQUEUED, entry=name, tick=tick, jid=handle.jid)
         return self._following(entry, until)
 
     def _following(self, entry: Planned, moment: float) -> int:

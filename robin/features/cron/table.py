@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from robin.client.handle import Handle
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.client.prepared import Call
 from robin.client.registry import Registry
-from robin.client.request import Parcel
-from robin.client.template import Route
+from robin.client.request import PushRequest
+from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ConfigError, RobinError
 from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
@@ -52,7 +52,7 @@ class Planned:
 
     described: Described
     schedule: Schedule
-    route: Route
+    route: PushTemplate
     args: Sequence[Any] = field(repr=False)
     kwargs: Mapping[str, Any] = field(repr=False)
 
@@ -84,7 +84,7 @@ class Table:
         # Middleware may change the arguments in place, and the next tick needs them as they were.
         with client.using(store):
             handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
-        parcel = held.parcels.pop(store, None) or Parcel(store)
+        parcel = held.parcels.pop(store, None) or PushRequest(store)
         jid = handle.jid if handle._receive in parcel.receipts else ""
         if (reply := storage.claim(store, name, tick, jid, parcel.groups)) is None:
             return None
@@ -113,7 +113,7 @@ class Table:
         schedule = attempt(lambda: Schedule(entry.expression, (zone or zone_of(None))[1]))
         target = attempt(lambda: self._target(entry))
         overrides = attempt(
-            lambda: options.check(entry.options, {**options.SHARED, "shard": validators.optional(check_shard)})
+            lambda: options.check(entry.options, {**options.COMMON_OPTIONS, "shard": validators.optional(check_shard)})
         )
         call = target and attempt(lambda: self._call(*target, overrides or {}))
         if not (name and zone and schedule and call):
@@ -129,7 +129,7 @@ class Table:
             if entry.args or entry.kwargs:
                 raise ArgumentError("It has a prepared call and arguments too. Give one or the other.")
             return job.definition, job.options, job.args, job.kwargs
-        if isinstance(job, Pushable):
+        if isinstance(job, BaseJob):
             return job._definition, job._overrides, entry.args, entry.kwargs
         if not isinstance(job, str | Definition):
             raise ConfigError("It is not a job. Give one that @app.job has made, or its name.")
@@ -141,7 +141,7 @@ class Table:
 
     def _call(
         self, definition: Definition, own: Mapping[str, Any], args: Any, kwargs: Any, overrides: Mapping[str, Any]
-    ) -> tuple[Route, Sequence[Any], Mapping[str, Any]]:
+    ) -> tuple[PushTemplate, Sequence[Any], Mapping[str, Any]]:
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("It takes args as a list and kwargs as a dict, as in args=[1].")
         client = self._registry.client

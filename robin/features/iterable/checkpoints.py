@@ -7,24 +7,24 @@ from robin.config import Config
 from robin.features.encryption import cipher
 from robin.model import payload
 from robin.model.context import RunningJob
-from robin.model.iteration_state import Mark, Position
+from robin.model.iteration_state import Checkpoint, IterationState
 from robin.store import inflight
-from robin.worker.execute.runner import Seat
+from robin.worker.execute.runner import Runner
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 
-def position_in(job: RunningJob, chosen: Mapping[str, Any], config: Config) -> Position:
+def position_in(job: RunningJob, chosen: Mapping[str, Any], config: Config) -> IterationState:
     mark = None
     if type(stored := job.payload.get("iteration")) is dict:
         sealed, done = stored.get("encrypted"), stored.get("done")
         cursor = cipher.open_cursor(config.encryption_keys, job.jid, sealed) if sealed else stored.get("cursor")
-        mark = Mark(cursor, done if type(done) is int else 0)
+        mark = Checkpoint(cursor, done if type(done) is int else 0)
     runtime = chosen["max_iteration_runtime"] or config.max_iteration_runtime
-    return Position(mark, runtime, config.shutdown_timeout, saved=mark)
+    return IterationState(mark, runtime, config.shutdown_timeout, saved=mark)
 
 
-def with_mark(raw: bytes, mark: Mark | None, config: Config) -> bytes:
+def with_mark(raw: bytes, mark: Checkpoint | None, config: Config) -> bytes:
     """The job's bytes, to resume from `mark`."""
     if mark is None:
         return raw
@@ -43,19 +43,21 @@ def with_mark(raw: bytes, mark: Mark | None, config: Config) -> bytes:
 class Checkpoints(Service):
     """On a thread of its own, so that no item waits for Redis, and a slow item does not hold up those before it."""
 
-    def __init__(self, shared: Shared, seats: Callable[[], Iterable[Seat]]) -> None:
-        super().__init__("checkpoints", shared)
-        self._seats = seats
-        self._link = shared.store.link()
+    def __init__(self, state: ServerState, runners: Callable[[], Iterable[Runner]]) -> None:
+        super().__init__("checkpoints", state)
+        self._seats = runners
+        self._connection = state.store.connect()
 
     def tick(self) -> float:
-        shared = self._shared
-        for job, field, raw, _ in filter(None, (seat.run for seat in self._seats())):
+        state = self._state
+        for job, field, raw, _ in filter(None, (runner.run for runner in self._seats())):
             if (position := job._position) and (mark := position.mark) is not position.saved:
-                advanced, stored = position.advanced, with_mark(raw, mark, shared.config)
-                held = inflight.checkpoint(shared.store, self._link, shared.identity, field, stored, advanced=advanced)
+                advanced, stored = position.advanced, with_mark(raw, mark, state.config)
+                held = inflight.checkpoint(
+                    state.store, self._connection, state.identity, field, stored, advanced=advanced
+                )
                 position.saved, position.lost = mark, not held
-        return shared.config.checkpoint_interval
+        return state.config.checkpoint_interval
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()

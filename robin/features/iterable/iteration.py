@@ -16,7 +16,7 @@ from robin.jobs.middleware import Layer, around, around_async
 from robin.jobs.serialization import plain_copy
 from robin.logs import log
 from robin.model.context import Progress, current_job
-from robin.model.iteration_state import Mark, Position
+from robin.model.iteration_state import Checkpoint, IterationState
 from robin.model.text import quoted
 
 _PROGRESS_EVERY = 1.0
@@ -47,14 +47,14 @@ class _Run:
         self._config = config
         self._is_async = is_async
         self._job = current_job()
-        self._position = self._job._position = self._job._position or Position()
+        self._position = self._job._position = self._job._position or IterationState()
         self._shown: Progress | None = None
         self._total: int | None = None
 
     async def run(self) -> Any:
         target, position = self._target, self._position
         await _result(target.on_resume() if position.mark else target.on_start())
-        position.mark = position.mark or Mark()
+        position.mark = position.mark or Checkpoint()
         try:
             finished = await self._iterate(position.mark)
         except (Shutdown, asyncio.CancelledError):
@@ -70,7 +70,7 @@ class _Run:
             await _result(target.on_cancel())
         return await _result(target.on_stop())
 
-    async def _iterate(self, mark: Mark) -> bool:
+    async def _iterate(self, mark: Checkpoint) -> bool:
         """Returns whether every item is done."""
         job, position, clock = self._job, self._position, time.monotonic
         pairs = await _result(self._target.build_iterator(cursor=copy.deepcopy(mark.cursor)))
@@ -94,7 +94,7 @@ class _Run:
                     await around_async(layers, job, self._work)
                 else:
                     around(layers, job, self._work)
-                position.mark, position.advanced = Mark(cursor, done := done + 1), True
+                position.mark, position.advanced = Checkpoint(cursor, done := done + 1), True
                 if (took := clock() - began) > slow_after:
                     log(
                         logging.WARNING,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, Unpack
 
 from robin.client.handle import BulkResult, Handle
-from robin.client.job import AsyncPushes, Exhausted, Pushable, RetryIn
+from robin.client.job import AsyncPushes, BaseJob, Exhausted, RetryIn
 from robin.client.prepared import Call
 from robin.errors import DefinitionError
 from robin.jobs.options import PushOptions
@@ -17,9 +17,9 @@ P = ParamSpec("P")
 _METHODS = ("build_iterator", "around_iteration", "on_start", "on_resume", "on_stop", "on_cancel", "on_complete")
 
 
-def job_of(kind: Callable[P, Any]) -> Pushable[P, Any]:
+def job_of(kind: Callable[P, Any]) -> BaseJob[P, Any]:
     """The job that stands for the class. A subclass does not inherit it."""
-    job: Pushable[P, Any] | None = vars(kind).get("_job")
+    job: BaseJob[P, Any] | None = vars(kind).get("_job")
     if job is None:
         raise DefinitionError(f"{kind.__qualname__} is not a job yet. Put @app.job above its class.")
     return job
@@ -129,7 +129,7 @@ class IterableJob:
         return job_of(cls).perform_bulk(items, spread_interval=spread_interval, keep_jids=keep_jids)
 
     @classmethod
-    def set(cls: Callable[P, Any], **overrides: Unpack[PushOptions]) -> Pushable[P, Any]:
+    def set(cls: Callable[P, Any], **overrides: Unpack[PushOptions]) -> BaseJob[P, Any]:
         return job_of(cls).set(**overrides)
 
     @classmethod

@@ -26,7 +26,7 @@ _points = validators.number(0, 1e15)
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class LimiterConfig:
     """All that a limiter was made with."""
 
     rule: Rule
@@ -48,7 +48,7 @@ class Terms:
 class Claim:
     """What `within_limit` returns, and its block is given. As it stands, it is the unlimited limiter's."""
 
-    def __init__(self, terms: Terms, amount: float) -> None:
+    def __init__(self, terms: LimiterConfig, amount: float) -> None:
         self._terms = terms
         self._amount = amount
         self._number = 0
@@ -124,7 +124,7 @@ class Reservation(Claim):
 class Slots(Claim):
     """A concurrent limiter's. It waits in a line in Redis, and is told when its turn has come."""
 
-    def __init__(self, terms: Terms, amount: float) -> None:
+    def __init__(self, terms: LimiterConfig, amount: float) -> None:
         super().__init__(terms, amount)
         self._token = ""
         self._place = b""

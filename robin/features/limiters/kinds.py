@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from robin.errors import ConfigError, OverLimit
 from robin.features.limiters import storage
-from robin.features.limiters.claims import Terms
+from robin.features.limiters.claims import LimiterConfig
 from robin.features.limiters.limiter import Limiter
 from robin.features.limiters.storage import LimiterUsage, Rule
 from robin.hooks import check_handler
@@ -116,4 +116,6 @@ class Limiters:
         rule = Rule(kind, validators.label("A limiter's name", name), limit, period, chosen["ttl"])
         store = partial(self._store, chosen["shard"])
         waits = (chosen["wait_timeout"], lock_timeout)
-        return Limiter(Terms(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"]))
+        return Limiter(
+            LimiterConfig(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"])
+        )

@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from robin.errors import ConfigError, OverLimit
 from robin.features.limiters import storage
-from robin.features.limiters.claims import Claim, Reservation, Slots, Terms
+from robin.features.limiters.claims import Claim, LimiterConfig, Reservation, Slots
 from robin.features.limiters.storage import LimiterUsage
 from robin.model import validators
 from robin.model.text import quoted
@@ -22,7 +22,7 @@ _CLAIMS = {"concurrent": Slots, "unlimited": Claim}
 class Limiter:
     """Making one touches no Redis, so it is cheap to make one for each customer."""
 
-    def __init__(self, terms: Terms, cost: float = 1) -> None:
+    def __init__(self, terms: LimiterConfig, cost: float = 1) -> None:
         self._terms = terms
         self._cost = cost
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from robin.data import locating, processes
-from robin.data.context import Source
+from robin.data.context import DataContext
 from robin.features.encryption import cipher
 from robin.model import result
 from robin.model.context import Progress
@@ -15,12 +15,12 @@ from robin.store import cancellations
 from robin.store.store import Store
 
 
-class Tracking:
-    def __init__(self, source: Callable[[], Source]) -> None:
+class JobTracker:
+    def __init__(self, source: Callable[[], DataContext]) -> None:
         self._source = source
 
-    def on(self, store: Store) -> "Tracking":
-        return Tracking(lambda: self._source().on(store))
+    def on(self, store: Store) -> "JobTracker":
+        return JobTracker(lambda: self._source().on(store))
 
     def status(self, jid: str) -> Status:
         if (record := self.ending(jid)) is None:

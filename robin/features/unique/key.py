@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from robin.client.template import Route
+from robin.client.template import PushTemplate
 from robin.config import Config
 from robin.errors import ArgumentError
 from robin.features.encryption import cipher
@@ -15,7 +15,7 @@ from robin.model.payload import Payload
 from robin.model.text import quoted
 
 
-def key_of(route: Route, job: Payload, config: Config) -> str:
+def key_of(route: PushTemplate, job: Payload, config: Config) -> str:
     """The job's `unique_key`. Its arguments must be plain JSON."""
     text = orjson.dumps([job["class"], *_counted(route, job, config)], option=orjson.OPT_SORT_KEYS)
     keyed = route.terms.get("encrypt")
@@ -23,7 +23,7 @@ def key_of(route: Route, job: Payload, config: Config) -> str:
     return " ".join(digest[:16].hex() for digest in digests)
 
 
-def _counted(route: Route, job: Payload, config: Config) -> tuple[Any, Any]:
+def _counted(route: PushTemplate, job: Payload, config: Config) -> tuple[Any, Any]:
     """The arguments that count: by position where they can be, as a producer with no signature would give them."""
     args, kwargs, chosen = job["args"], job.get("kwargs", {}), route.unique_args
     bound = route.definition.signature.bind(args, kwargs) if route.definition else None
@@ -58,7 +58,7 @@ def _counted(route: Route, job: Payload, config: Config) -> tuple[Any, Any]:
         raise ArgumentError(f"What unique_args gave is not plain JSON. {error}") from None
 
 
-def _defaults(route: Route, bound: BoundArguments) -> dict[str, Any]:
+def _defaults(route: PushTemplate, bound: BoundArguments) -> dict[str, Any]:
     defaults = {
         name: each.default for name, each in bound.signature.parameters.items() if each.default is not each.empty
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from robin.config.loading import Outside
+from robin.config.loading import ExternalSettings
 from robin.errors import ConfigError
 from robin.integrations import celery
 from robin.integrations.celery import apps, refusals, routing, serving
@@ -49,11 +49,11 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             sys.modules[name] = importlib.import_module(PACKAGE + name.removeprefix("celery"))
         except ModuleNotFoundError:
-            stand_in = refuse(f"The module {name}")
-            module.__dict__["__getattr__"] = lambda name: getattr(stand_in, name)
+            placeholder = refuse(f"The module {name}")
+            module.__dict__["__getattr__"] = lambda name: getattr(placeholder, name)
 
 
-def check(outside: Outside) -> Report:
+def check(outside: ExternalSettings) -> Report:
     sys.meta_path.insert(0, _Alias())
     with refusals.collecting() as found:
         robin = find_app(outside)

@@ -167,7 +167,7 @@ class Import:
 
     def _remove(self, commands: Sequence[Any]) -> None:
         if commands and not self._dry_run:
-            link = self._broker.link()
+            link = self._broker.connect()
             try:
                 list(map(link.checked, link.pipeline(commands)))
             finally:

@@ -23,7 +23,7 @@ from robin.integrations.celery.refusals import refuse
 from robin.integrations.celery.task import Task
 from robin.model.context import RunningJob, running
 from robin.model.text import message_of
-from robin.worker.execute.runner import ThreadSeat
+from robin.worker.execute.runner import ThreadRunner
 
 _FROM_SETTINGS = {
     "time_limit": "task_time_limit",
@@ -170,13 +170,13 @@ def _as_robins(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> e
 
 
 def _within(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
-    """A seat of its own sees that the exception lands only in the task's code."""
-    seat, returned = ThreadSeat("soft limit"), list[Any]()
-    seat.thread = threading.get_ident()
+    """A runner of its own sees that the exception lands only in the task's code."""
+    runner, returned = ThreadRunner("soft limit"), list[Any]()
+    runner.thread = threading.get_ident()
 
     def interrupt() -> None:
-        if run := seat.run:
-            seat.interrupt(run, exceptions.SoftTimeLimitExceeded)
+        if run := runner.run:
+            runner.interrupt(run, exceptions.SoftTimeLimitExceeded)
 
     def timed(*_: object, **__: object) -> None:
         timer.start()
@@ -185,7 +185,7 @@ def _within(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
     timer = threading.Timer(seconds, interrupt)
     timer.daemon = True
     try:
-        error = seat.call(timed, job, b"", b"")
+        error = runner.call(timed, job, b"", b"")
     finally:
         timer.cancel()
     if error is not None:

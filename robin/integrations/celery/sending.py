@@ -139,7 +139,7 @@ def fields_for(options: Mapping[str, Any]) -> dict[str, Any]:
 def push(
     client: Any, job: Any, args: Any, kwargs: Any, jid: str, options: Mapping[str, Any], own: Mapping[str, Any]
 ) -> Any:
-    route = client.route(job, job_options.check(options, job_options.OF_PUSH))
+    route = client.route(job, job_options.check(options, job_options.PUSH_OPTIONS))
     if carried := {name: each for name, each in own.items() if each}:
         for name in carried.keys() & {"link", "link_error", "chain"}:
             carried[name] = codec.pack(carried[name], client.config.encryption_keys)

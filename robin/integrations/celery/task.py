@@ -5,7 +5,7 @@ import uuid as uuids
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.integrations.celery import exceptions
 from robin.integrations.celery.refusals import refuse
 from robin.integrations.celery.request import Context, local
@@ -62,7 +62,7 @@ class Task:
 
     MaxRetriesExceededError = exceptions.MaxRetriesExceededError
     OperationalError = exceptions.OperationalError
-    _job: Pushable[..., Any]
+    _job: BaseJob[..., Any]
 
     def run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("A task needs a method named run.")

@@ -11,7 +11,7 @@ from django.db import router
 from django.db.models import Model
 
 from robin.client.handle import Handle
-from robin.client.job import AsyncPushes, Pushable
+from robin.client.job import AsyncPushes, BaseJob
 from robin.client.prepared import Call
 from robin.errors import ArgumentError, DefinitionError
 from robin.integrations.django.project import get_app
@@ -46,7 +46,7 @@ class ModelJob(Generic[P, R]):
             options = {**options, "unique_args": _OF_ROW + ([names] if isinstance(names, str) else list(names))}
         self._method = method
         self._owner: type[Model] = Model
-        self._job: Pushable[..., Any] = get_app().job(self._runner(), **options)
+        self._job: BaseJob[..., Any] = get_app().job(self._runner(), **options)
         self.retry_in, self.retries_exhausted = self._job.retry_in, self._job.retries_exhausted
 
     def __set_name__(self, owner: type[Model], name: str) -> None:
@@ -88,7 +88,7 @@ class ModelJob(Generic[P, R]):
 class BoundJob(Generic[P, R]):
     """One row's method: call it as usual, or push it."""
 
-    def __init__(self, job: Pushable[..., Any], method: Callable[..., Any], instance: Model) -> None:
+    def __init__(self, job: BaseJob[..., Any], method: Callable[..., Any], instance: Model) -> None:
         self._job = job
         self._method = method
         self._instance = instance

@@ -15,7 +15,7 @@ from robin import errors
 from robin.app import Robin
 from robin.features.encryption import cipher
 from robin.features.results import metadata
-from robin.features.results.metadata import Noted
+from robin.features.results.metadata import MetadataEntry
 from robin.integrations.django.task_api import base, normalize_json, signals
 from robin.logs import format_error
 from robin.model.context import RunningJob
@@ -61,7 +61,7 @@ class Attempt:
     def begin(self) -> list[Any]:
         """Returns the arguments that go before the task's own."""
         job, worker = self._job, {"worker": f"{hostname()}:{os.getpid()}"}
-        note = self._write("began", worker) or {"began": Noted(datetime.now(UTC), worker)}
+        note = self._write("began", worker) or {"began": MetadataEntry(datetime.now(UTC), worker)}
         self._result = _with_attempts(self._task, job.payload, {"args": job.args, "kwargs": job.kwargs}, note)
         signals.task_started.send(self._sender, task_result=self._result)
         return [base.TaskContext(task_result=self._result)] if self._task.takes_context else []
@@ -78,14 +78,14 @@ class Attempt:
         blameless = isinstance(error, _NO_FAULT) or (self._job.stopping and not isinstance(error, Exception))
         self._write("ended", {} if blameless else {"class": path, "traceback": shorten(format_error(error), 20_000)})
 
-    def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, Noted] | None:
+    def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, MetadataEntry] | None:
         with suppress(errors.StoreError):
             if self._job.payload.get("created_at"):  # in perform_inline, Redis has never seen it
                 return metadata.write(self._store, self._job.jid, f"{event} {self._name}", value)
         return None
 
 
-def _with_attempts(task: Any, job: Payload, given: Payload, note: Mapping[str, Noted]) -> Any:
+def _with_attempts(task: Any, job: Payload, given: Payload, note: Mapping[str, MetadataEntry]) -> Any:
     began = [each for name, each in note.items() if name.startswith("began")]
     ended = [each for name, each in note.items() if name.startswith("ended")]
     if (job["queue"], job.get("priority", 0)) != (task.queue_name, task.priority):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
-from robin.client.job import Pushable
+from robin.client.job import BaseJob
 from robin.errors import ConfigError, DefinitionError
 from robin.integrations.django import task_api, task_results
 from robin.integrations.django.project import get_app
@@ -26,13 +26,13 @@ __all__ = ["RobinBackend", "robin_options"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DEFAULTS: dict[str, Any] = {"retry": 0, "keep_result": 86_400}
-_jobs: dict[Callable[..., Any], Pushable[..., Any]] = {}  # a backend is made for each thread, so none can hold these
+_jobs: dict[Callable[..., Any], BaseJob[..., Any]] = {}  # a backend is made for each thread, so none can hold these
 _tasks: dict[str, Any] = {}
 
 
 def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
     """Give a task Robin's options. It goes under `@task`."""
-    checked = _checked(given, options.OF_JOB)
+    checked = _checked(given, options.JOB_OPTIONS)
 
     def attach(function: F) -> F:
         if not inspect.isfunction(function):
@@ -55,11 +55,11 @@ class RobinTask(Task):  # type: ignore[misc]
     __slots__ = ()
 
     @property
-    def _job(self) -> Pushable[..., Any]:
+    def _job(self) -> BaseJob[..., Any]:
         return _job_for(self)
 
 
-def _job_for(task: Any) -> Pushable[..., Any]:
+def _job_for(task: Any) -> BaseJob[..., Any]:
     return _jobs[task.func].set(queue=task.queue_name, priority=int(task.priority))
 
 
@@ -72,7 +72,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
     def __init__(self, alias: str, params: Mapping[str, Any]) -> None:
         super().__init__(alias, params)
         self._defaults = _DEFAULTS | _checked(
-            {str(key).lower(): each for key, each in self.options.items()}, options.SHARED
+            {str(key).lower(): each for key, each in self.options.items()}, options.COMMON_OPTIONS
         )
 
     def validate_task(self, task: Any) -> None:

@@ -12,7 +12,7 @@ from asgiref.sync import AsyncToSync
 from django.db import connections
 
 from robin.client.deferred import Deferred, send_all
-from robin.client.request import Witness
+from robin.client.request import CommitFlag
 from robin.model.payload import Payload
 from robin.system import threads
 
@@ -37,7 +37,7 @@ class _Hook:
     """
 
     number: int
-    push: Deferred | Witness
+    push: Deferred | CommitFlag
     alias: str
     awaited: set[str]
     siblings: "WeakValueDictionary[int, _Hook]"
@@ -56,11 +56,11 @@ def defer(payloads: list[Payload], send: Callable[[], None]) -> bool:
     return _hold(cast(Deferred, send))
 
 
-def witness() -> Witness | None:
-    return made if _hold(made := Witness()) else None
+def witness() -> CommitFlag | None:
+    return made if _hold(made := CommitFlag()) else None
 
 
-def _hold(push: Deferred | Witness) -> bool:
+def _hold(push: Deferred | CommitFlag) -> bool:
     """Under `async_to_sync`, any transaction is on the thread that waits for the coroutine, as its queries are."""
     waiting = _waiting.get() or _waiting_thread()
     asked = None
@@ -69,7 +69,7 @@ def _hold(push: Deferred | Witness) -> bool:
     return bool(asked.result()) if asked else _hold_here(push)
 
 
-def _hold_here(push: Deferred | Witness) -> bool:
+def _hold_here(push: Deferred | CommitFlag) -> bool:
     """The transaction that a `TestCase` wraps around each test does not count."""
     open_ones = [
         connection

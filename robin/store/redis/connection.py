@@ -11,7 +11,7 @@ import hiredis
 
 from robin.errors import RedisUnavailable, ReplyLost
 from robin.model.text import printable
-from robin.store.redis.topology import Endpoint
+from robin.store.redis.topology import Topology
 from robin.system.fork_safety import opening, private
 
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
@@ -19,18 +19,18 @@ Command: TypeAlias = tuple[str | bytes | int | float, ...]
 _pack: Any = hiredis.pack_command
 
 
-def closing_with(owner: object, connection: socket.socket) -> Callable[[], object]:
+def closing_with(owner: object, sock: socket.socket) -> Callable[[], object]:
     """Close it when called, or when its owner is collected. With `__del__`, a cycle may lose the socket first."""
-    closer = weakref.finalize(owner, connection.close)
+    closer = weakref.finalize(owner, sock.close)
     closer.atexit = False  # an app's own exit handlers may still push
     return closer
 
 
-class Link:
+class Connection:
     """Connects on first use, and again after a failure or a fork. For one thread at a time."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint = endpoint
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
         self._socket: socket.socket | None = None
         self._close_socket: Callable[[], object] = lambda: None
         self._pid = 0
@@ -47,32 +47,32 @@ class Link:
     def checked(self, reply: Any) -> Any:
         if type(reply) is not hiredis.ReplyError:
             return reply
-        error = self.endpoint.refusal(str(reply))
+        error = self.topology.refusal(str(reply))
         if isinstance(error, RedisUnavailable):
             self.close()  # after a failover, only a new connection finds the new primary
         raise error
 
     def send(self, packed: bytes, count: int) -> list[Any]:
         """Send packed commands, and read `count` replies."""
-        connection = self._socket
-        if connection is None or self._pid != os.getpid() or self._gone():
-            connection = self._open()
+        sock = self._socket
+        if sock is None or self._pid != os.getpid() or self._gone():
+            sock = self._open()
         try:
-            if connection.gettimeout() is None:
-                connection.sendall(packed)
+            if sock.gettimeout() is None:
+                sock.sendall(packed)
             else:  # TLS and green threads have Python's one timeout for both ways
-                connection.settimeout(self.endpoint.settings.write_timeout)
-                connection.sendall(packed)
-                connection.settimeout(self.endpoint.settings.read_timeout)
+                sock.settimeout(self.topology.settings.write_timeout)
+                sock.sendall(packed)
+                sock.settimeout(self.topology.settings.read_timeout)
             replies: list[Any] = []
             while len(replies) < count:
-                self._read(connection, replies)
+                self._read(sock, replies)
         except (OSError, hiredis.ProtocolError) as error:
             self.close()
             late = isinstance(error, TimeoutError | BlockingIOError)
             reason = "it did not answer in time" if late else printable(str(error))
             raise ReplyLost(
-                f"Lost the connection to Redis at {self.endpoint.address} ({reason}), "
+                f"Lost the connection to Redis at {self.topology.address} ({reason}), "
                 "so the last command may or may not have taken effect."
             ) from None
         except BaseException:
@@ -88,20 +88,20 @@ class Link:
     def _open(self) -> socket.socket:
         self.close()
         with opening():
-            connection = self.endpoint.connect()
-            self._close_socket = closing_with(self, connection)
+            sock = self.topology.connect()
+            self._close_socket = closing_with(self, sock)
         self._reader = hiredis.Reader()
         self._poller = select.poll()
-        self._poller.register(connection, select.POLLIN)
-        self._socket, self._pid = connection, os.getpid()
-        return connection
+        self._poller.register(sock, select.POLLIN)
+        self._socket, self._pid = sock, os.getpid()
+        return sock
 
     def _gone(self) -> bool:
         """Whether Redis has closed the connection, which is better found out before a command than after."""
         return bool(self._poller.poll(0))
 
-    def _read(self, connection: socket.socket, replies: list[Any]) -> None:
-        data = connection.recv(65_536)
+    def _read(self, sock: socket.socket, replies: list[Any]) -> None:
+        data = sock.recv(65_536)
         if not data:
             raise ConnectionResetError("Redis closed it")
         reader = self._reader

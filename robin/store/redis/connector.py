@@ -15,7 +15,7 @@ from robin.store.redis.replies import refusal
 from robin.store.redis.settings import StoreSettings
 
 
-class Dialer:
+class Connector:
     def __init__(self, address: Address, settings: StoreSettings) -> None:
         self._settings = settings
         self._options = {**address.options, **{f"ssl_{name}": value for name, value in settings.ssl_params.items()}}

@@ -7,22 +7,22 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 
 from robin.errors import StoreError
-from robin.store.redis.key_watcher import Watch
-from robin.store.redis.topology import Endpoint
+from robin.store.redis.key_watcher import KeyWatcher
+from robin.store.redis.topology import Topology
 
 _REVIEW_AFTER = 5.0  # of silence, in case the connection has died; with no waiter, the thread then ends
 _AFTER_FAILURE = 0.25
 
 
-class Waiters:
+class KeyWaiters:
     """For one process. Waiters outlast an outage."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, topology: Topology) -> None:
+        self._topology = topology
         self._lock = threading.Lock()
         self._futures: dict[bytes, list[Future[bytes]]] = {}
         self._new: set[bytes] = set()
-        self._watch: Watch | None = None
+        self._watch: KeyWatcher | None = None
 
     @contextmanager
     def expect(self, key: bytes) -> Iterator[Future[bytes]]:
@@ -30,7 +30,7 @@ class Waiters:
         future = Future[bytes]()
         with self._lock:
             if self._watch is None:
-                watch = Watch(self._endpoint)
+                watch = KeyWatcher(self._topology)
                 threading.Thread(target=self._serve, args=[watch], name="robin-waiters", daemon=True).start()
                 self._watch = watch
             self._futures.setdefault(key, []).append(future)
@@ -44,7 +44,7 @@ class Waiters:
                 if not self._futures[key]:
                     del self._futures[key]
 
-    def _serve(self, watch: Watch) -> None:
+    def _serve(self, watch: KeyWatcher) -> None:
         changed: set[bytes] | None = None
         while (keys := self._due(changed)) is not None:
             try:
@@ -68,7 +68,7 @@ class Waiters:
                 self._watch = None
             return list(self._futures) or None
 
-    def _read(self, watch: Watch, keys: list[bytes]) -> None:
+    def _read(self, watch: KeyWatcher, keys: list[bytes]) -> None:
         for key, record in zip(keys, watch.observe([("GET", key) for key in keys]), strict=True):
             with self._lock:
                 futures = [] if record is None else list(self._futures.get(key, ()))

@@ -9,8 +9,8 @@ from typing import Any
 
 import hiredis
 
-from robin.store.redis.connection import Command, Link, closing_with
-from robin.store.redis.topology import Endpoint
+from robin.store.redis.connection import Command, Connection, closing_with
+from robin.store.redis.topology import Topology
 from robin.system.fork_safety import private
 
 _GROUP = 32
@@ -19,14 +19,14 @@ _SLOWEST_POLL = 0.1
 _HANDSHAKE = b"".join(map(hiredis.pack_command, [("HELLO", "3"), ("CLIENT", "TRACKING", "ON")]))  # type: ignore[arg-type]
 
 
-class Watch(Link):
+class KeyWatcher(Connection):
     """A link with client tracking on. Where the server refuses that, it polls with a short backoff.
 
     Each `look` at a key earns one hint. Only `wake` may be called from another thread.
     """
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(endpoint)
+    def __init__(self, topology: Topology) -> None:
+        super().__init__(topology)
         self._changed: set[bytes] = set()
         self._unsure = False
         self._tracking = False
@@ -82,19 +82,19 @@ class Watch(Link):
 
     def _open(self) -> socket.socket:
         reopened = self._pid != 0
-        connection = super()._open()
+        sock = super()._open()
         self._tracking = all(type(reply) is not hiredis.ReplyError for reply in self.send(_HANDSHAKE, 2))
         self._unsure = reopened  # what the old connection tracked is forgotten
-        return connection
+        return sock
 
     def _gone(self) -> bool:
         while self._socket is not None and self._poller.poll(0):
             self._hear(self._socket)
         return self._socket is None
 
-    def _read(self, connection: socket.socket, replies: list[Any]) -> None:
+    def _read(self, sock: socket.socket, replies: list[Any]) -> None:
         heard: list[Any] = []
-        super()._read(connection, heard)
+        super()._read(sock, heard)
         for reply in heard:
             if not isinstance(reply, hiredis.PushNotification):
                 replies.append(reply)
@@ -103,9 +103,9 @@ class Watch(Link):
             else:
                 self._unsure = True  # the database was flushed
 
-    def _hear(self, connection: socket.socket) -> None:
+    def _hear(self, sock: socket.socket) -> None:
         try:
-            self._read(connection, [])
+            self._read(sock, [])
         except (OSError, hiredis.ProtocolError):
             self.close()
 

@@ -37,4 +37,4 @@ class StoreSettings:
         return cls(**{each.name: given[each.name] for each in fields(cls)})
 
 
-OF_STORE = frozenset(each.name for each in fields(StoreSettings))
+STORE_SETTINGS = frozenset(each.name for each in fields(StoreSettings))

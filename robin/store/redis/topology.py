@@ -9,7 +9,7 @@ from typing import TypeAlias
 from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError, StoreError
 from robin.model.text import printable, quoted
 from robin.store.redis import address
-from robin.store.redis.connector import Dialer, Peer
+from robin.store.redis.connector import Connector, Peer
 from robin.store.redis.replies import refusal
 from robin.store.redis.settings import StoreSettings
 
@@ -18,13 +18,13 @@ Node: TypeAlias = tuple[str, int]
 _HASH_TAG = re.compile(r"^[^{]*\{([^}]+)\}")
 
 
-class Endpoint:
+class Topology:
     """It asks anew for each connection, so a failover or a resharding needs only that the old one be closed."""
 
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
         self.address = address.parse(settings.url)
-        self._dialer = Dialer(self.address, settings)
+        self._dialer = Connector(self.address, settings)
         self._where = f"Redis at {self.address}"
         self._guides: list[Node] = [(host, port) for host, port in settings.sentinels or settings.cluster_nodes]
         self._clustered: bool | None = True if settings.cluster_nodes else None

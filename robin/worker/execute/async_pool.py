@@ -10,14 +10,14 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from robin.model.context import RunningJob
-from robin.worker.execute.runner import TaskSeat
-from robin.worker.state import Shared, spawn
+from robin.worker.execute.runner import TaskRunner
+from robin.worker.state import ServerState, spawn
 
-Handed: TypeAlias = tuple[Any, RunningJob, bytes, bytes, float]
+AsyncWork: TypeAlias = tuple[Any, RunningJob, bytes, bytes, float]
 """What the executor knows of a job, the job, its in-flight field, its bytes, and when it was handed over."""
 
 
-class Loop:
+class AsyncPool:
     """Runs up to `limit` jobs, each on a task. It starts with the first of them.
 
     A queue that sends more is *crowded*, and is not fetched from until there is room. The jobs in excess are shed
@@ -25,16 +25,20 @@ class Loop:
     """
 
     def __init__(
-        self, shared: Shared, name: str, limit: int, serve: Callable[[TaskSeat, Handed], Coroutine[Any, Any, None]]
+        self,
+        state: ServerState,
+        name: str,
+        limit: int,
+        serve: Callable[[TaskRunner, AsyncWork], Coroutine[Any, Any, None]],
     ) -> None:
-        self.seats: set[TaskSeat] = set()
+        self.runners: set[TaskRunner] = set()
         self.limit = limit
         self.on_room: Callable[[], None] = lambda: None
         self.on_crowded: Callable[[], None] = lambda: None
-        self._shared = shared
+        self._state = state
         self._name = name
         self._serve = serve
-        self.waiting: deque[Handed] = deque()
+        self.waiting: deque[AsyncWork] = deque()
         self._crowded: set[str] = set()
         self._excused = 0  # stuck jobs, which count against no limit; for the loop's thread to change
         self._called = False
@@ -43,25 +47,25 @@ class Loop:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
 
-    def hand(self, job: Handed) -> None:
+    def hand(self, job: AsyncWork) -> None:
         """For worker threads."""
         loop = self._loop or self._start()
         self.waiting.append(job)
-        if len(self.seats) + len(self.waiting) > self.limit + self._excused and job[1].queue not in self._crowded:
+        if len(self.runners) + len(self.waiting) > self.limit + self._excused and job[1].queue not in self._crowded:
             self._crowded.add(job[1].queue)
             self.on_crowded()
         if not self._called:
             self._called = True
             loop.call_soon_threadsafe(self._admit, context=self._context)
 
-    def leave(self, seat: TaskSeat) -> None:
+    def leave(self, runner: TaskRunner) -> None:
         """For each job's task, as it ends."""
-        self.seats.discard(seat)
-        if seat.stuck:
+        self.runners.discard(runner)
+        if runner.stuck:
             self._count_stuck()
         if not self._called:
             self._called = True
-            seat.task.get_loop().call_soon(self._admit, context=self._context)
+            runner.task.get_loop().call_soon(self._admit, context=self._context)
 
     def excuse(self) -> None:
         """Keep the capacity that a job which has just got stuck takes up."""
@@ -73,7 +77,7 @@ class Loop:
 
     @property
     def idle(self) -> bool:
-        return not self.waiting and all(seat.stuck for seat in list(self.seats))
+        return not self.waiting and all(runner.stuck for runner in list(self.runners))
 
     @property
     def excess_since(self) -> float | None:
@@ -97,10 +101,10 @@ class Loop:
             self._thread.join(max(0.0, deadline - time.monotonic()))
 
     def _count_stuck(self) -> None:
-        self._excused = sum(seat.stuck for seat in self.seats)
+        self._excused = sum(runner.stuck for runner in self.runners)
 
     def _room(self) -> int:
-        return self.limit and max(0, self.limit + self._excused - len(self.seats))
+        return self.limit and max(0, self.limit + self._excused - len(self.runners))
 
     def _start(self) -> asyncio.AbstractEventLoop:
         with self._starting:
@@ -118,24 +122,26 @@ class Loop:
                 # These two escape the loop when a job's own task raises them. That task's parent gets them too.
                 with suppress(SystemExit, KeyboardInterrupt):
                     loop.run_until_complete(main)
-        self._shared.resources.close_thread()
+        self._state.resources.close_thread()
 
     async def _live(self) -> None:
         while not self._closing.is_set():
             with suppress(asyncio.CancelledError):  # by a job that cancels every task
                 await self._closing.wait()
-        await self._shared.resources.close_loop()
+        await self._state.resources.close_loop()
 
     def _admit(self) -> None:
         self._called = False
         loop, take = asyncio.get_running_loop(), self.waiting.popleft
         try:
             for _ in range(self._room()):
-                self.seats.add(seat := TaskSeat(self._name))  # first, so that the job is always in sight of `idle`
+                self.runners.add(
+                    runner := TaskRunner(self._name)
+                )  # first, so that the job is always in sight of `idle`
                 job = take()
-                seat.task = loop.create_task(self._serve(seat, job))
+                runner.task = loop.create_task(self._serve(runner, job))
         except IndexError:
-            self.seats.discard(seat)
+            self.runners.discard(runner)
             if self._crowded:
                 self._crowded.clear()
                 self.on_room()

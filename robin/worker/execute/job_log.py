@@ -11,9 +11,9 @@ _WORDS = {
     outcome.MemberDone: "done",
     outcome.Cancelled: "cancelled",
     outcome.Expired: "expired",
-    outcome.Retry: "retry",
+    outcome.RetryLater: "retry",
     outcome.Die: "dead",
-    outcome.Discard: "discarded",
+    outcome.Drop: "discarded",
     outcome.Reschedule: "rescheduled",
     outcome.PushBack: "interrupted",
 }
@@ -32,7 +32,7 @@ def end(level: int, started: float, result: Outcome) -> None:
     fields = job_fields()
     if started:
         fields["elapsed"] = round(time.perf_counter() - started, 4)
-    if isinstance(result, outcome.Retry | outcome.Reschedule):
+    if isinstance(result, outcome.RetryLater | outcome.Reschedule):
         fields["next_in"] = round(result.delay, 1)
     _write(level, _WORDS[type(result)], fields)
 

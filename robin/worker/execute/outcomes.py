@@ -15,53 +15,55 @@ from robin.jobs.middleware import NOT_RUN
 from robin.jobs.serialization import encode_result
 from robin.logs import log
 from robin.model import outcome
-from robin.model.context import Place, RunningJob, running
+from robin.model.context import RunEnvironment, RunningJob, running
 from robin.model.outcome import Outcome
 from robin.model.payload import decode, encode
-from robin.model.result import CANCELLED_FOR, Ending, Status
+from robin.model.result import CANCELLED_FOR, ResultRecord, Status
 from robin.model.text import quoted
-from robin.worker.execute.retry_policy import Failure, Policy, reread
-from robin.worker.state import Shared
+from robin.worker.execute.retry_policy import Failure, RetryPolicy, reread
+from robin.worker.state import ServerState
 
 _OWN_CODE = os.path.dirname(errors.__file__) + os.sep
 
 
-class Verdicts:
-    def __init__(self, shared: Shared, place: Place) -> None:
-        self._shared = shared
-        self._hooks = shared.hooks
+class OutcomeBuilder:
+    def __init__(self, state: ServerState, place: RunEnvironment) -> None:
+        self._state = state
+        self._hooks = state.hooks
         self._place = place
-        self._policy = Policy(shared.config, shared.hooks)
+        self._policy = RetryPolicy(state.config, state.hooks)
 
     def returned(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
         """A result that can't be kept is reported, and the job is done all the same."""
         if job._saw_cancel:
             return self.cancelled(chosen, job)
-        result, seconds, config = job._returned, chosen["keep_result"], self._shared.config
+        result, seconds, config = job._returned, chosen["keep_result"], self._state.config
         try:
             if result is NOT_RUN:
-                return outcome.Done(seconds and Ending.without_result(job.jid, seconds, Status.DISCARDED))
+                return outcome.Done(seconds and ResultRecord.without_result(job.jid, seconds, Status.DISCARDED))
             if chosen["validate"]:
                 result = definition.validator.dump_result(result, config.strict_args)
-            return outcome.Done(seconds and Ending(job.jid, seconds, self._record(definition, chosen, job, result)))
+            return outcome.Done(
+                seconds and ResultRecord(job.jid, seconds, self._record(definition, chosen, job, result))
+            )
         except Exception as error:
             self._hooks.report(error, "result", job=job.payload)
-            return outcome.Done(seconds and Ending.without_result(job.jid, seconds, Status.DONE, error))
+            return outcome.Done(seconds and ResultRecord.without_result(job.jid, seconds, Status.DONE, error))
 
     def cancelled(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
         self._hooks.emit(events.JOB_CANCELLED, job=job.payload)
         if not (job.jid in self._place.cancelled or chosen.get("keep_result") or job.payload.get("keep_result")):
             return outcome.Cancelled(None)  # with its batch, which may have millions, and nobody waits for it
-        return outcome.Cancelled(Ending.without_result(job.jid, CANCELLED_FOR, Status.CANCELLED))
+        return outcome.Cancelled(ResultRecord.without_result(job.jid, CANCELLED_FOR, Status.CANCELLED))
 
     def expired(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
         self._hooks.emit(events.JOB_EXPIRED, job=job.payload)
         seconds = chosen["keep_result"]
-        return outcome.Expired(seconds and Ending.without_result(job.jid, seconds, Status.EXPIRED))
+        return outcome.Expired(seconds and ResultRecord.without_result(job.jid, seconds, Status.EXPIRED))
 
     def unreadable(self, chosen: Mapping[str, Any], job: RunningJob, raw: bytes, error: Exception) -> Outcome:
         self._hooks.report(error, "queue", job=job.payload)
-        return self._policy.when_unreadable(chosen, raw, job.queue, error, self._shared.now())
+        return self._policy.when_unreadable(chosen, raw, job.queue, error, self._state.now())
 
     def interrupted(self, job: RunningJob, raw: bytes, *, to_back: bool = False) -> Outcome:
         """`raw` is empty if the job is unchanged. The way to the back of its queue is through the schedule."""
@@ -72,10 +74,12 @@ class Verdicts:
         self, definition: Definition, defined: Mapping[str, Any], job: RunningJob, raw: bytes, error: BaseException
     ) -> Outcome:
         stored = decode(raw)
-        signature, chosen, now = definition.signature, options.for_run(defined, stored), self._shared.now()
+        signature, chosen, now = definition.signature, options.for_run(defined, stored), self._state.now()
         given = job._decrypted or stored
-        if isinstance(error, TypeError) and (misfit := signature.misfit(len(given["args"]), given.get("kwargs", ()))):
-            return self.unknown(job, raw, f"Here, job {quoted(job.name)} takes ({signature.shown}): {misfit}.")
+        if isinstance(error, TypeError) and (
+            mismatch := signature.mismatch(len(given["args"]), given.get("kwargs", ()))
+        ):
+            return self.unknown(job, raw, f"Here, job {quoted(job.name)} takes ({signature.shown}): {mismatch}.")
         if (over := _over_limit(error)) and (later := self._policy.when_limited(raw, job.queue, over)):
             release(error)
             self._hooks.emit(events.JOB_RATE_LIMITED, job=stored, limiter=over.limiter, delay=later.delay)
@@ -88,15 +92,15 @@ class Verdicts:
             release(error)
             return self.cancelled(chosen, job)
         if isinstance(error, errors.Discard):
-            result: Outcome = outcome.Discard({**stored, "discarded_at": int(now * 1000)}, error, failed=False)
+            result: Outcome = outcome.Drop({**stored, "discarded_at": int(now * 1000)}, error, failed=False)
         else:
             result = self._policy.after_failure(Failure(definition, chosen, stored, job.queue, error, now))
-        if isinstance(result, outcome.Discard) and (seconds := chosen["keep_result"]):
-            return replace(result, ending=Ending.without_result(job.jid, seconds, Status.DISCARDED, error))
+        if isinstance(result, outcome.Drop) and (seconds := chosen["keep_result"]):
+            return replace(result, ending=ResultRecord.without_result(job.jid, seconds, Status.DISCARDED, error))
         return result
 
     def unknown(self, job: RunningJob, raw: bytes, reason: str) -> Outcome:
-        result = self._policy.when_unknown(raw, job.queue, reason, self._shared.now())
+        result = self._policy.when_unknown(raw, job.queue, reason, self._state.now())
         if isinstance(result, outcome.Die):
             self._hooks.report(result.error, "queue", job=result.payload)
         else:
@@ -111,7 +115,7 @@ class Verdicts:
         self._hooks.emit(events.JOB_CORRUPT, queue=queue, reason=str(problem))
         return outcome.Die(raw, None, error)
 
-    def announce(self, result: outcome.Die | outcome.Discard) -> None:
+    def announce(self, result: outcome.Die | outcome.Drop) -> None:
         """Tell the handlers of a job that will not run again."""
         if result.payload is None:
             return
@@ -125,7 +129,7 @@ class Verdicts:
             running.reset(token)
 
     def _record(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob, result: object) -> bytes:
-        config, secret = self._shared.config, chosen["encrypt"] or "encrypted" in job.payload
+        config, secret = self._state.config, chosen["encrypt"] or "encrypted" in job.payload
         record = encode_result(definition.name, result, config, secret=secret)
         keys = cipher.key_of(config.encryption_keys, job.payload)
         return cipher.seal_result(keys, definition.name, job.jid, record) if secret else record

@@ -17,7 +17,7 @@ UNUSUAL = _OPTIONS | _TIDIED_AFTER | _WRAPPED | {"timed_out_at", "expires_at"}
 
 
 @dataclass(frozen=True, slots=True)
-class Known:
+class ExecutionPlan:
     definition: Definition
     function: Callable[..., Any]
     options: Mapping[str, Any]
@@ -28,13 +28,15 @@ class Known:
     in_bulk: bool  # a plain acknowledgement will do when it returns
 
     @classmethod
-    def of(cls, job: Definition, chosen: Mapping[str, Any], meter: Meter, fields: Collection[str] = ()) -> "Known":
+    def of(
+        cls, job: Definition, chosen: Mapping[str, Any], meter: Meter, fields: Collection[str] = ()
+    ) -> "ExecutionPlan":
         bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"] or job.iterable)
         bare = bare and _WRAPPED.isdisjoint(fields)
         in_bulk = not (chosen["keep_result"] or chosen["validate"]) and _TIDIED_AFTER.isdisjoint(fields)
         return cls(job, job.function, chosen, meter, job.is_async, bool(job.iterable), bare, in_bulk)
 
-    def given(self, payload: Payload) -> "Known":
+    def given(self, payload: Payload) -> "ExecutionPlan":
         """For a run whose payload has unusual fields."""
         chosen = self.options if _OPTIONS.isdisjoint(payload) else options.for_run(self.options, payload)
-        return Known.of(self.definition, chosen, self.meter, payload)
+        return ExecutionPlan.of(self.definition, chosen, self.meter, payload)

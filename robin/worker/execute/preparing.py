@@ -15,49 +15,51 @@ from robin.model.text import shorten
 from robin.store import profiles
 from robin.system import extras
 from robin.telemetry.profiling import Sampling
-from robin.worker.execute.outcomes import Verdicts
-from robin.worker.execute.plan import Known
-from robin.worker.state import Shared
+from robin.worker.execute.outcomes import OutcomeBuilder
+from robin.worker.execute.plan import ExecutionPlan
+from robin.worker.state import ServerState
 
 _LOCK_AGAIN_IN = 1.0
 _OF_LOCK = frozenset({"jid", "bid", "unique_key", "unique_for", "unique_until", "expires_in", "expires_at"})
 
 
-def prepare(shared: Shared, verdicts: Verdicts, known: Known, job: RunningJob, raw: bytes) -> Outcome | None:
+def prepare(
+    state: ServerState, verdicts: OutcomeBuilder, known: ExecutionPlan, job: RunningJob, raw: bytes
+) -> Outcome | None:
     """Do what its fields ask for before it runs. Returns its outcome if it is not to run."""
     payload = job.payload
     if "timed_out_at" in payload:
         ended = errors.Timeout("The job ran past its timeout, and its process was replaced to end it.")
         return verdicts.raised(known.definition, known.options, job, raw, ended)
-    if "expires_at" in payload and shared.now() > (seconds_of(payload["expires_at"]) or math.inf):
+    if "expires_at" in payload and state.now() > (seconds_of(payload["expires_at"]) or math.inf):
         return verdicts.expired(known.options, job)
     try:
         if "encrypted" in payload:
-            job._decrypted = cipher.open_arguments(shared.config.encryption_keys, payload)
+            job._decrypted = cipher.open_arguments(state.config.encryption_keys, payload)
         if known.iterable:
-            job._position = checkpoints.position_in(job, known.options, shared.config)
+            job._position = checkpoints.position_in(job, known.options, state.config)
     except errors.DecryptionError as error:
         return verdicts.unreadable(known.options, job, raw, error)
     if "callback" in payload and "batch_status" in payload:
-        job._batch_status = BatchStatus.of(payload["batch_status"], lambda: shared.store)
+        job._batch_status = BatchStatus.of(payload["batch_status"], lambda: state.store)
     if payload.get("profile"):
         job._sampling = _sampling()
     if "unique_for" in payload and (payload.get("unique_until") == "start" or "expires_at" in payload):
         try:
-            shared.store.run("lock_start", [encode({name: payload[name] for name in _OF_LOCK & payload.keys()})])
+            state.store.run("lock_start", [encode({name: payload[name] for name in _OF_LOCK & payload.keys()})])
         except errors.StoreError as error:
-            shared.outage.failed(error)
+            state.outage.failed(error)
             return Reschedule(raw, _LOCK_AGAIN_IN)  # it must not run with its lock in the wrong state
     return None
 
 
-def keep_profile(shared: Shared, job: RunningJob, sampling: Sampling, *, failed: bool) -> None:
+def keep_profile(state: ServerState, job: RunningJob, sampling: Sampling, *, failed: bool) -> None:
     if sampling.seconds is None:
         return log(logging.INFO, "This run was not profiled, as another in this process was.")
     label = given if isinstance(given := job.payload.get("profile"), str) else ""
     about = {"name": job.name, "label": shorten(label, 500), "seconds": sampling.seconds, "failed": failed}
     try:
-        return profiles.keep(shared.store, job.jid, about, sampling.packed())
+        return profiles.keep(state.store, job.jid, about, sampling.packed())
     except errors.StoreError as error:
         return log(logging.WARNING, f"This run's profile is lost. {error}")
 

@@ -10,12 +10,12 @@ from robin.jobs.definition import Definition
 from robin.jobs.options import DEFAULT_RETRIES
 from robin.logs import format_error
 from robin.model import payload, validators
-from robin.model.outcome import Die, Discard, Outcome, Reschedule, Retry
+from robin.model.outcome import Die, Drop, Outcome, Reschedule, RetryLater
 from robin.model.payload import Payload
 from robin.model.result import failure_fields
 from robin.model.text import class_name, shorten
 
-_MOST_BACKTRACE_LINES = 1000
+_MAX_BACKTRACE_LINES = 1000
 _OF_ONE_RUN = ("recovered_at", "timed_out_at", "profile")
 
 
@@ -28,7 +28,7 @@ class Failure(NamedTuple):
     now: float
 
 
-class Policy:
+class RetryPolicy:
     def __init__(self, config: Config, hooks: Hooks) -> None:
         self._config = config
         self._hooks = hooks
@@ -63,7 +63,7 @@ class Policy:
             return self._end(failure, job, stored, keep=options["dead"])
         if options["retry_queue"]:
             stored = payload.encode({**payload.decode(stored), "queue": options["retry_queue"]})
-        return Retry(stored, delay, error)
+        return RetryLater(stored, delay, error)
 
     def when_unknown(self, raw: bytes, queue: str, reason: str, now: float) -> Outcome:
         """During a deploy, newer code may be about to take over. So wait for it, whatever the job's options say."""
@@ -86,7 +86,7 @@ class Policy:
         _add_for_redis(job, options)
         count = payload.failures_of(job)
         if isinstance(error, errors.MissingKey) and count <= DEFAULT_RETRIES:
-            return Retry(payload.encode(job), backoff.exponential().delay(count), error)
+            return RetryLater(payload.encode(job), backoff.exponential().delay(count), error)
         return Die(payload.encode(job), job, error)
 
     def when_limited(self, raw: bytes, queue: str, error: errors.OverLimit) -> Reschedule | None:
@@ -138,7 +138,7 @@ class Policy:
         if cleaner := self._config.backtrace_cleaner:
             cleaned = self._hooks.guard("backtrace_cleaner", lambda: [str(line) for line in cleaner(list(lines))])
             lines = lines if cleaned is None else cleaned
-        keep = _MOST_BACKTRACE_LINES if most is True else min(most, _MOST_BACKTRACE_LINES)
+        keep = _MAX_BACKTRACE_LINES if most is True else min(most, _MAX_BACKTRACE_LINES)
         return [shorten(line, 1000) for line in lines[-keep:]]
 
 
@@ -172,9 +172,9 @@ def _with_error(job: Payload, error: BaseException, now: float) -> Payload:
     return job
 
 
-def _discard(job: Payload, failure: Failure) -> Discard:
+def _discard(job: Payload, failure: Failure) -> Drop:
     job["discarded_at"] = int(failure.now * 1000)
-    return Discard(job, failure.error)
+    return Drop(job, failure.error)
 
 
 def _most_retries(options: Mapping[str, Any]) -> float:

@@ -28,22 +28,22 @@ class _Nudge(BaseException):
     """
 
 
-class Seat(ABC):
-    __slots__ = ("aimed", "deadline", "name", "run", "stuck")
+class Runner(ABC):
+    __slots__ = ("deadline", "name", "pending_interrupt", "run", "stuck")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.run: Run | None = None
         self.deadline = math.inf
         self.stuck = False
-        self.aimed: type[Interrupt] | None = None
+        self.pending_interrupt: type[Interrupt] | None = None
 
     @abstractmethod
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
         """End the job, if `run` is still going. A blocking call sees that only when it returns."""
 
 
-class ThreadSeat(Seat):
+class ThreadRunner(Runner):
     __slots__ = ("active", "thread")
 
     def __init__(self, name: str) -> None:
@@ -57,7 +57,7 @@ class ThreadSeat(Seat):
         error = None
         try:
             try:
-                self.aimed = None
+                self.pending_interrupt = None
                 self.run = (job, field, raw, time.monotonic())
                 if "kwargs" in payload:
                     returned = function(*payload["args"], **payload["kwargs"])
@@ -69,7 +69,7 @@ class ThreadSeat(Seat):
             except BaseException as raised:
                 self.run = None
                 error = raised
-            if self.aimed:
+            if self.pending_interrupt:
                 time.sleep(0)  # an interrupt that is still on its way lands after this call
         except Interrupt:
             pass  # it came after the job's code had ended, so it changes nothing
@@ -83,14 +83,14 @@ class ThreadSeat(Seat):
         own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_Nudge)
         with suppress(_Nudge):
             # No thread switch can come between the test and the call, which keeps the GIL.
-            if self.run is run and not self.aimed:
-                self.aimed = kind
+            if self.run is run and not self.pending_interrupt:
+                self.pending_interrupt = kind
                 _raise_in_thread(thread, exception)
                 _raise_in_thread(own_thread, own_exception)
                 time.sleep(0)
 
 
-class TaskSeat(Seat):
+class TaskRunner(Runner):
     """An interrupt cancels the job's task, and the job's `CancelledError` is then taken for that interrupt."""
 
     __slots__ = ("task",)
@@ -107,7 +107,11 @@ class TaskSeat(Seat):
             else:
                 job._returned = await function(*payload["args"])
         except asyncio.CancelledError as cancelled:
-            return self.aimed().with_traceback(cancelled.__traceback__) if self.aimed else cancelled
+            return (
+                self.pending_interrupt().with_traceback(cancelled.__traceback__)
+                if self.pending_interrupt
+                else cancelled
+            )
         except BaseException as error:
             return error
         finally:
@@ -115,6 +119,6 @@ class TaskSeat(Seat):
         return None
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
-        if self.run is run and not self.aimed:
-            self.aimed = kind
+        if self.run is run and not self.pending_interrupt:
+            self.pending_interrupt = kind
             self.task.get_loop().call_soon_threadsafe(lambda: self.run is run and self.task.cancel())

@@ -9,17 +9,17 @@ from collections.abc import Callable
 from robin.config.capsules import bounds
 from robin.logs import log
 from robin.model.text import quoted
-from robin.worker.execute.runner import ThreadSeat
+from robin.worker.execute.runner import ThreadRunner
 
 
-class Crew:
+class ThreadPool:
     """Within a range, it keeps one worker more than are busy. Those that `shrink_after` has not needed then leave."""
 
     def __init__(
-        self, name: str, concurrency: int | str, shrink_after: float, work: Callable[[ThreadSeat], None]
+        self, name: str, concurrency: int | str, shrink_after: float, work: Callable[[ThreadRunner], None]
     ) -> None:
-        self.seats: set[ThreadSeat] = set()
-        self.waiting: set[ThreadSeat] = set()
+        self.runners: set[ThreadRunner] = set()
+        self.waiting: set[ThreadRunner] = set()
         self.fewest, self.most = bounds(concurrency)
         self.size = 0  # of those that take jobs: not the stuck, nor the leaving
         self.wanted = self.fewest
@@ -48,7 +48,7 @@ class Crew:
                 if not self.waiting:
                     self._want(max(self.wanted, self.size + 1))
 
-    def dismisses(self, seat: ThreadSeat) -> bool:
+    def dismisses(self, runner: ThreadRunner) -> bool:
         """Whether a waiting worker is to leave. If so, it no longer counts."""
         if self.fewest < self.most and (now := time.monotonic()) >= self._review_at:
             with self._lock:
@@ -57,27 +57,27 @@ class Crew:
                 self._peak, self._review_at = busy, now + self._shrink_after
         if self.size <= self.wanted:
             return False
-        self.replace(seat)
+        self.replace(runner)
         return True
 
-    def replace(self, seat: ThreadSeat) -> None:
+    def replace(self, runner: ThreadRunner) -> None:
         """Have a worker leave once its job has ended, and start another if one is wanted."""
         with self._lock:
-            self.size -= seat.active
-            seat.active = False
+            self.size -= runner.active
+            runner.active = False
             self._want(self.wanted)
 
     def _want(self, count: int) -> None:
         self.wanted = min(max(count, self.fewest), self.most)
         while self.size < self.wanted:
-            self.seats.add(seat := ThreadSeat(f"{self._name}-{next(self._numbers)}"))
-            self.waiting.add(seat)  # from now, so that no other is started for want of an idle one
+            self.runners.add(runner := ThreadRunner(f"{self._name}-{next(self._numbers)}"))
+            self.waiting.add(runner)  # from now, so that no other is started for want of an idle one
             try:
-                threading.Thread(target=self._work, args=[seat], name=f"robin-{seat.name}", daemon=True).start()
+                threading.Thread(target=self._work, args=[runner], name=f"robin-{runner.name}", daemon=True).start()
                 self.size += 1
             except RuntimeError as error:
-                self.seats.discard(seat)
-                self.waiting.discard(seat)
+                self.runners.discard(runner)
+                self.waiting.discard(runner)
                 if not self.size:
                     raise
                 self.wanted = self.most = self.fewest = self.size

@@ -12,9 +12,9 @@ from robin.errors import Timeout
 from robin.logs import log
 from robin.model.text import quoted
 from robin.store.inflight import slot_of
-from robin.worker.execute.runner import Seat
+from robin.worker.execute.runner import Runner
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 
 class Deadlines(Protocol):
@@ -26,12 +26,12 @@ class Deadlines(Protocol):
 class Timeouts(Service):
     def __init__(
         self,
-        shared: Shared,
-        on_stuck: Callable[[Seat], None],
+        state: ServerState,
+        on_stuck: Callable[[Runner], None],
         deadlines: Deadlines | None,
     ) -> None:
-        super().__init__("timeouts", shared)
-        self._places: dict[Seat, int] = {}  # of the jobs that have a deadline, on the master's board
+        super().__init__("timeouts", state)
+        self._places: dict[Runner, int] = {}  # of the jobs that have a deadline, on the master's board
         self._vacant: list[int] = []
         self._unused = itertools.count()
         self._on_stuck = on_stuck
@@ -39,22 +39,22 @@ class Timeouts(Service):
         self._next_look = math.inf
         self._final = False
 
-    def begin(self, seat: Seat, field: bytes, timeout: float) -> None:
-        seat.deadline = time.monotonic() + timeout
+    def begin(self, runner: Runner, field: bytes, timeout: float) -> None:
+        runner.deadline = time.monotonic() + timeout
         try:
-            place = self._places[seat] = self._vacant.pop()
+            place = self._places[runner] = self._vacant.pop()
         except IndexError:
-            place = self._places[seat] = next(self._unused)
+            place = self._places[runner] = next(self._unused)
         if self._deadlines:
-            self._deadlines.post(place, seat.deadline, slot_of(field))
-        if seat.deadline < self._next_look:
+            self._deadlines.post(place, runner.deadline, slot_of(field))
+        if runner.deadline < self._next_look:
             self.wake()
 
-    def end(self, seat: Seat) -> None:
-        if (place := self._places.pop(seat, None)) is None:
+    def end(self, runner: Runner) -> None:
+        if (place := self._places.pop(runner, None)) is None:
             return
-        seat.deadline = math.inf
-        if self._final and seat.aimed is Timeout:
+        runner.deadline = math.inf
+        if self._final and runner.pending_interrupt is Timeout:
             return
         if self._deadlines:
             self._deadlines.post(place, 0.0, b"")
@@ -72,27 +72,27 @@ class Timeouts(Service):
     def close(self) -> None:
         """It holds nothing."""
 
-    def _tend(self, seat: Seat) -> float:
+    def _tend(self, runner: Runner) -> float:
         """Act on one seat, and return when to look at it again."""
-        run, deadline, now = seat.run, seat.deadline, time.monotonic()
+        run, deadline, now = runner.run, runner.deadline, time.monotonic()
         if now < deadline:
             return deadline
-        if run is None or run is not seat.run:
+        if run is None or run is not runner.run:
             return now + 0.005  # between `begin` and the job's code, or between that and `end`
-        if seat.stuck:
+        if runner.stuck:
             return math.inf
-        if not seat.aimed:
-            seat.interrupt(run, Timeout)
-            return now + self._shared.config.timeout_grace
-        if now < (give_up := deadline + self._shared.config.timeout_grace):
+        if not runner.pending_interrupt:
+            runner.interrupt(run, Timeout)
+            return now + self._state.config.timeout_grace
+        if now < (give_up := deadline + self._state.config.timeout_grace):
             return give_up
-        seat.stuck = True
+        runner.stuck = True
         job = run[0]
         remedy = "This process will be replaced." if self._deadlines else "Another worker takes its place."
         log(
             logging.ERROR,
             f"Job {quoted(job.name)} jid={job.jid} is past its timeout, in a call that can't be interrupted. {remedy}",
         )
-        self._on_stuck(seat)
-        self._shared.hooks.emit(events.JOB_STUCK, job=job.payload)
+        self._on_stuck(runner)
+        self._state.hooks.emit(events.JOB_STUCK, job=job.payload)
         return math.inf

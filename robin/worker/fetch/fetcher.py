@@ -13,24 +13,24 @@ from typing import TypeAlias, TypeVar
 from robin import events
 from robin.logs import log
 from robin.model.outcome import DONE, MemberDone, Outcome
-from robin.store.inflight import Flight, Haul, Member, Move, Steps, move_for
-from robin.worker.execute.async_pool import Loop
-from robin.worker.fetch.prefetch import Window
-from robin.worker.fetch.queue_watcher import Lanes
+from robin.store.inflight import FetchPlan, FetchResult, InFlight, Member, Transition, transition_for
+from robin.worker.execute.async_pool import AsyncPool
+from robin.worker.fetch.prefetch import PrefetchWindow
+from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspects import SuspectGate
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 T = TypeVar("T")
-Fetched: TypeAlias = tuple[bytes, bytes, str]
+FetchedJob: TypeAlias = tuple[bytes, bytes, str]
 """A job's in-flight field, its bytes and its queue."""
 
 ACK_AFTER = 0.002
 GIVE_BACK_AFTER = 0.02
-_MOST_AHEAD_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
+_MAX_AHEAD_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
 
 
-class Exchange(Service):
+class Fetcher(Service):
     """Workers take jobs from `ready`, and hand each to `settle`; neither takes a lock.
 
     One worker at a time calls `fetch`. The service's own thread sends what no fetch has carried within
@@ -38,36 +38,42 @@ class Exchange(Service):
     """
 
     def __init__(
-        self, shared: Shared, number: int, lanes: Lanes, loop: Loop, gate: SuspectGate, register: Callable[[], None]
+        self,
+        state: ServerState,
+        number: int,
+        lanes: QueueWatcher,
+        loop: AsyncPool,
+        gate: SuspectGate,
+        register: Callable[[], None],
     ) -> None:
-        super().__init__(f"exchange-{number}", shared)
-        self.ready: deque[Fetched] = deque()
+        super().__init__(f"exchange-{number}", state)
+        self.ready: deque[FetchedJob] = deque()
         self.finished = 0
         self._acks: deque[bytes] = deque()
         self._members: deque[Member] = deque()
-        self._moves: deque[Move] = deque()
+        self._moves: deque[Transition] = deque()
         self._dozing = False
         self._lanes = lanes
         self._loop = loop
         self._gate = gate
         self._register = register
-        self._window = Window()
+        self._window = PrefetchWindow()
         self._replied_at = self._stale_at = 0.0
         self._round_trip = 0.0
         self._job_bytes = 1
         self._spare = 0  # jobs fetched last time, less the workers that were waiting for them
 
         self._trip = threading.Lock()  # guards the link and everything below
-        self._link = shared.store.link()
-        self._flight = Flight(shared.store, self._link, shared.identity, number)
+        self._connection = state.store.connect()
+        self._flight = InFlight(state.store, self._connection, state.identity, number)
         self._held: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
         self._unsent_members: list[Member] = []
-        self._unsent_moves: list[Move] = []
+        self._unsent_moves: list[Transition] = []
         self._suspect: bytes | None = None
         self._in_doubt = False
         self._sent_at = 0.0
-        self._next_check = time.monotonic() + shared.config.orphan_check_interval
+        self._next_check = time.monotonic() + state.config.orphan_check_interval
         gate.on_free.append(lanes.wake)
         loop.on_room, loop.on_crowded = lanes.wake, self.wake
 
@@ -78,11 +84,11 @@ class Exchange(Service):
         elif type(outcome) is MemberDone:
             self._members.append((field, outcome.bid, outcome.jid))
         else:
-            self._moves.append(move_for(field, outcome))
+            self._moves.append(transition_for(field, outcome))
         if self._dozing:
             self.wake()
 
-    def fetch(self, waiting: Callable[[], int]) -> Fetched | None:
+    def fetch(self, waiting: Callable[[], int]) -> FetchedJob | None:
         """Fill `ready` and return a job for the caller, or wait a while for one and return None."""
         lanes = self._lanes
         lanes.refresh()
@@ -93,7 +99,7 @@ class Exchange(Service):
             lanes.wait()
             skipping = self._loop.crowded()
         suspects = lanes.suspect(skipping)
-        if self._shared.quiet.is_set() or not (suspects or lanes.stocked(skipping)):
+        if self._state.quiet.is_set() or not (suspects or lanes.stocked(skipping)):
             return None
         workers = waiting()
         count = self._count(workers)
@@ -110,7 +116,7 @@ class Exchange(Service):
         self._job_bytes = 1 + (len(jobs[0][1]) + len(jobs[-1][1])) // 2
         self._stale_at = self._replied_at + self._patience
         self.ready.extend(jobs[1:])
-        if self._shared.quiet.is_set():
+        if self._state.quiet.is_set():
             self.ready.appendleft(jobs[0])
             self.give_back()
             return None
@@ -125,7 +131,9 @@ class Exchange(Service):
         with suppress(IndexError):
             while True:
                 fields.append(self.ready.pop()[0])
-        self._moves.extend([Move(field, "back") for field in fields])  # at once, so that one trip restores their order
+        self._moves.extend(
+            [Transition(field, "back") for field in fields]
+        )  # at once, so that one trip restores their order
         self._lanes.refund(fields)
         self.wake()
 
@@ -164,26 +172,26 @@ class Exchange(Service):
 
     def close(self) -> None:
         with self._trip:
-            self._link.close()
+            self._connection.close()
 
     @property
     def _patience(self) -> float:
         return max(GIVE_BACK_AFTER, 4 * self._round_trip)
 
     def _count(self, workers: int) -> int:
-        most = self._shared.config.fetch_batch
+        most = self._state.config.fetch_batch
         if self._replied_at:
             finished = max(0, self._spare + workers)
             self._window.adapt(finished, time.monotonic() - self._replied_at, self._round_trip, most)
-        return min(workers + min(self._window.size, _MOST_AHEAD_BYTES // self._job_bytes), most)
+        return min(workers + min(self._window.size, _MAX_AHEAD_BYTES // self._job_bytes), most)
 
     def _reset_window(self) -> None:
         self._window.reset()
         self._replied_at = 0.0
 
-    def _fetch_suspect(self, steps: Steps, count: int) -> list[Fetched]:
+    def _fetch_suspect(self, steps: FetchPlan, count: int) -> list[FetchedJob]:
         """The suspect comes first, so the caller runs it. The gate stays shut until its outcome is in Redis."""
-        jobs: list[Fetched] = []
+        jobs: list[FetchedJob] = []
         try:
             jobs = self._fetch(steps, count)
         finally:
@@ -193,7 +201,7 @@ class Exchange(Service):
                 self._gate.leave()
         return jobs
 
-    def _fetch(self, steps: Steps, count: int) -> list[Fetched]:
+    def _fetch(self, steps: FetchPlan, count: int) -> list[FetchedJob]:
         with self._trip:
             started = time.monotonic()
             hauls = self._send(steps, count)
@@ -209,13 +217,13 @@ class Exchange(Service):
             [(haul, list(zip(haul.fields, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls]
         )
 
-    def _send(self, steps: Steps = (), count: int = 0) -> list[Haul] | None:
+    def _send(self, steps: FetchPlan = (), count: int = 0) -> list[FetchResult] | None:
         if self._in_doubt:
             self._round((), 0)
             self._put_back_orphans()
         return self._round(steps, count)
 
-    def _round(self, steps: Steps, count: int) -> list[Haul] | None:
+    def _round(self, steps: FetchPlan, count: int) -> list[FetchResult] | None:
         acks, members, moves = self._unsent_acks, self._unsent_members, self._unsent_moves
         _transfer(self._members, members)
         _transfer(self._acks, acks)
@@ -224,8 +232,8 @@ class Exchange(Service):
             return []
         try:
             hauls = self._flight.exchange(acks, moves, steps, count, members)
-            if hauls and self._flight.cancelled_at != self._shared.cancelled.stamp:
-                self._shared.cancelled.update(self._link)
+            if hauls and self._flight.cancelled_at != self._state.cancelled.stamp:
+                self._state.cancelled.update(self._connection)
         except Exception:
             # Acknowledgements are safe to repeat. A fetch is not: the hash shows later what it took.
             if steps:
@@ -246,12 +254,12 @@ class Exchange(Service):
     def _put_back_orphans(self) -> None:
         orphans = [field for field in self._flight.fields() if field not in self._held]
         if orphans:
-            self._flight.exchange((), [Move(field, "back") for field in orphans])
+            self._flight.exchange((), [Transition(field, "back") for field in orphans])
             log(logging.WARNING, f"Put back {len(orphans)} in-flight jobs that no worker held.")
-            self._shared.recorder.count("", "", *["orphaned"] * len(orphans))
-            self._shared.hooks.emit(events.JOBS_ORPHANED, count=len(orphans))
+            self._state.recorder.count("", "", *["orphaned"] * len(orphans))
+            self._state.hooks.emit(events.JOBS_ORPHANED, count=len(orphans))
         self._in_doubt = False
-        self._next_check = time.monotonic() + self._shared.config.orphan_check_interval
+        self._next_check = time.monotonic() + self._state.config.orphan_check_interval
 
 
 def _transfer(source: deque[T], target: list[T]) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TypeVar
 
 from robin.model.queues import Selection
-from robin.store.inflight import Haul, Steps
+from robin.store.inflight import FetchPlan, FetchResult
 from robin.store.lanes import Lane
-from robin.worker.fetch.weighted_round_robin import Order
+from robin.worker.fetch.weighted_round_robin import WeightedRoundRobin
 
 T = TypeVar("T")
 _GUARD_SHARE = 0.8  # the rest is for a worker to come free
 
 
-class Planner:
+class FetchPlanner:
     """Workers are shared out among *units*. With a list of queues, a unit is a queue, and its priorities go in strict
     order within its share. With none, a unit is a lane, so that the highest priority of any queue goes first.
     """
@@ -25,14 +25,16 @@ class Planner:
         self._guard = guard
         self._ranks: dict[Hashable, int] = {}
         self._weights: dict[Hashable, float] = {}
-        self._order: Order[Hashable] = Order(self._ranks.__getitem__, self._weights.__getitem__)
+        self._order: WeightedRoundRobin[Hashable] = WeightedRoundRobin(
+            self._ranks.__getitem__, self._weights.__getitem__
+        )
         self._unserved_since: dict[Lane, float] = {}
         self._first: list[Lane] = []
         self.returned: deque[Lane] = deque()  # one for each job that was given back, from any thread
 
     def plan(
         self, places: Mapping[Lane, int], stocked: Collection[Lane], first: Lane | None, count: int, workers: int
-    ) -> Steps:
+    ) -> FetchPlan:
         """`places` has the lanes to look in, each with its place in the list. One job of `first` goes before all."""
         units: dict[Hashable, list[Lane]] = {}
         for lane in places if len(places) == 1 else sorted(places, key=lambda lane: -lane.priority):
@@ -47,7 +49,7 @@ class Planner:
             steps += [(lane, most if lane is units[unit][0] else None) for lane in units[unit]]
         return steps
 
-    def arrange(self, hauls: Sequence[tuple[Haul, list[T]]]) -> list[T]:
+    def arrange(self, hauls: Sequence[tuple[FetchResult, list[T]]]) -> list[T]:
         """Take note of what the last plan fetched, and put its jobs in order."""
         ahead: list[T] = []
         units: dict[Hashable, list[T]] = {}

@@ -4,7 +4,7 @@ HORIZON = 0.004
 """A capsule holds at most this many seconds of work that no worker has started, or one round trip's if longer."""
 
 
-class Window:
+class PrefetchWindow:
     def __init__(self) -> None:
         self.reset()
 

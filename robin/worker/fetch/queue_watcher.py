@@ -11,17 +11,17 @@ from typing import TypeVar
 from robin.config.capsules import CapsuleSettings
 from robin.logs import log
 from robin.model.text import quoted
-from robin.store.inflight import Haul, Steps
+from robin.store.inflight import FetchPlan, FetchResult
 from robin.store.lanes import Lane, indexed, lane_name
 from robin.store.store import Store
-from robin.worker.fetch.planner import Planner
+from robin.worker.fetch.planner import FetchPlanner
 
 T = TypeVar("T")
-_MOST_DRAINED = 16
+_MAX_DRAINED = 16
 _LEARNING_SHARE = 0.1  # of the time at most, however many queues there are and however fast they come and go
 
 
-class Lanes:
+class QueueWatcher:
     """A lane is stocked (believed to hold jobs), drained (seen empty by a fetch) or watched (Redis will hint).
 
     Drained lanes stay in each fetch, which costs less than watching one that is soon refilled. For the thread
@@ -32,7 +32,7 @@ class Lanes:
         self._keys = store.keys
         self._watch = store.watch()
         self._selection = selection = capsule.selection
-        self._planner = Planner(selection, capsule.starvation_guard)
+        self._planner = FetchPlanner(selection, capsule.starvation_guard)
         self._discovers = not selection.queues or len(selection.names) < len(selection.queues)
         self._expected = {lane_name(name) for name in (*expected, *selection.names)}
         self._review_interval = review_interval
@@ -50,7 +50,7 @@ class Lanes:
         """Take in the hints that have come."""
         self._absorb(self._watch.changes(0) if time.monotonic() < self._review_at else None)
         drained = self._drained
-        if drained and (not self._stocked or len(drained) > _MOST_DRAINED or any(lane.suspect for lane in drained)):
+        if drained and (not self._stocked or len(drained) > _MAX_DRAINED or any(lane.suspect for lane in drained)):
             self._look(drained)
 
     def wait(self) -> None:
@@ -71,13 +71,13 @@ class Lanes:
         """A lane that holds suspects, if any does."""
         return next((lane for lane in self._suspected if lane.queue not in skipping), None) if self._suspected else None
 
-    def plan(self, suspect: Lane | None, skipping: Collection[str], count: int, workers: int) -> Steps:
+    def plan(self, suspect: Lane | None, skipping: Collection[str], count: int, workers: int) -> FetchPlan:
         stocked = self.stocked(skipping)
         drained = [lane for lane in self._drained if not lane.suspect and lane.queue not in skipping]
         places = {lane: self._places[lane] for lane in (*stocked, *drained)} if stocked else {}
         return self._planner.plan(places, stocked, suspect, count, workers)
 
-    def record(self, hauls: Sequence[tuple[Haul, list[T]]]) -> list[T]:
+    def record(self, hauls: Sequence[tuple[FetchResult, list[T]]]) -> list[T]:
         """Take in what a fetch found, and return its jobs in the order to run them."""
         for haul, jobs in hauls:
             lane = haul.lane

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
-MOST_LANES = 64
+MAX_LANES = 64
 """In one round trip. The others have their turn in the next."""
 
 
-class Order(Generic[K]):
+class WeightedRoundRobin(Generic[K]):
     """A lower rank goes strictly first. Lanes of one rank share by weight, job by job.
 
     Each lane has a clock that its jobs advance by 1/weight, and the lane whose clock is furthest behind has the
@@ -32,7 +32,7 @@ class Order(Generic[K]):
             self._backlogged.update(lanes)
             return [(lane, count) for lane in lanes]
         steps: list[tuple[K, int]] = []
-        room = MOST_LANES
+        room = MAX_LANES
         for _, group in groupby(sorted(lanes, key=self._rank), self._rank):
             equals = self._by_deficit(list(group))[:room]
             if len(equals) > 1:

@@ -10,14 +10,14 @@ from robin.errors import StoreError
 from robin.logs import log
 from robin.store import leader
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 
 class Election(Service):
-    def __init__(self, shared: Shared) -> None:
-        super().__init__("election", shared)
+    def __init__(self, state: ServerState) -> None:
+        super().__init__("election", state)
         self.duties: Sequence[Service] = ()
-        self._watch = shared.store.watch()
+        self._watch = state.store.watch()
         self._term: int | None = None
         self._deadline = 0.0
 
@@ -30,11 +30,11 @@ class Election(Service):
         self._watch.wake()
 
     def tick(self) -> float:
-        shared, ttl = self._shared, self._shared.config.leader_ttl
+        state, ttl = self._state, self._state.config.leader_ttl
         if not self.leading:
-            self._watch.look([shared.store.keys.leader])  # first, so that a resignation just after is heard
+            self._watch.look([state.store.keys.leader])  # first, so that a resignation just after is heard
         asked_at, was_leading = time.monotonic(), self.leading
-        result = leader.campaign(shared.store, self._watch, shared.identity, ttl)
+        result = leader.campaign(state.store, self._watch, state.identity, ttl)
         self._deadline = asked_at + ttl if result.held else 0.0
         self._enter(result.term if result.held else None)
         if not result.held:
@@ -49,19 +49,19 @@ class Election(Service):
         self._deadline = 0.0
         if self._term is not None:
             with suppress(StoreError):  # then the lease runs out by itself
-                leader.resign(self._shared.store, self._watch, self._shared.identity)
+                leader.resign(self._state.store, self._watch, self._state.identity)
             self._enter(None)
         self._watch.dispose()
 
     def _enter(self, term: int | None) -> None:
-        shared, earlier = self._shared, self._term
+        state, earlier = self._state, self._term
         if term == earlier:
             return
         self._term = term
         if earlier is not None:
             log(logging.INFO, f"No longer the leader (term {earlier}).")
-            shared.hooks.emit(events.LEADER_LOST, process=shared.identity, term=earlier)
+            state.hooks.emit(events.LEADER_LOST, process=state.identity, term=earlier)
         if term is not None:
             log(logging.INFO, f"Elected leader (term {term}).")
-            shared.hooks.emit(events.LEADER_ELECTED, process=shared.identity, term=term)
-            shared.fire_aside("leader")
+            state.hooks.emit(events.LEADER_ELECTED, process=state.identity, term=term)
+            state.fire_in_background("leader")

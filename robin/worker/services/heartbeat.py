@@ -13,42 +13,42 @@ from robin.logs import log
 from robin.model import payload
 from robin.store import heartbeat
 from robin.store.inflight import slot_of
-from robin.worker.execute.runner import Run, Seat
+from robin.worker.execute.runner import Run, Runner
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 _SLOW = 0.05
-_LEAST_GAP = 0.25
+_MIN_GAP = 0.25
 _LARGE_JOB_BYTES = 16_384
 
 
 class Heartbeat(Service):
     def __init__(
         self,
-        shared: Shared,
+        state: ServerState,
         info: Callable[[], Mapping[str, object]],
-        seats: Callable[[], Iterable[Seat]],
+        runners: Callable[[], Iterable[Runner]],
         on_lapse: Callable[[], None],
         dead_limits: Mapping[str, tuple[int | None, float]],
     ) -> None:
-        super().__init__("heartbeat", shared)
+        super().__init__("heartbeat", state)
         self.steady_since = self.last_beat = 0.0
         self.on_beat: Callable[[], None] = lambda: None
         self._info = info
-        self._seats = seats
+        self._seats = runners
         self._on_lapse = on_lapse
         self._dead_limits = dead_limits
         self._news = False
         self._due = self._rested_at = 0.0
-        self._link = shared.store.link()
+        self._connection = state.store.connect()
         self._process = psutil.Process()
         self._round_trips: deque[float] = deque(maxlen=5)
         self._failing = False
-        shared.outage.on_begin = self.wake
+        state.outage.on_begin = self.wake
 
     @property
     def healthy(self) -> bool:
-        return not self._failing and time.monotonic() - self.last_beat < self._shared.config.heartbeat_ttl
+        return not self._failing and time.monotonic() - self.last_beat < self._state.config.heartbeat_ttl
 
     def wake(self) -> None:
         self._due = 0.0
@@ -62,16 +62,16 @@ class Heartbeat(Service):
 
     def tick(self) -> float:
         if (now := time.monotonic()) >= self._due:
-            self._due = now + self._shared.config.heartbeat_interval
+            self._due = now + self._state.config.heartbeat_interval
             self.beat()
             self.on_beat()
-            self._shared.fire_aside("heartbeat")
+            self._state.fire_in_background("heartbeat")
         elif self._news and now >= self._rested_at:
             self.beat()
         return (min(self._due, self._rested_at) if self._news else self._due) - time.monotonic()
 
     def beat(self) -> None:
-        shared, config, began = self._shared, self._shared.config, time.thread_time()
+        state, config, began = self._state, self._state.config, time.thread_time()
         self._news = False
         info, work = self._info(), self._work()
         record: dict[str, str | bytes | int] = {
@@ -79,15 +79,15 @@ class Heartbeat(Service):
             "concurrency": str(info["concurrency"]),
             "busy": len(work),
             "rtt_us": round(self._round_trips[-1] * 1e6) if self._round_trips else 0,
-            "quiet": "true" if shared.quiet.is_set() else "false",
+            "quiet": "true" if state.quiet.is_set() else "false",
             "rss": self._process.memory_info().rss // 1024,
         }
-        started, stopping = time.monotonic(), shared.stopping.is_set()
+        started, stopping = time.monotonic(), state.stopping.is_set()
         try:
             beat = heartbeat.beat(
-                shared.store,
-                self._link,
-                shared.identity,
+                state.store,
+                self._connection,
+                state.identity,
                 config.heartbeat_ttl,
                 stopping=stopping,
                 record=record,
@@ -98,31 +98,31 @@ class Heartbeat(Service):
             self._failing, self._due = True, 0.0
             raise
         now, earlier = time.monotonic(), self.last_beat
-        shared.set_clock(beat.now)
+        state.set_clock(beat.now)
         if self._failing or not beat.was_alive:
             self.steady_since = now
         self.last_beat, self._failing = now, False
-        shared.outage.over()
+        state.outage.over()
         if earlier and not beat.was_alive:
             self._lapsed()
         self._time(now - started)
-        self._rested_at = now + max(_LEAST_GAP, 20 * (time.thread_time() - began))
+        self._rested_at = now + max(_MIN_GAP, 20 * (time.thread_time() - began))
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
 
     def _work(self) -> dict[str, bytes]:
         return {
-            f"{seat.name} {slot_of(run[1]).decode()}": self._describe(run)
-            for seat in self._seats()
-            if (run := seat.run)
+            f"{runner.name} {slot_of(run[1]).decode()}": self._describe(run)
+            for runner in self._seats()
+            if (run := runner.run)
         }
 
     def _describe(self, run: Run) -> bytes:
         job, _, raw, started = run
         if len(raw) > _LARGE_JOB_BYTES:  # it is in the in-flight hash already, and need not travel on every beat
             raw = payload.encode({"class": job.name, "args": [], "jid": job.jid, "queue": job.queue, "elided": True})
-        run_at = int(self._shared.now() - (time.monotonic() - started))
+        run_at = int(self._state.now() - (time.monotonic() - started))
         own = {"capsule": job.capsule and job.capsule.name, "progress": job._progress}
         return orjson.dumps({"queue": job.queue, "payload": raw.decode(), "run_at": run_at, **own})
 
@@ -133,7 +133,7 @@ class Heartbeat(Service):
             "This process's heartbeat was gone from Redis, so it has registered again. "
             "Any jobs that it was running may have been recovered, and may run twice.",
         )
-        self._shared.hooks.emit(events.HEARTBEAT_LAPSED, process=self._shared.identity)
+        self._state.hooks.emit(events.HEARTBEAT_LAPSED, process=self._state.identity)
 
     def _time(self, round_trip: float) -> None:
         self._round_trips.append(round_trip)
@@ -144,5 +144,5 @@ class Heartbeat(Service):
                 f"The last five heartbeats each took {milliseconds} ms or more. "
                 "Redis is far away or overloaded, or CPU-bound jobs are crowding this process.",
             )
-            self._shared.hooks.emit(events.REDIS_SLOW, rtt_ms=milliseconds)
+            self._state.hooks.emit(events.REDIS_SLOW, rtt_ms=milliseconds)
             self._round_trips.clear()

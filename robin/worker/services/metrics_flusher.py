@@ -13,28 +13,28 @@ from robin.logs import log
 from robin.store import metrics
 from robin.system import prometheus
 from robin.telemetry import gil, records
-from robin.telemetry.aggregator import Ledger
+from robin.telemetry.aggregator import Aggregator
 from robin.telemetry.records import Record
 from robin.telemetry.statsd import Statsd
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
 _SAMPLE_EVERY_BEATS = 3
 _SAMPLES_EVERY = 1.0
 
 
-class Reporting(Service):
-    def __init__(self, shared: Shared, busy: Callable[[], int], leading: Callable[[], bool]) -> None:
-        super().__init__("metrics", shared)
-        config = shared.config
+class MetricsFlusher(Service):
+    def __init__(self, state: ServerState, busy: Callable[[], int], leading: Callable[[], bool]) -> None:
+        super().__init__("metrics", state)
+        config = state.config
         self.samples = prometheus.Samples()  # replaced whole, so that any thread may read it
         self.gil = gil.Gauge() if config.gil_monitoring else None
         self._busy = busy
         self._leading = leading
-        self._ledger = Ledger()
+        self._ledger = Aggregator()
         self._statsd = Statsd(config.statsd) if config.statsd and config.metrics else None
         self._timed: dict[tuple[str, str], Record] = {}  # for StatsD, by job name and queue
-        self._link = shared.store.link()
+        self._connection = state.store.connect()
         self._lock = threading.Lock()
         self._beats = self._reported = 0
         self._samples_due = 0.0
@@ -53,20 +53,20 @@ class Reporting(Service):
                 self._reported = beats
                 self._check_gil()
                 self._send(sampling=sampling and self._leading())
-        return min(max(self._shared.config.heartbeat_interval / gil.SAMPLES, 0.05), 0.25)
+        return min(max(self._state.config.heartbeat_interval / gil.SAMPLES, 0.05), 0.25)
 
     def close(self) -> None:
         with self._lock:
             self._sum(True)
             self._send(sampling=False)
-            self._link.close()
+            self._connection.close()
             if self._statsd:
                 self._statsd.close()
 
     def _sum(self, with_samples: bool) -> None:
-        shared, statsd = self._shared, self._statsd
-        for harvest in shared.recorder.harvest():
-            record = self._ledger.enter(harvest, shared.now(), shared.now() - time.monotonic())
+        state, statsd = self._state, self._statsd
+        for harvest in state.recorder.harvest():
+            record = self._ledger.enter(harvest, state.now(), state.now() - time.monotonic())
             if statsd:
                 tags = [("class", harvest.job), ("queue", harvest.queue)] if harvest.job else []
                 for word in ("recovered", "orphaned", "poison"):
@@ -78,13 +78,13 @@ class Reporting(Service):
             self.samples, self._samples_due = self._ledger.samples(), time.monotonic() + _SAMPLES_EVERY
 
     def _send(self, *, sampling: bool) -> None:
-        shared, unsent = self._shared, self._ledger.unsent
+        state, unsent = self._state, self._ledger.unsent
         # The heartbeat tells of an outage. What is left here waits for the next one that gets through.
         with suppress(StoreError):
-            if sampling and shared.config.metrics:
+            if sampling and state.config.metrics:
                 self._sample_queues()
             for minute in sorted(unsent):
-                metrics.add(shared.store, self._link, minute, unsent[minute], shared.config.metrics_retention_days)
+                metrics.add(state.store, self._connection, minute, unsent[minute], state.config.metrics_retention_days)
                 del unsent[minute]
             if self._statsd:
                 self._count_batches(self._statsd)
@@ -93,11 +93,11 @@ class Reporting(Service):
             self._statsd.flush()
 
     def _sample_queues(self) -> None:
-        totals = stats.read(self._shared.store)
+        totals = stats.read(self._state.store)
         for queue, size in totals.queues.items():
             if size:
                 record = {"size_max": size, "latency_max": totals.latency[queue]}
-                self._ledger.add(self._shared.now(), records.QUEUE + queue, record)
+                self._ledger.add(self._state.now(), records.QUEUE + queue, record)
             if self._statsd:
                 self._statsd.gauge("queue.size", size, [("queue", queue)])
                 self._statsd.gauge("queue.latency", totals.latency[queue], [("queue", queue)])
@@ -105,7 +105,7 @@ class Reporting(Service):
             self._statsd.gauge(f"cluster.{name}", getattr(totals, name))  # type: ignore[union-attr]
 
     def _count_batches(self, statsd: Statsd) -> None:
-        for event, age, labels in metrics.batch_news(self._shared.store, self._link):
+        for event, age, labels in metrics.batch_news(self._state.store, self._connection):
             tags = [("tag", label) for label in labels]
             statsd.count(f"batch.{event}", 1, tags)
             if event == "complete":
@@ -131,4 +131,4 @@ class Reporting(Service):
                 f"This process's threads wait for the GIL {self.gil.percent:.0f}% of the time, so its jobs are "
                 "bound by CPU. They would finish sooner with more processes (robin swarm -n) and fewer threads (-c).",
             )
-            self._shared.hooks.emit(events.GIL_CONTENDED, percent=self.gil.percent)
+            self._state.hooks.emit(events.GIL_CONTENDED, percent=self.gil.percent)

@@ -7,18 +7,18 @@ from robin.errors import CorruptJob
 from robin.store import leader
 from robin.worker.services.election import Election
 from robin.worker.services.service import Service
-from robin.worker.state import Shared
+from robin.worker.state import ServerState
 
-_LEAST_GAP = 0.002  # between rounds, however fast jobs are being scheduled
+_MIN_GAP = 0.002  # between rounds, however fast jobs are being scheduled
 
 
 class Scheduler(Service):
     """Sleeps until the next job is due, or until a hint says that the schedule or the retry set has changed."""
 
-    def __init__(self, shared: Shared, election: Election) -> None:
-        super().__init__("scheduler", shared)
+    def __init__(self, state: ServerState, election: Election) -> None:
+        super().__init__("scheduler", state)
         self._election = election
-        self._watch = shared.store.watch()
+        self._watch = state.store.watch()
 
     def wake(self) -> None:
         super().wake()
@@ -28,16 +28,16 @@ class Scheduler(Service):
         if not self._election.leading:
             self._watch.close()
             return math.inf
-        store, started = self._shared.store, time.monotonic()
+        store, started = self._state.store, time.monotonic()
         self._watch.look([store.keys.schedule, store.keys.retry])
         died, wait = leader.promote(store, self._watch)
         if died:
             error = CorruptJob(f"{died} due entries were not jobs, or had no usable queue, and went to the dead set.")
-            self._shared.hooks.report(error, "queue")
+            self._state.hooks.report(error, "queue")
         if wait == 0:
             return 0
-        self._watch.changes(min(wait or math.inf, self._shared.config.poll_interval))
-        return started + _LEAST_GAP - time.monotonic()
+        self._watch.changes(min(wait or math.inf, self._state.config.poll_interval))
+        return started + _MIN_GAP - time.monotonic()
 
     def close(self) -> None:
         self._watch.dispose()

@@ -5,13 +5,13 @@ import time
 from abc import ABC, abstractmethod
 
 from robin.worker.services.outage import pause_after
-from robin.worker.state import Shared, spawn
+from robin.worker.state import ServerState, spawn
 
 
 class Service(ABC):
-    def __init__(self, name: str, shared: Shared) -> None:
+    def __init__(self, name: str, state: ServerState) -> None:
         self._name = name
-        self._shared = shared
+        self._state = state
         self._bell = threading.Event()
         self._stopped = False
         self._thread: threading.Thread | None = None
@@ -50,7 +50,7 @@ class Service(ABC):
             try:
                 wait, failures = self.tick(), 0
             except Exception as error:
-                self._shared.outage.failed(error)
+                self._state.outage.failed(error)
                 failures += 1
                 wait = pause_after(failures)
         self.close()

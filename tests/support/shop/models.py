@@ -5,7 +5,7 @@ from django.db import models
 from robin.integrations.django import model_job
 
 
-class Noted(models.Model):
+class MetadataEntry(models.Model):
     text = models.TextField(default="")
 
     class Meta:
@@ -25,17 +25,17 @@ class Noted(models.Model):
         pass
 
 
-class Order(Noted):
+class Order(MetadataEntry):
     rank = models.IntegerField(default=0)
     placed = models.DateTimeField(null=False, auto_now_add=True)
     maybe = models.IntegerField(null=True)
 
 
-class Ticket(Noted):
+class Ticket(MetadataEntry):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
 
 
-class Line(Noted):
+class Line(MetadataEntry):
     pk = models.CompositePrimaryKey("order_id", "number")
     order_id = models.IntegerField()
     number = models.IntegerField()

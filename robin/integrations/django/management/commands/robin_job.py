@@ -82,7 +82,7 @@ def _arguments(pairs: list[str]) -> str:
         given = {
             name: _value(name, text) if equals else True for name, equals, text in (p.partition("=") for p in pairs)
         }
-        options.check(given, options.OF_JOB)
+        options.check(given, options.JOB_OPTIONS)
     except ConfigError as error:
         raise CommandError(str(error)) from None
     shown = [
