@@ -28,19 +28,19 @@ def restart(pid: int | None, wait: bool, **given: Any) -> None:
             raise click.UsageError("Say which swarm, with --pidfile or --pid.")
         pid = pidfile.read(path)
     # Asking first also keeps USR2, which ends most programs, from whatever has a stale pidfile's PID by now.
-    request = str(_ask(pid, f"PID {pid} is not the master of a running swarm.")["asked"] + 1)
+    request = str(_ask(pid, f"PID {pid} is not the master of a running swarm.").last_request + 1)
     os.kill(pid, signal.SIGUSR2)
     if not wait:
         click.echo(f"Asked the swarm with PID {pid} to restart.")
         return
-    while request not in (results := _ask(pid, "The swarm exited before the restart was done.")["results"]):
+    while request not in (results := _ask(pid, "The swarm exited before the restart was done.").results):
         time.sleep(0.05)
     if results[request] is not None:
         raise click.ClickException(f"The restart failed.\n{results[request]}")
     click.echo(f"The swarm with PID {pid} is running the new code.")
 
 
-def _ask(pid: int, if_absent: str) -> dict[str, Any]:
+def _ask(pid: int, if_absent: str) -> control.RestartStatus:
     try:
         status = control.ask(pid, _ANSWER_WITHIN)
     except PermissionError:

@@ -40,7 +40,7 @@ def swarm(**given: Any) -> None:
         stand_trial(trial, lambda: _load(configure(), greet=False))
         leave(0)
     handover = reexec.take_handover()
-    log_setup.before_import(given["log_format"] or (handover or {}).get("log_format"))
+    log_setup.before_import(given["log_format"] or (handover.log_format if handover else None))
     Master(run_errand, handover).run(configure, partial(_load, greet=True))
 
 

@@ -3,12 +3,12 @@
 import os
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 from robin.app import Robin
 from robin.cli import serving
+from robin.cli.errand import ChildIdentity
 from robin.cli.loading import apps_code
 from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError
 from robin.supervisor.brood import resident_mb
@@ -36,8 +36,8 @@ def main(app: Robin, parent: Parent) -> int:
             if brief.trial:
                 parent.ready()
                 return 0
-            store = asdict(server.state.store.settings)
-            parent.leave_ticket({"identity": server.state.identity, "ttl": app.config.heartbeat_ttl, "store": store})
+            identity = ChildIdentity(server.state.identity, app.config.heartbeat_ttl, server.state.store.settings)
+            parent.leave_ticket(identity.to_json())
             attempt(server.register)
     except Abort:
         return 0

@@ -5,18 +5,26 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import psutil
 
 from robin.logs import log
 from robin.supervisor import messages as m
-from robin.supervisor.child import ChildProcess
-from robin.supervisor.errands import Errands
+from robin.supervisor.child import ChildProcess, SavedChild
+from robin.supervisor.errands import (
+    EXTEND_HEARTBEAT,
+    RECOVER_AFTER_CRASH,
+    RECOVER_AFTER_MEMORY_LIMIT,
+    RECOVER_AFTER_STOP,
+    Errand,
+    Errands,
+    TaskKind,
+)
+from robin.supervisor.protocol import ServerStatus
 from robin.system import prometheus
 from robin.system.signals import kill_descendants
 
@@ -25,6 +33,15 @@ from robin.system.signals import kill_descendants
 class Limits:
     memory_mb: int | None = None
     jobs: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SavedChildren:
+    """The child processes in the hand-over."""
+
+    by_id: dict[int, SavedChild]
+    limits: Limits
+    exited_samples: dict[int, prometheus.Samples]
 
 
 class Brood:
@@ -50,8 +67,8 @@ class Brood:
             child.dismissed |= number == signal.SIGTERM
 
     def vouch(self, child_id: int) -> None:
-        if (child := self.children.get(child_id)) and (ticket := child.said.get("ticket")):
-            self._errands.add("vouch", ticket, [])
+        if (child := self.children.get(child_id)) and (ticket := child.said.identity):
+            self._errands.add(Errand(EXTEND_HEARTBEAT, ticket, []))
 
     def inspect(self, timeout_grace: float) -> Iterator[m.Event]:
         """Look for deadlines that have passed, and for limits that are broken."""
@@ -70,50 +87,46 @@ class Brood:
                 self._selector.unregister(child.channel)
             if stacks := child.board.stacks():
                 log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
-            if ticket := child.said.get("ticket"):
-                kind = "bloated" if child.bloated else "stopped" if child.dismissed else "died"
+            if ticket := child.said.identity:
                 # A deadline that passed only while the child was stuck is another job's fault.
-                self._errands.add(kind, ticket, child.board.overdue(time.monotonic() - self._timeout_grace))
-            prometheus.add(self.retired.setdefault(child.slot, {}), child.said.get("samples", {}))
+                overdue = child.board.overdue(time.monotonic() - self._timeout_grace)
+                self._errands.add(Errand(_recovery_kind(child), ticket, overdue))
+            prometheus.add(self.retired.setdefault(child.slot, {}), child.said.samples)
             child.close()
             self._tell(m.Exited(child_id, child.how_it_ended(wait_status)))
 
-    def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
-        return {
-            "children": [(child_id, child.state(keep)) for child_id, child in self.children.items()],
-            "limits": (self.limits.memory_mb, self.limits.jobs),
-            "retired": list(self.retired.items()),
-        }
+    def save(self) -> SavedChildren:
+        by_id = {child_id: child.save() for child_id, child in self.children.items()}
+        return SavedChildren(by_id, self.limits, self.retired)
 
-    def adopt(self, state: Mapping[str, Any]) -> None:
-        self.limits = Limits(*state["limits"])
-        self.retired = dict(state.get("retired", ()))
-        for child_id, child in state["children"]:
-            self.add(child_id, ChildProcess.adopt(child))
+    def restore(self, saved: SavedChildren) -> None:
+        self.limits = saved.limits
+        self.retired = saved.exited_samples
+        for child_id, child in saved.by_id.items():
+            self.add(child_id, ChildProcess.restore(child))
 
     def _hear(self, child_id: int) -> None:
         child = self.children[child_id]
-        was_ready = child.said.get("ready")
+        was_ready = child.said.ready
         if not child.listen():
             with suppress(KeyError):
                 self._selector.unregister(child.channel)
-        self._tell(m.Ready(child_id) if child.said.get("ready") and not was_ready else m.Heard(child_id))
-        status = child.said.get("status", {})
-        if status.get("state") == "stopping":
-            self._tell(m.Leaving(child_id, status.get("stopped_remotely", False)))
-        elif self.limits.jobs and status.get("finished", 0) >= self.limits.jobs:
-            self._tell(
-                m.Worn(child_id, f"it has run {status['finished']:,} jobs, and the limit is {self.limits.jobs:,}")
-            )
+        self._tell(m.Ready(child_id) if child.said.ready and not was_ready else m.Heard(child_id))
+        status = child.said.status or ServerStatus()
+        if status.state == "stopping":
+            self._tell(m.Leaving(child_id, status.stopped_remotely))
+        elif self.limits.jobs and status.finished_jobs >= self.limits.jobs:
+            reason = f"it has run {status.finished_jobs:,} jobs, and the limit is {self.limits.jobs:,}"
+            self._tell(m.Worn(child_id, reason))
 
     def _wear(self, child: ChildProcess) -> str | None:
-        limit, status = self.limits.memory_mb, child.said.get("status")
+        limit, status = self.limits.memory_mb, child.said.status
         if not (limit and status and (used := resident_mb(child.pid))):  # one that has just died measures 0
             return None
         child.bloated = used > limit
         if not child.bloated:
             return None
-        if status["finished"] or status["busy"]:
+        if status.finished_jobs or status.busy:
             return f"it uses {used:.0f} MB, and the limit is {limit} MB"
         if not self._warned_of_limit:
             self._warned_of_limit = True
@@ -123,6 +136,12 @@ class Brood:
                 f"under memory_limit_mb ({limit}). Raise the limit.",
             )
         return None
+
+
+def _recovery_kind(child: ChildProcess) -> TaskKind:
+    if child.bloated:
+        return RECOVER_AFTER_MEMORY_LIMIT
+    return RECOVER_AFTER_STOP if child.dismissed else RECOVER_AFTER_CRASH
 
 
 def resident_mb(pid: int) -> float:

@@ -6,16 +6,14 @@ The child writes a JSON object to a line. The master writes nothing, so its end 
 import os
 import signal
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
-
-import orjson
 
 from robin.model.text import shorten
 from robin.supervisor.board import Board, Poster
 from robin.supervisor.forking import Forker
+from robin.supervisor.protocol import JsonObject, LatestMessages, Message
 from robin.system.fork_safety import private
 from robin.system.prometheus import Samples
 from robin.system.signals import Handlers
@@ -60,42 +58,55 @@ class Parent:
     def descriptors(self) -> list[int]:
         return [] if self._gone else [self._channel.fileno()]
 
-    def leave_ticket(self, ticket: Mapping[str, Any]) -> None:
+    def leave_ticket(self, ticket: JsonObject) -> None:
         """Give the master what its errands need to tidy up after this child, or to vouch for it."""
-        self._send(ticket=ticket)
+        self._send(Message.IDENTITY, ticket)
 
     def ready(self) -> None:
-        self._send(ready=True)
+        self._send(Message.READY, True)
 
-    def report(self, status: Mapping[str, Any]) -> None:
+    def report(self, status: JsonObject) -> None:
         """Also the sign of life. If the master isn't reading, these are dropped, so that the child never blocks."""
         if self._unsent:
             self._flush()
         else:
-            self._send(status=status)
+            self._send(Message.STATUS, status)
 
     def publish(self, samples: Samples, *, last: bool = False) -> None:
         if last:
             self._channel.settimeout(0.2)
         if samples and samples is not self._published and (last or not self._unsent):
             self._published = samples
-            self._send(samples=samples)
+            self._send(Message.SAMPLES, samples)
 
     def failed(self, reason: str) -> None:
-        self._send(failure=shorten(reason, 20_000))
+        self._send(Message.FAILURE, shorten(reason, 20_000))
 
     def tidied(self) -> None:
         """There is nothing to tidy up after this child."""
-        self._send(ticket=None)
+        self._send(Message.IDENTITY, None)
 
-    def _send(self, **message: object) -> None:
-        self._unsent += orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE)
+    def _send(self, message: Message, value: object) -> None:
+        self._unsent += message.encode_line(value)
         self._flush()
 
     def _flush(self) -> None:
         with suppress(OSError):
             while self._unsent:
                 self._unsent = self._unsent[self._channel.send(self._unsent) :]
+
+
+@dataclass(frozen=True, slots=True)
+class SavedChild:
+    """A `ChildProcess` in the hand-over, with file descriptors in place of its open files."""
+
+    pid: int
+    slot: int
+    channel_descriptor: int
+    deadlines_descriptor: int
+    latest: LatestMessages
+    partial_line: bytes
+    sent_term: bool
 
 
 @dataclass(slots=True)
@@ -106,7 +117,7 @@ class ChildProcess:
     slot: int
     channel: socket.socket
     board: Board
-    said: dict[str, Any] = field(default_factory=dict)  # the latest value of each kind of message
+    said: LatestMessages = field(default_factory=LatestMessages)
     unread: bytes = b""
     dismissed: bool = False  # it was sent TERM, whether or not it could hear that
     bloated: bool = False  # it was over the memory limit when it was last measured
@@ -124,21 +135,20 @@ class ChildProcess:
             return cls(forker.fork(lambda: main(Parent(brief, theirs, board))), brief.slot, ours, board)
 
     @classmethod
-    def adopt(cls, state: Mapping[str, Any]) -> "ChildProcess":
-        channel, board = socket.socket(fileno=state["channel"]), Board(state["board"])
-        unread = state["unread"].encode("latin-1")
-        return cls(state["pid"], state["slot"], channel, board, state["said"], unread, state["dismissed"])
+    def restore(cls, saved: SavedChild) -> "ChildProcess":
+        channel, board = socket.socket(fileno=saved.channel_descriptor), Board(saved.deadlines_descriptor)
+        return cls(saved.pid, saved.slot, channel, board, saved.latest, saved.partial_line, saved.sent_term)
 
-    def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
-        return {
-            "pid": self.pid,
-            "slot": self.slot,
-            "channel": keep(self.channel.fileno()),
-            "board": keep(self.board.file.fileno()),
-            "said": self.said,
-            "unread": self.unread.decode("latin-1"),
-            "dismissed": self.dismissed,
-        }
+    def save(self) -> SavedChild:
+        return SavedChild(
+            pid=self.pid,
+            slot=self.slot,
+            channel_descriptor=self.channel.fileno(),
+            deadlines_descriptor=self.board.file.fileno(),
+            latest=self.said,
+            partial_line=self.unread,
+            sent_term=self.dismissed,
+        )
 
     def listen(self) -> bool:
         """Read what the child has said. Returns False at the end of the stream."""
@@ -151,10 +161,10 @@ class ChildProcess:
                 return False
             *lines, self.unread = (self.unread + data).split(b"\n")
             for line in lines:
-                self.said.update(orjson.loads(line))
+                self.said.add_line(line)
 
     def how_it_ended(self, wait_status: int) -> str:
-        return self.said.get("failure") or f"PID {self.pid} {describe_exit(wait_status)}."
+        return self.said.failure or f"PID {self.pid} {describe_exit(wait_status)}."
 
     def close(self) -> None:
         self.channel.close()

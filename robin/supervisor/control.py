@@ -7,12 +7,28 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from robin.system.fork_safety import private
+
+
+@dataclass(frozen=True, slots=True)
+class RestartStatus:
+    """A master's answer. It may be read by another release, so its JSON names keep their spelling."""
+
+    last_request: int  # requests are numbered from 1
+    results: Mapping[str, str | None]  # by request number: None for success, or the reason for the failure
+
+    def encode(self) -> bytes:
+        return orjson.dumps({"asked": self.last_request, "results": self.results})
+
+    @classmethod
+    def decode(cls, answer: bytes) -> "RestartStatus":
+        sent = orjson.loads(answer)
+        return cls(last_request=sent["asked"], results=sent["results"])
 
 
 def _address(pid: int) -> str:
@@ -41,19 +57,19 @@ class Control:
             self.socket.bind(_address(os.getpid()))
             self.socket.listen(64)
 
-    def answer(self, status: Mapping[str, Any]) -> None:
+    def answer(self, status: RestartStatus) -> None:
         with suppress(OSError), self.socket.accept()[0] as connection:
             connection.setblocking(False)
             if (peer := _peer(connection)) is None or peer[1] in (0, os.geteuid()):
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
-                connection.send(orjson.dumps(status))
+                connection.send(status.encode())
 
     def remove(self) -> None:
         if sys.platform != "linux":
             Path(_address(os.getpid())).unlink(missing_ok=True)
 
 
-def ask(pid: int, timeout: float) -> dict[str, Any] | None:
+def ask(pid: int, timeout: float) -> RestartStatus | None:
     """The status of the master with that PID, or None if there is none."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
@@ -66,5 +82,4 @@ def ask(pid: int, timeout: float) -> dict[str, Any] | None:
             return None
     if not answer:
         raise PermissionError
-    status: dict[str, Any] = orjson.loads(answer)
-    return status
+    return RestartStatus.decode(answer)

@@ -3,33 +3,64 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 import orjson
 
 from robin.supervisor.board import anonymous_file
 from robin.supervisor.forking import Forker
+from robin.supervisor.protocol import JsonObject
 from robin.system.signals import SERVER_SIGNALS
 
-Errand: TypeAlias = Mapping[str, Any]
-"""`kind` ("vouch", "died", "bloated" or "stopped"), a child's `ticket`, and the tokens of its `overdue` deadlines."""
+# These values are in the hand-over, so they keep their spelling.
+TaskKind: TypeAlias = Literal["vouch", "died", "bloated", "stopped"]
+EXTEND_HEARTBEAT: Final = "vouch"
+RECOVER_AFTER_CRASH: Final = "died"
+RECOVER_AFTER_MEMORY_LIMIT: Final = "bloated"
+RECOVER_AFTER_STOP: Final = "stopped"
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """One thing to do in Redis for a child: extend its heartbeat, or put back its jobs after it has exited."""
+
+    kind: TaskKind
+    child_identity: JsonObject  # as the child sent it; the supervisor never looks inside
+    overdue_tokens: list[str]  # the deadlines that had passed when the child exited
+
+    def to_json(self) -> JsonObject:
+        """The task as another release reads it, from the hand-over or from standard input."""
+        return {"kind": self.kind, "ticket": self.child_identity, "overdue": self.overdue_tokens}
+
+    @classmethod
+    def from_json(cls, stored: JsonObject) -> "Errand":
+        return cls(kind=stored["kind"], child_identity=stored["ticket"], overdue_tokens=stored["overdue"])
+
+
+@dataclass(frozen=True, slots=True)
+class SavedTasks:
+    """The tasks in the hand-over: those that have not started, and the PIDs of those that are running."""
+
+    waiting: list[Errand]
+    pids: list[int]
 
 
 class Errands:
     """`run` is called in a fork. Its module must also run as a program, which reads an errand from its input."""
 
-    def __init__(self, forker: Forker, run: Callable[[Errand], None], state: Mapping[str, Any] | None) -> None:
+    def __init__(self, forker: Forker, run: Callable[[Errand], None], saved: SavedTasks | None) -> None:
         self._forker = forker
         self._run = run
         self._environment = dict(os.environ)  # before the app can change it
-        self.waiting: list[Errand] = state["waiting"] if state else []
-        self.pids: list[int] = state["pids"] if state else []
+        self.waiting: list[Errand] = saved.waiting if saved else []
+        self.pids: list[int] = saved.pids if saved else []
 
-    def add(self, kind: str, ticket: Mapping[str, Any], overdue: list[str]) -> None:
-        if (errand := {"kind": kind, "ticket": ticket, "overdue": overdue}) not in self.waiting:
+    def add(self, errand: Errand) -> None:
+        if errand not in self.waiting:
             self.waiting.append(errand)
 
     def start(self, *, may_fork: bool) -> None:
@@ -44,13 +75,13 @@ class Errands:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
-    def state(self) -> dict[str, Any]:
-        return {"waiting": self.waiting, "pids": self.pids}
+    def save(self) -> SavedTasks:
+        return SavedTasks(self.waiting, self.pids)
 
     def _spawn(self, errand: Errand) -> int:
         """Slower than a fork, but safe while another thread imports the app."""
         with anonymous_file() as file:
-            os.write(file.fileno(), orjson.dumps(errand))
+            os.write(file.fileno(), orjson.dumps(errand.to_json()))
             os.lseek(file.fileno(), 0, os.SEEK_SET)
             command, given = [sys.executable, "-P", "-m", self._run.__module__], (os.POSIX_SPAWN_DUP2, file.fileno(), 0)
             return os.posix_spawn(

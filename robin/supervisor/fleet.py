@@ -1,15 +1,14 @@
 """Decides what the master does next. It makes no system call and reads no clock: state and event in, actions out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from logging import ERROR, INFO, WARNING
 from signal import SIGKILL, SIGQUIT, SIGTERM, SIGTSTP
-from typing import Any, Literal, TypeAlias, TypeVar, assert_never
+from typing import Literal, TypeAlias, assert_never
 
 from robin.supervisor import messages as m
 from robin.supervisor.restarts import Restarts
 
-T = TypeVar("T")
 Actions: TypeAlias = Iterator[m.Action]
 
 _STEADY_AFTER = 2.0  # a child that works this long has ended its slot's run of crashes
@@ -56,17 +55,6 @@ class Fleet:
     load_deadline: float | None = None
     load_failures: int = 0
     reload_at: float = 0.0
-
-    @classmethod
-    def restored(cls, state: Mapping[str, Any]) -> "Fleet":
-        """The fleet from `dataclasses.asdict` of it, as this or another release's master wrote that."""
-        parts = {
-            "rules": _build(m.Rules, state["rules"]),
-            "slots": [_build(Slot, each) for each in state["slots"]],
-            "children": [_build(Child, each) for each in state["children"]],
-            "restarts": _build(Restarts, state["restarts"]),
-        }
-        return _build(cls, {**state, **parts})
 
     @property
     def phase(self) -> Literal["starting", "running", "restarting", "stopping"]:
@@ -297,10 +285,6 @@ class Fleet:
             self.last_id += 1
             self.children.append(Child(self.last_id, slot.number, self.generation, born=now, heard=now))
             yield m.Fork(self.last_id, slot.number, patient=self.booted)
-
-
-def _build(kind: type[T], state: Mapping[str, Any]) -> T:
-    return kind(**{name: value for name, value in state.items() if name in kind.__annotations__})
 
 
 def _backoff(failures: int, base: float, cap: float) -> float:

@@ -4,17 +4,17 @@ import logging
 import selectors
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
-from typing import Any
 
 import orjson
 
 from robin.errors import ConfigError
 from robin.logs import log
+from robin.supervisor.protocol import JsonObject
 from robin.system import prometheus
 from robin.system.fork_safety import private
 
@@ -27,7 +27,7 @@ _CLIENT_SECONDS = 5.0
 class Report:
     live: bool
     ready: bool
-    details: Mapping[str, Any]
+    details: JsonObject
 
 
 @dataclass(slots=True)
@@ -36,6 +36,25 @@ class _Client:
     deadline: float
     request: bytes = b""
     response: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class SavedClient:
+    """An open HTTP connection in the hand-over."""
+
+    descriptor: int
+    slot: int
+    request: bytes
+    response: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class SavedHealthServer:
+    """The health server in the hand-over. Its sockets stay open, so that no probe fails during a restart."""
+
+    address: tuple[str, int] | None
+    listeners: dict[int, int]  # the descriptor for each slot
+    clients: list[SavedClient]
 
 
 class Health:
@@ -82,29 +101,22 @@ class Health:
         for connection in [each for each, client in self._clients.items() if client.deadline <= now]:
             self._drop(connection)
 
-    def state(self, keep: Callable[[int], int]) -> dict[str, Any]:
-        return {
-            "address": self._address,
-            "listeners": [(number, keep(each.fileno())) for number, each in self._listeners.items()],
-            "clients": [
-                (
-                    keep(each.fileno()),
-                    client.number,
-                    client.request.decode("latin-1"),
-                    client.response.decode("latin-1"),
-                )
-                for each, client in self._clients.items()
+    def save(self) -> SavedHealthServer:
+        return SavedHealthServer(
+            address=self._address,
+            listeners={number: listener.fileno() for number, listener in self._listeners.items()},
+            clients=[
+                SavedClient(connection.fileno(), client.number, client.request, client.response)
+                for connection, client in self._clients.items()
             ],
-        }
+        )
 
-    def adopt(self, state: Mapping[str, Any]) -> None:
-        self._address = state["address"] and tuple(state["address"])
-        for number, descriptor in state["listeners"]:
+    def restore(self, saved: SavedHealthServer) -> None:
+        self._address = saved.address
+        for number, descriptor in saved.listeners.items():
             self._add_listener(number, socket.socket(fileno=descriptor))
-        for descriptor, number, request, response in state["clients"]:
-            self._add_client(
-                socket.socket(fileno=descriptor), number, request.encode("latin-1"), response.encode("latin-1")
-            )
+        for client in saved.clients:
+            self._add_client(socket.socket(fileno=client.descriptor), client.slot, client.request, client.response)
 
     def _add_listener(self, number: int, listener: socket.socket) -> None:
         self._listeners[number] = private(listener)
@@ -152,7 +164,7 @@ class Health:
     def _answer(self, client: _Client) -> bytes:
         method, target, *_ = [*client.request.split(b"\n", 1)[0].split(), b"", b""]
         path = target.partition(b"?")[0].rstrip(b"/")
-        body: Mapping[str, Any]
+        body: JsonObject
         if not target.startswith(b"/") or len(client.request) >= _MOST_REQUEST_BYTES:
             status, body = HTTPStatus.BAD_REQUEST, {"error": "Send an HTTP request of under 16 KiB."}
         elif method not in (b"GET", b"HEAD"):

@@ -8,10 +8,9 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
-from typing import Any, NoReturn, assert_never
+from typing import NoReturn, assert_never
 
 from setproctitle import setproctitle
 
@@ -24,10 +23,11 @@ from robin.supervisor import cpus, pidfile, reexec, reports
 from robin.supervisor import messages as m
 from robin.supervisor.brood import Brood, Limits
 from robin.supervisor.child import Brief, ChildProcess
-from robin.supervisor.control import Control
+from robin.supervisor.control import Control, RestartStatus
 from robin.supervisor.errands import Errand, Errands
 from robin.supervisor.fleet import Fleet
 from robin.supervisor.forking import Forker, leave
+from robin.supervisor.handover import Handover
 from robin.supervisor.health import Health
 from robin.supervisor.notify import Systemd
 from robin.supervisor.program import BootError, Program
@@ -49,27 +49,26 @@ _EVENTS: dict[int, m.Event] = {
 
 
 class Master:
-    def __init__(self, run_errand: Callable[[Errand], None], handover: Mapping[str, Any] | None) -> None:
-        given = handover or {}
-        self._command = reexec.Command.of_this_process(resumed=bool(given))
-        self._fleet = Fleet.restored(given["fleet"]) if given else Fleet()
-        self._systemd = Systemd(given.get("systemd", "starting"))
-        self._pidfile: str | None = given.get("pidfile")
-        self._log_format: str | None = given.get("log_format")
+    def __init__(self, run_errand: Callable[[Errand], None], handover: Handover | None) -> None:
+        self._command = reexec.Command.of_this_process(resumed=handover is not None)
+        self._fleet = handover.fleet if handover else Fleet()
+        self._systemd = Systemd(handover.systemd_phase if handover else "starting")
+        self._pidfile = handover.pidfile if handover else None
+        self._log_format = handover.log_format if handover else None
         self._selector = selectors.PollSelector()  # it has no descriptor for a child to share
         self._forker = Forker()
-        self._errands = Errands(self._forker, run_errand, given.get("errands"))
+        self._errands = Errands(self._forker, run_errand, handover.redis_tasks if handover else None)
         self._brood = Brood(self._selector, self._errands, self._tell)
         self._health = Health(
             self._selector,
             lambda n: reports.health_report(self._fleet, self._brood.children, n),
             lambda n: reports.samples_of(self._brood, n),
         )
-        self._control = Control(given.get("control"))
+        self._control = Control(handover.control_descriptor if handover else None)
         self._selector.register(self._control.socket, selectors.EVENT_READ, self._answer_control)
-        if given:
-            self._brood.adopt(given["brood"])
-            self._health.adopt(given["health"])
+        if handover:
+            self._brood.restore(handover.children)
+            self._health.restore(handover.health)
         self._signals = Signals((*SERVER_SIGNALS, signal.SIGCHLD))
         self._selector.register(self._signals, selectors.EVENT_READ, self._heed_signals)
         self._actions: deque[m.Action] = deque()
@@ -215,27 +214,27 @@ class Master:
             return
         self._forker.flush()
         try:
-            reexec.replace_process(self._command, self._state)
+            reexec.replace_process(self._command, self._make_handover)
         except OSError as error:
             self._tell(m.LoadFailed(f"Can't run the swarm's command again: {error}"))
 
-    def _state(self, keep: Callable[[int], int]) -> dict[str, Any]:
+    def _make_handover(self) -> Handover:
         for number in self._signals.read():
             signal.raise_signal(number)  # blocked now, so it waits for the next master
-        return {
-            "fleet": asdict(self._fleet),
-            "systemd": self._systemd.phase,
-            "pidfile": self._pidfile,
-            "log_format": self._log_format,
-            "errands": self._errands.state(),
-            "brood": self._brood.state(keep),
-            "health": self._health.state(keep),
-            "control": keep(self._control.socket.fileno()),
-        }
+        return Handover(
+            fleet=self._fleet,
+            systemd_phase=self._systemd.phase,
+            pidfile=self._pidfile,
+            log_format=self._log_format,
+            redis_tasks=self._errands.save(),
+            children=self._brood.save(),
+            health=self._health.save(),
+            control_descriptor=self._control.socket.fileno(),
+        )
 
     def _answer_control(self) -> None:
         restarts = self._fleet.restarts
-        self._control.answer({"asked": restarts.asked, "results": restarts.results})
+        self._control.answer(RestartStatus(restarts.asked, restarts.results))
 
     def _exit(self, failure: str | None) -> NoReturn:
         if self._trial:

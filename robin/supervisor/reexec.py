@@ -5,11 +5,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import orjson
 
@@ -17,12 +16,10 @@ from robin.errors import ConfigError
 from robin.model.text import shorten
 from robin.supervisor.board import anonymous_file
 from robin.supervisor.child import describe_exit
+from robin.supervisor.handover import HANDOVER_VERSION, Handover, inherited_descriptors
 from robin.supervisor.notify import is_for_systemd
 from robin.system.fork_safety import private
 from robin.system.signals import SERVER_SIGNALS
-
-HANDOVER_VERSION = 1
-"""A master reads hand-overs up to this version. Add fields with defaults, and raise it only for other changes."""
 
 _HANDOVER = "_ROBIN_HANDOVER"
 _TRIAL = "_ROBIN_TRIAL"
@@ -64,22 +61,18 @@ def _has_shebang(path: str) -> bool:
         return script.read(2) == b"#!"
 
 
-def replace_process(command: Command, state: Callable[[Callable[[int], int]], Mapping[str, Any]]) -> None:
-    """Become `command`, which finds `state` through `take_handover`. Raises `OSError` if that can't be done.
+def replace_process(command: Command, make_handover: Callable[[], Handover]) -> None:
+    """Replace this process with `command`, which calls `take_handover`. Raises `OSError` if the exec fails.
 
-    `state` is given a function to call on each descriptor that must stay open. It runs with signals blocked, and
-    they stay so until the new master is ready for them.
+    `make_handover` runs with signals blocked. They stay blocked until the new master is ready for them.
     """
     kept: list[int] = []
-
-    def keep(descriptor: int) -> int:
-        kept.append(descriptor)
-        return descriptor
-
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS)
     with anonymous_file() as file:
         try:
-            file.write(orjson.dumps({"version": HANDOVER_VERSION, **state(keep), "descriptors": kept}))
+            handover = make_handover()
+            kept = handover.descriptors
+            file.write(orjson.dumps(handover.to_json()))
             file.seek(0)
             for descriptor in (*kept, file.fileno()):
                 os.set_inheritable(descriptor, True)
@@ -91,15 +84,15 @@ def replace_process(command: Command, state: Callable[[Callable[[int], int]], Ma
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def take_handover() -> dict[str, Any] | None:
+def take_handover() -> Handover | None:
     """What the previous master left, if this process was one."""
     if (descriptor := os.environ.pop(_HANDOVER, None)) is None:
         return None
     with open(int(descriptor), "rb") as file:
-        state: dict[str, Any] = orjson.loads(file.read())
-    for kept in state["descriptors"]:
+        stored = orjson.loads(file.read())
+    for kept in inherited_descriptors(stored):
         os.set_inheritable(kept, False)
-    return state
+    return Handover.from_json(stored)
 
 
 class Trial:

@@ -3,12 +3,12 @@
 import os
 import time
 from collections.abc import Mapping
-from typing import Any
 
 from robin.supervisor.brood import Brood, resident_mb
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.fleet import Child, Fleet
 from robin.supervisor.health import Report
+from robin.supervisor.protocol import ServerStatus
 from robin.system import prometheus
 
 
@@ -33,17 +33,17 @@ def samples_of(brood: Brood, slot: int) -> prometheus.Samples:
     for samples in (each for number, each in brood.retired.items() if slot in (0, number)):
         prometheus.add(total, samples)
     for child in children:
-        prometheus.add(total, child.said.get("samples", {}))
+        prometheus.add(total, child.said.samples)
     for child in children:  # during a replacement, the newer stands for its slot
-        total |= gauges(child.pid, child.said.get("status", {}), child=str(child.slot))
+        total |= gauges(child.pid, child.said.status or ServerStatus(), child=str(child.slot))
     return total
 
 
-def gauges(pid: int, status: Mapping[str, Any], **labels: str) -> prometheus.Samples:
+def gauges(pid: int, status: ServerStatus, **labels: str) -> prometheus.Samples:
     found = {
-        "busy": status.get("busy"),
-        "concurrency": status.get("concurrency"),
-        "gil_contention_percent": status.get("gil"),
+        "busy": status.busy,
+        "concurrency": status.concurrency,
+        "gil_contention_percent": status.gil_contention_percent,
         "rss_bytes": resident_mb(pid) * 2**20,
     }
     return {prometheus.key(f"robin_process_{name}", **labels): each for name, each in found.items() if each is not None}
@@ -63,8 +63,9 @@ def _state(fleet: Fleet) -> str:
 
 
 def _of_child(fleet: Fleet, child: Child, process: ChildProcess) -> Report:
-    status = process.said.get("status", {"state": "starting"})
+    status = process.said.status or ServerStatus()
     silence = time.monotonic() - child.heard
     live = child.ready_at is None or silence < fleet.rules.stall_timeout
-    ready = live and child.ready_at is not None and not child.leaving and bool(status.get("redis"))
-    return Report(live, ready, {"number": child.slot, "pid": process.pid, "silent_for": round(silence, 1), **status})
+    ready = live and child.ready_at is not None and not child.leaving and status.redis_reachable
+    details = {"number": child.slot, "pid": process.pid, "silent_for": round(silence, 1), **status.details}
+    return Report(live, ready, details)

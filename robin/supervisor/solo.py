@@ -4,11 +4,10 @@ import os
 import selectors
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from robin.supervisor.health import Health, Report
 from robin.supervisor.notify import Systemd
+from robin.supervisor.protocol import JsonObject, ServerStatus
 from robin.supervisor.reports import gauges
 from robin.system.prometheus import Samples
 
@@ -26,7 +25,7 @@ class Solo:
         self._lock = threading.Lock()  # around the health port, which two threads touch
         self._serving = False
         self._samples = Samples()
-        self._status: Mapping[str, Any] = {"state": "starting"}
+        self._status = ServerStatus()
         self._reported_at = float("inf")
         self.stall_timeout = float("inf")
 
@@ -43,10 +42,11 @@ class Solo:
     def ready(self) -> None:
         """The first report has said so."""
 
-    def report(self, status: Mapping[str, Any]) -> None:
-        self._status, self._reported_at = status, time.monotonic()
-        phase = "stopping" if status["state"] == "stopping" else "running"
-        self._systemd.update(phase, f"{status['state']}, {status['busy']} of {status['concurrency']} busy")
+    def report(self, status: JsonObject) -> None:
+        latest = ServerStatus.from_json(status)
+        self._status, self._reported_at = latest, time.monotonic()
+        phase = "stopping" if latest.state == "stopping" else "running"
+        self._systemd.update(phase, f"{latest.state}, {latest.busy} of {latest.concurrency} busy")
 
     def publish(self, samples: Samples, *, last: bool = False) -> None:
         self._samples = samples
@@ -62,5 +62,5 @@ class Solo:
     def _health_report(self, _: int) -> Report:
         status = self._status
         live = time.monotonic() - self._reported_at < self.stall_timeout
-        ready = live and status["state"] != "stopping" and bool(status.get("redis"))
-        return Report(live, ready, {"pid": os.getpid(), **status})
+        ready = live and status.state != "stopping" and status.redis_reachable
+        return Report(live, ready, {"pid": os.getpid(), **status.details})

@@ -27,4 +27,4 @@ def stand_trial(trial: OnTrial, load: Callable[[], Program]) -> None:
     while child.listen():
         poller.poll()
     wait_status = os.waitpid(child.pid, 0)[1]
-    trial.conclude(None if child.said.get("ready") else child.how_it_ended(wait_status))
+    trial.conclude(None if child.said.ready else child.how_it_ended(wait_status))

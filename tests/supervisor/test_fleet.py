@@ -1,6 +1,6 @@
 """The fleet, against a model of the processes that it commands."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from signal import SIGKILL, SIGQUIT, SIGTERM
 
 import orjson
@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from robin.supervisor import messages as m
 from robin.supervisor.fleet import Fleet
+from robin.supervisor.handover import fleet_from_json, fleet_to_json
 
 
 @dataclass
@@ -59,7 +60,7 @@ class World:
                 assert not self.trying
                 assert not self.loading
                 self.loading, self.loaded = True, None
-                handed_over = Fleet.restored(orjson.loads(orjson.dumps(asdict(self.fleet))))
+                handed_over = fleet_from_json(orjson.loads(orjson.dumps(fleet_to_json(self.fleet))))
                 assert handed_over == self.fleet
                 self.fleet = handed_over
             case m.Exit():
@@ -201,7 +202,7 @@ def test_a_master_that_was_suspended_does_not_take_its_children_for_stalled():
 
 def test_a_hand_over_with_fields_from_another_release_is_read():
     fleet = booted(2).fleet
-    state = asdict(fleet)
+    state = fleet_to_json(fleet)
     state["novelty"] = state["children"][0]["novelty"] = 1
     del state["load_failures"]
-    assert Fleet.restored(state) == fleet
+    assert fleet_from_json(state) == fleet
