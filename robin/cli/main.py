@@ -4,23 +4,23 @@ from typing import Any
 
 import click
 
-from robin.cli.celery import celery
-from robin.cli.completion import completion
-from robin.cli.cron import cron
-from robin.cli.dev import dev
-from robin.cli.health import health
-from robin.cli.init import init
-from robin.cli.jobs import cancel, push, show
-from robin.cli.processes import process
-from robin.cli.queues import queue
-from robin.cli.restart import restart
-from robin.cli.run import run
-from robin.cli.sets import dead, retries, scheduled
-from robin.cli.stats import stats
-from robin.cli.swarm import swarm
-from robin.cli.telemetry import deploy, metrics, profile
-from robin.cli.top import top
-from robin.cli.web import web
+from robin.cli.commands.celery import celery
+from robin.cli.commands.completion import completion
+from robin.cli.commands.cron import cron
+from robin.cli.commands.dev import dev
+from robin.cli.commands.health import health
+from robin.cli.commands.init import init
+from robin.cli.commands.jobs import cancel, push, show
+from robin.cli.commands.processes import process
+from robin.cli.commands.queues import queue
+from robin.cli.commands.restart import restart
+from robin.cli.commands.run import run
+from robin.cli.commands.sets import dead, retries, scheduled
+from robin.cli.commands.stats import stats
+from robin.cli.commands.swarm import swarm
+from robin.cli.commands.telemetry import deploy, metrics, profile
+from robin.cli.commands.top import top
+from robin.cli.commands.web import web
 from robin.errors import RobinError
 from robin.supervisor.program import BootError
 from robin.version import VERSION

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from robin.cli import output, processes
+from robin.cli import output, tables
 from robin.cli.output import Row
-from robin.cli.queues import state_of
+from robin.cli.tables import state_of
 from robin.data.processes import Process, Work
 from robin.data.stats import Stats
 from robin.model.text import printable
@@ -83,17 +83,15 @@ def _queues(picture: Picture) -> tuple[Sequence[str], list[Row]]:
 
 def _processes(picture: Picture) -> tuple[Sequence[str], list[Row]]:
     rows: list[Row] = []
-    for (host, master), group in groupby(
-        processes.by_swarm(picture.processes), lambda each: (each.hostname, each.swarm)
-    ):
+    for (host, master), group in groupby(tables.by_swarm(picture.processes), lambda each: (each.hostname, each.swarm)):
         children = list(group)
         if master:
             load = sum(each.busy for each in children), sum(each.concurrency for each in children)
             rows.append([f"{host}:{master}", children[0].tag, f"swarm of {len(children)}", *load, "", "", ""])
         for each in children:
-            name, _, tag, *rest = processes.row_of(each)
+            name, _, tag, *rest = tables.row_of(each)
             rows.append([f"  {each.info.get('child')}: {each.pid}", "", *rest] if master else [name, tag, *rest])
-    return [name for name in processes.COLUMNS if name != "Swarm"], rows
+    return [name for name in tables.COLUMNS if name != "Swarm"], rows
 
 
 def _jobs(picture: Picture) -> tuple[Sequence[str], list[Row]]:

@@ -19,12 +19,12 @@ from robin.store.shards import Shard
 from robin.store.store import Store
 from robin.system import prometheus
 from robin.version import VERSION
-from robin.web import assets, cluster, guards, jobs
+from robin.web import assets, guards
 from robin.web.extension import Extension, Mounted
 from robin.web.guards import Authorize
 from robin.web.mountable import Mountable, as_json
 from robin.web.request import Request
-from robin.web.routes import CHANGES, READS
+from robin.web.routes import CHANGES, READS, jobs, processes
 from robin.web.streams import Streams
 
 Row = TypeVar("Row", bound=Callable[[Payload], object])
@@ -168,7 +168,7 @@ class Dashboard(Mountable):
                 request._require("extensions", f"extension:{slug}/{name}")
                 return self._extension(request, slug).act(request, name)
             case ["processes", identity, verb]:
-                return {"count": cluster.change_processes(request, verb, identity)}
+                return {"count": processes.change_processes(request, verb, identity)}
             case [subject, verb] if subject in CHANGES:
                 return {"count": int(CHANGES[subject](request, verb))}
         raise NotFound("There is no such route.")

@@ -1,16 +1,15 @@
 """`robin process`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
 from robin.cli import flags, output
 from robin.cli.loading import load_client
+from robin.cli.tables import COLUMNS, by_swarm, row_of
 from robin.data.processes import Process
 from robin.model.text import quoted
-
-COLUMNS = ["Process", "Swarm", "Tag", "State", "Busy", "Threads", "RSS, MB", "GIL", "Queues"]
 
 _targets = flags.all_of(
     click.argument("targets", nargs=-1, metavar="[PROCESS]..."),
@@ -23,18 +22,6 @@ _targets = flags.all_of(
 @click.group()
 def process() -> None:
     """See and steer the servers. A PROCESS is an identity, HOST:PID (a master's too), or a HOST."""
-
-
-def by_swarm(processes: Iterable[Process]) -> list[Process]:
-    return sorted(processes, key=lambda each: (each.hostname, each.swarm or each.pid, each.info.get("child", 0)))
-
-
-def row_of(each: Process) -> list[Any]:
-    swarm = f"{each.swarm}, child {each.info.get('child')}" if each.swarm else ""
-    gil = "" if each.gil_contention is None else f"{each.gil_contention:.0f}%"
-    load = [each.busy, each.concurrency, each.rss_kb // 1024, gil]
-    queues = " ".join(map(str, each.info.get("queues", ()))) or "all"
-    return [f"{each.hostname}:{each.pid}", swarm, each.tag, each.state + ", leader" * each.leader, *load, queues]
 
 
 @process.command("list")

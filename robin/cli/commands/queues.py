@@ -8,8 +8,8 @@ import click
 
 from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
+from robin.cli.tables import state_of
 from robin.data.queues import Queue
-from robin.data.stats import Stats
 from robin.model.text import printable, quoted, unknown
 
 
@@ -26,10 +26,6 @@ _name = click.argument("name", shell_complete=_complete)
 @click.group()
 def queue() -> None:
     """See and steer the queues."""
-
-
-def state_of(totals: Stats, name: str) -> str:
-    return "paused" if name in totals.paused else "no process works it" if name in totals.unworked else ""
 
 
 @queue.command("list")

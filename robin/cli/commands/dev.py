@@ -13,10 +13,10 @@ import click
 
 from robin.app import Robin
 from robin.cli import log_setup
+from robin.cli.commands.swarm import swarm
+from robin.cli.commands.web import PORT
 from robin.cli.loading import load_app, read_settings
 from robin.cli.private_redis import redis_for
-from robin.cli.swarm import swarm
-from robin.cli.web import PORT
 from robin.errors import ConfigError
 from robin.logs import log
 from robin.supervisor import control

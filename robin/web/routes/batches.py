@@ -1,4 +1,4 @@
-"""The routes for batches, limiters and cron."""
+"""The routes for batches."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -8,8 +8,6 @@ from werkzeug.exceptions import NotFound
 
 from robin.features.batches import storage as stored
 from robin.features.batches.status import BatchStatus
-from robin.features.cron.api import CronEntry
-from robin.features.limiters import storage
 from robin.model.text import shorten, without_passwords
 from robin.web import paging
 from robin.web.request import Request
@@ -17,7 +15,6 @@ from robin.web.request import Request
 _MAX_FAILURES = 100
 _MAX_ANCESTORS = 50
 _MAX_BATCHES_SEARCHED = 2000
-_MAX_LIMITERS = 2000
 
 
 def batches(request: Request) -> dict[str, Any]:
@@ -64,40 +61,8 @@ def change_batch(request: Request, verb: str) -> int:
     return request.app.batches.get(bid).cancel()
 
 
-def limiters(request: Request) -> dict[str, Any]:
-    request._require("read", "limiters")
-    store, text = request._store, request._text("q", "")
-    found = islice((rule for rule in storage.rules(store) if paging.holds(text, rule.name)), _MAX_LIMITERS)
-    ordered = sorted(found, key=lambda rule: (rule.name, rule.kind, rule.period))
-    return paging.of_list(ordered, request._offset, lambda rule: {"usage": storage.usage(store, rule)})
-
-
-def cron(request: Request) -> dict[str, Any]:
-    request._require("read", "cron")
-    text = request._text("q", "")
-    entries = [each for each in request.app.cron.values() if paging.holds(text, each.name, each.job, each.description)]
-    return paging.of_list(entries, request._offset, _entry)
-
-
-def change_cron(request: Request, verb: str) -> int:
-    request._require("cron", f"cron:{(name := request._text('name'))}")
-    if verb not in ("pause", "resume", "run") or (entry := request.app.cron.get(name)) is None:
-        raise NotFound("There is no such cron entry.")
-    handle = getattr(entry, verb)()
-    return handle is None or handle.pushed
-
-
 def _batch(status: BatchStatus) -> dict[str, Any]:
     names = ("bid", "tags", "total", "pending", "skipped", "failures", "children", "created_at", "completed_at")
     states = (name for name in ("success", "cancelled", "abandoned", "dead", "complete") if getattr(status, name))
     shown = {"description": shorten(status.description, 200), "state": next(states, "running")}
     return {**{name: getattr(status, name) for name in names}, **shown}
-
-
-def _entry(entry: CronEntry) -> dict[str, Any]:
-    names = ("name", "expression", "tz", "job", "queue", "description", "paused")
-    return {
-        **{name: getattr(entry, name) for name in names},
-        "next": entry.next_runs(1)[0],
-        "history": entry.history()[:20],
-    }
