@@ -14,7 +14,7 @@ import pytest
 
 import robin
 from chaos.nodes import Node
-from robin.supervisor.notify import Systemd
+from robin.supervisor.systemd import Systemd
 from tests.support.jobs import gated, recording
 from tests.support.project import title_of
 from tests.support.relay import Relay

@@ -13,10 +13,10 @@ from robin.logs import log
 from robin.store import heartbeat
 from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
-from robin.supervisor.errands import EXTEND_HEARTBEAT, Errand
 from robin.supervisor.protocol import JsonObject
+from robin.supervisor.redis_tasks import EXTEND_HEARTBEAT, RedisTask
 
-_RETRY_GAP = 0.25
+_RETRY_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,24 +35,26 @@ class ChildIdentity:
         return cls(sent["identity"], sent["ttl"], StoreSettings.of(sent["store"]))
 
 
-def run_errand(errand: Errand) -> None:
+def run_redis_task(task: RedisTask) -> None:
     """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
-    child, master = ChildIdentity.from_json(errand.child_identity), os.getppid()
+    child, master_pid = ChildIdentity.from_json(task.child_identity), os.getppid()
     store = Store(child.store_settings)
     link = store.connect()
-    give_up = time.monotonic() + child.heartbeat_ttl  # by then the heartbeat has expired, and the leader takes over
+    give_up_at = time.monotonic() + child.heartbeat_ttl  # by then the heartbeat has expired, and the leader takes over
     while True:
         try:
-            if errand.kind == EXTEND_HEARTBEAT:
+            if task.kind == EXTEND_HEARTBEAT:
                 heartbeat.vouch(store, link, child.process_identity, child.heartbeat_ttl)
-            elif back := heartbeat.recover(store, link, child.process_identity, errand.kind, errand.overdue_tokens)[0]:
-                log(logging.WARNING, f"Put back {back} jobs of the process {child.process_identity}, which is gone.")
+            elif requeued := heartbeat.recover(store, link, child.process_identity, task.kind, task.overdue_tokens)[0]:
+                log(
+                    logging.WARNING, f"Put back {requeued} jobs of the process {child.process_identity}, which is gone."
+                )
             return
         except StoreError:
-            if errand.kind == EXTEND_HEARTBEAT or time.monotonic() >= give_up or os.getppid() != master:
+            if task.kind == EXTEND_HEARTBEAT or time.monotonic() >= give_up_at or os.getppid() != master_pid:
                 return
-        time.sleep(_RETRY_GAP)
+        time.sleep(_RETRY_SECONDS)
 
 
 if __name__ == "__main__":
-    run_errand(Errand.from_json(orjson.loads(sys.stdin.buffer.read())))
+    run_redis_task(RedisTask.from_json(orjson.loads(sys.stdin.buffer.read())))

@@ -16,7 +16,7 @@ from robin.config.loading import ExternalSettings
 from robin.errors import RobinError
 from robin.integrations.finding import find_app, is_django_project
 from robin.model.text import message_of, printable
-from robin.supervisor.program import BootError
+from robin.supervisor.loaded_app import BootError
 from robin.system.signals import Abort
 
 _OWN_CODE = (str(Path(robin.__file__).parent) + os.sep, "<frozen importlib", str(Path(importlib.__file__).parent))

@@ -22,7 +22,7 @@ from robin.cli.commands.telemetry import deploy, metrics, profile
 from robin.cli.commands.top import top
 from robin.cli.commands.web import web
 from robin.errors import RobinError
-from robin.supervisor.program import BootError
+from robin.supervisor.loaded_app import BootError
 from robin.version import VERSION
 
 

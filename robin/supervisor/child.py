@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from robin.model.text import shorten
-from robin.supervisor.board import Board, Poster
+from robin.supervisor.deadlines import DeadlineTable, DeadlineWriter
 from robin.supervisor.forking import Forker
 from robin.supervisor.protocol import JsonObject, LatestMessages, Message
 from robin.system.fork_safety import private
@@ -20,47 +20,47 @@ from robin.system.signals import Handlers
 
 
 @dataclass(frozen=True, slots=True)
-class Brief:
+class ChildConfig:
     """What a child is told at its birth."""
 
     slot: int
-    patient: bool = False
-    trial: bool = False
+    wait_for_redis: bool = False
+    preflight: bool = False
     app_handlers: Handlers = field(default_factory=dict)
 
 
-class Parent:
+class MasterConnection:
     """The child's view of its master."""
 
-    def __init__(self, brief: Brief, channel: socket.socket, board: Board) -> None:
-        self.brief = brief
+    def __init__(self, config: ChildConfig, channel: socket.socket, deadlines: DeadlineTable) -> None:
+        self.config = config
         self.pid = os.getppid()
-        self.deadlines = Poster(board)
+        self.deadlines = DeadlineWriter(deadlines)
         self._channel = private(channel)
         self._channel.setblocking(False)
         self._unsent = b""
-        self._gone = False
+        self._master_gone = False
         self._published: Samples = {}
 
     @property
     def abandoned(self) -> bool:
-        if not self._gone:
+        if not self._master_gone:
             try:
-                self._gone = not self._channel.recv(1)
+                self._master_gone = not self._channel.recv(1)
             except OSError as error:
-                self._gone = not isinstance(error, BlockingIOError)
-        return self._gone
+                self._master_gone = not isinstance(error, BlockingIOError)
+        return self._master_gone
 
     @property
     def supervised(self) -> bool:
         return not self.abandoned
 
     def descriptors(self) -> list[int]:
-        return [] if self._gone else [self._channel.fileno()]
+        return [] if self._master_gone else [self._channel.fileno()]
 
-    def leave_ticket(self, ticket: JsonObject) -> None:
+    def send_identity(self, identity: JsonObject) -> None:
         """Give the master what its errands need to tidy up after this child, or to vouch for it."""
-        self._send(Message.IDENTITY, ticket)
+        self._send(Message.IDENTITY, identity)
 
     def ready(self) -> None:
         self._send(Message.READY, True)
@@ -79,10 +79,10 @@ class Parent:
             self._published = samples
             self._send(Message.SAMPLES, samples)
 
-    def failed(self, reason: str) -> None:
+    def report_failure(self, reason: str) -> None:
         self._send(Message.FAILURE, shorten(reason, 20_000))
 
-    def tidied(self) -> None:
+    def clear_identity(self) -> None:
         """There is nothing to tidy up after this child."""
         self._send(Message.IDENTITY, None)
 
@@ -116,41 +116,46 @@ class ChildProcess:
     pid: int
     slot: int
     channel: socket.socket
-    board: Board
-    said: LatestMessages = field(default_factory=LatestMessages)
-    unread: bytes = b""
-    dismissed: bool = False  # it was sent TERM, whether or not it could hear that
-    bloated: bool = False  # it was over the memory limit when it was last measured
+    deadlines: DeadlineTable
+    latest: LatestMessages = field(default_factory=LatestMessages)
+    partial_line: bytes = b""
+    sent_term: bool = False  # it was sent TERM, whether or not it could hear that
+    over_memory_limit: bool = False  # it was over the memory limit when it was last measured
 
     def __post_init__(self) -> None:
         private(self.channel).setblocking(False)
-        private(self.board.file)
+        private(self.deadlines.file)
 
     @classmethod
-    def fork(cls, forker: Forker, brief: Brief, main: Callable[[Parent], int]) -> "ChildProcess":
-        ours, theirs = socket.socketpair()
-        with theirs:
-            private(ours)
-            board = Board()
-            return cls(forker.fork(lambda: main(Parent(brief, theirs, board))), brief.slot, ours, board)
+    def fork(cls, forker: Forker, config: ChildConfig, main: Callable[[MasterConnection], int]) -> "ChildProcess":
+        master_end, child_end = socket.socketpair()
+        with child_end:
+            private(master_end)
+            deadlines = DeadlineTable()
+            return cls(
+                forker.fork(lambda: main(MasterConnection(config, child_end, deadlines))),
+                config.slot,
+                master_end,
+                deadlines,
+            )
 
     @classmethod
     def restore(cls, saved: SavedChild) -> "ChildProcess":
-        channel, board = socket.socket(fileno=saved.channel_descriptor), Board(saved.deadlines_descriptor)
-        return cls(saved.pid, saved.slot, channel, board, saved.latest, saved.partial_line, saved.sent_term)
+        channel, deadlines = socket.socket(fileno=saved.channel_descriptor), DeadlineTable(saved.deadlines_descriptor)
+        return cls(saved.pid, saved.slot, channel, deadlines, saved.latest, saved.partial_line, saved.sent_term)
 
     def save(self) -> SavedChild:
         return SavedChild(
             pid=self.pid,
             slot=self.slot,
             channel_descriptor=self.channel.fileno(),
-            deadlines_descriptor=self.board.file.fileno(),
-            latest=self.said,
-            partial_line=self.unread,
-            sent_term=self.dismissed,
+            deadlines_descriptor=self.deadlines.file.fileno(),
+            latest=self.latest,
+            partial_line=self.partial_line,
+            sent_term=self.sent_term,
         )
 
-    def listen(self) -> bool:
+    def read_messages(self) -> bool:
         """Read what the child has said. Returns False at the end of the stream."""
         while True:
             try:
@@ -159,16 +164,16 @@ class ChildProcess:
                 return isinstance(error, BlockingIOError)
             if not data:
                 return False
-            *lines, self.unread = (self.unread + data).split(b"\n")
+            *lines, self.partial_line = (self.partial_line + data).split(b"\n")
             for line in lines:
-                self.said.add_line(line)
+                self.latest.add_line(line)
 
-    def how_it_ended(self, wait_status: int) -> str:
-        return self.said.failure or f"PID {self.pid} {describe_exit(wait_status)}."
+    def exit_reason(self, wait_status: int) -> str:
+        return self.latest.failure or f"PID {self.pid} {describe_exit(wait_status)}."
 
     def close(self) -> None:
         self.channel.close()
-        self.board.file.close()
+        self.deadlines.file.close()
 
 
 def describe_exit(wait_status: int) -> str:

@@ -38,7 +38,7 @@ def _address(pid: int) -> str:
     return os.path.join(tempfile.gettempdir(), f"robin.{pid}.sock")
 
 
-def _peer(connection: socket.socket) -> tuple[int, int] | None:
+def _peer_credentials(connection: socket.socket) -> tuple[int, int] | None:
     """The PID and user at the other end. Where there is a file instead, its permissions do this job."""
     if sys.platform != "linux":
         return None
@@ -46,7 +46,7 @@ def _peer(connection: socket.socket) -> tuple[int, int] | None:
     return pid, user
 
 
-class Control:
+class ControlSocket:
     """The master's side. It reads nothing, and answers only its own user and root, as failures quote the app."""
 
     def __init__(self, descriptor: int | None = None) -> None:
@@ -60,7 +60,7 @@ class Control:
     def answer(self, status: RestartStatus) -> None:
         with suppress(OSError), self.socket.accept()[0] as connection:
             connection.setblocking(False)
-            if (peer := _peer(connection)) is None or peer[1] in (0, os.geteuid()):
+            if (peer := _peer_credentials(connection)) is None or peer[1] in (0, os.geteuid()):
                 connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
                 connection.send(status.encode())
 
@@ -69,13 +69,13 @@ class Control:
             Path(_address(os.getpid())).unlink(missing_ok=True)
 
 
-def ask(pid: int, timeout: float) -> RestartStatus | None:
+def query(pid: int, timeout: float) -> RestartStatus | None:
     """The status of the master with that PID, or None if there is none."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(timeout)
         try:
             connection.connect(_address(pid))
-            if (peer := _peer(connection)) and peer[0] != pid:
+            if (peer := _peer_credentials(connection)) and peer[0] != pid:
                 return None
             answer = b"".join(iter(lambda: connection.recv(65_536), b""))
         except (ConnectionError, FileNotFoundError):

@@ -36,11 +36,11 @@ def _cgroup_folders(root: Path) -> Iterator[Path]:
     except OSError:
         return
     for mount in mounts:
-        kind, options = mount[-3], mount[-1].split(",")
-        if not (kind == "cgroup2" or (kind == "cgroup" and "cpu" in options)):
+        filesystem, options = mount[-3], mount[-1].split(",")
+        if not (filesystem == "cgroup2" or (filesystem == "cgroup" and "cpu" in options)):
             continue
         for _, controllers, group in memberships:
-            if ("" if kind == "cgroup2" else "cpu") in controllers.split(","):
+            if ("" if filesystem == "cgroup2" else "cpu") in controllers.split(","):
                 # A container's mount may begin at its own cgroup, so that only the rest of the path lies under it.
                 path = PurePosixPath(group)
                 inside = path.relative_to(mount[3]) if path.is_relative_to(mount[3]) else PurePosixPath()

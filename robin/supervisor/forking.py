@@ -26,17 +26,21 @@ class Forker:
     """Make one before the app is imported, and `prepare` it afterwards."""
 
     def __init__(self) -> None:
-        self._connected_before = set(_connections())
-        self._of_app: dict[int, int] = {}  # each descriptor's inode
+        self._connected_before = set(_connected_sockets())
+        self._app_connections: dict[int, int] = {}  # each descriptor's inode
         self._files: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def prepare(self) -> list[str]:
         """Freeze what the import made, so that collections don't copy its pages. Returns warnings about it."""
         gc.collect()
-        self._files.update(each for each in gc.get_objects() if type(each) in (io.TextIOWrapper, io.BufferedWriter))
+        self._files.update(file for file in gc.get_objects() if type(file) in (io.TextIOWrapper, io.BufferedWriter))
         gc.freeze()
-        opened = {number: peer for number, peer in _connections().items() if number not in self._connected_before}
-        self._of_app = {number: os.fstat(number).st_ino for number in opened}
+        opened = {
+            descriptor: peer
+            for descriptor, peer in _connected_sockets().items()
+            if descriptor not in self._connected_before
+        }
+        self._app_connections = {descriptor: os.fstat(descriptor).st_ino for descriptor in opened}
         threads = [thread.name for thread in threading.enumerate() if thread is not threading.main_thread()]
         return [
             f"The app started the thread {quoted(name)} while it was imported. Children won't have it, and any lock "
@@ -48,7 +52,7 @@ class Forker:
             for peer in sorted(set(opened.values()))
         ]
 
-    def fork(self, main: Callable[[], int]) -> int:
+    def fork(self, target: Callable[[], int]) -> int:
         """Run `main` in a new process, which starts with a server's signals blocked. Returns its PID."""
         self.flush()  # or each copy would write what is buffered again
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS)
@@ -56,7 +60,7 @@ class Forker:
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `prepare` has named threads
                 pid = os.fork()
             if pid == 0:
-                self._run(main)
+                self._run_in_child(target)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return pid
@@ -70,14 +74,14 @@ class Forker:
             with suppress(Exception):
                 file.flush()
 
-    def _run(self, main: Callable[[], int]) -> NoReturn:
+    def _run_in_child(self, target: Callable[[], int]) -> NoReturn:
         status = 1
         try:
             atexit._clear()  # the master's, to run once, when it exits
-            self._cut_connections()
+            self._disconnect_inherited_sockets()
             if numpy_random := sys.modules.get("numpy.random"):
                 numpy_random.seed()  # Python reseeds its own generator after a fork, and NumPy does not
-            status = main()
+            status = target()
             atexit._run_exitfuncs()
         except BaseException:
             log(logging.CRITICAL, "A child failed outside any job.", lines=traceback.format_exc())
@@ -85,19 +89,19 @@ class Forker:
             self.flush()
             os._exit(status)
 
-    def _cut_connections(self) -> None:
+    def _disconnect_inherited_sockets(self) -> None:
         """Leave a dead socket under each descriptor. If it were closed, its number would be given to another."""
-        if self._of_app:
+        if self._app_connections:
             dead, other_end = socket.socketpair()
             other_end.close()
             with dead:
-                for number, inode in self._of_app.items():
+                for descriptor, inode in self._app_connections.items():
                     with suppress(OSError):
-                        if os.fstat(number).st_ino == inode:  # the master may have closed it, and reused the number
-                            os.dup2(dead.fileno(), number, inheritable=False)
+                        if os.fstat(descriptor).st_ino == inode:  # the master may have closed it, and reused the number
+                            os.dup2(dead.fileno(), descriptor, inheritable=False)
 
 
-def leave(status: int) -> NoReturn:
+def exit_now(status: int) -> NoReturn:
     """Exit as Python does, but without waiting for threads: one may be stuck in a job."""
     try:
         atexit._run_exitfuncs()
@@ -107,13 +111,13 @@ def leave(status: int) -> NoReturn:
         os._exit(status)
 
 
-def _connections() -> dict[int, str]:
+def _connected_sockets() -> dict[int, str]:
     """This process's stream sockets that are connected to an address, by descriptor."""
-    found = {}
-    for number in map(int, os.listdir("/dev/fd")):
+    peers = {}
+    for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):
-            if stat.S_ISSOCK(os.fstat(number).st_mode):
-                with socket.socket(fileno=os.dup(number)) as each:
-                    if each.type == socket.SOCK_STREAM and (peer := each.getpeername()):
-                        found[number] = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else os.fsdecode(peer)
-    return found
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with socket.socket(fileno=os.dup(descriptor)) as connection:
+                    if connection.type == socket.SOCK_STREAM and (peer := connection.getpeername()):
+                        peers[descriptor] = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else os.fsdecode(peer)
+    return peers

@@ -8,32 +8,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from robin.supervisor.brood import Limits, SavedChildren
 from robin.supervisor.child import SavedChild
-from robin.supervisor.errands import Errand, SavedTasks
-from robin.supervisor.fleet import Child, Fleet, Slot
+from robin.supervisor.child_processes import SavedChildren
+from robin.supervisor.fleet import ChildState, Fleet, Slot
 from robin.supervisor.health import SavedClient, SavedHealthServer
-from robin.supervisor.messages import Rules
 from robin.supervisor.protocol import JsonObject, LatestMessages
-from robin.supervisor.restarts import Restarts
+from robin.supervisor.redis_tasks import RedisTask, SavedTasks
+from robin.supervisor.restarts import RestartRequests
+from robin.supervisor.settings import ChildLimits, FleetSettings
 
 HANDOVER_VERSION = 1
 """The newest version that this master can read. Adding a field that has a default needs no new version."""
 
 # Each table maps a stored name to the attribute that holds its value.
 FLEET_NAMES = {
-    "rules": "rules",
+    "rules": "settings",
     "slots": "slots",
     "children": "children",
     "restarts": "restarts",
-    "code": "code",
+    "code": "code_state",
     "generation": "generation",
-    "last_id": "last_id",
+    "last_id": "last_child_id",
     "booted": "booted",
     "quiet": "quiet",
     "stopping": "stopping",
-    "stop_by": "stop_by",
-    "trying": "trying",
+    "stop_by": "stop_deadline",
+    "trying": "preflight_running",
     "failure": "failure",
     "load_deadline": "load_deadline",
     "load_failures": "load_failures",
@@ -41,34 +41,34 @@ FLEET_NAMES = {
 }
 SETTINGS_NAMES = {
     "size": "size",
-    "exit_within": "exit_within",
+    "exit_within": "exit_timeout",
     "boot_timeout": "boot_timeout",
     "stall_timeout": "stall_timeout",
-    "vouch_interval": "vouch_interval",
+    "vouch_interval": "extend_heartbeat_after",
     "timeout_grace": "timeout_grace",
 }
 SLOT_NAMES = {
     "number": "number",
     "failures": "failures",
     "retry_at": "retry_at",
-    "vacant": "vacant",
+    "vacant": "stopped_remotely",
 }
 CHILD_NAMES = {
     "id": "id",
     "slot": "slot",
     "generation": "generation",
-    "born": "born",
-    "heard": "heard",
-    "vouched": "vouched",
+    "born": "forked_at",
+    "heard": "last_ping_at",
+    "vouched": "heartbeat_extended_at",
     "ready_at": "ready_at",
-    "worn": "worn",
-    "leaving": "leaving",
+    "worn": "replace_reason",
+    "leaving": "shutting_down",
     "kill_at": "kill_at",
 }
 RESTARTS_NAMES = {
-    "asked": "asked",
+    "asked": "last_request",
     "waiting": "waiting",
-    "on_trial": "on_trial",
+    "on_trial": "in_preflight",
     "rolling": "rolling",
     "results": "results",
 }
@@ -125,7 +125,7 @@ class Handover:
             systemd_phase=stored.get("systemd", "starting"),
             pidfile=stored.get("pidfile"),
             log_format=stored.get("log_format"),
-            redis_tasks=SavedTasks([Errand.from_json(task) for task in tasks["waiting"]], tasks["pids"]),
+            redis_tasks=SavedTasks([RedisTask.from_json(task) for task in tasks["waiting"]], tasks["pids"]),
             children=_children_from_json(stored["brood"]),
             health=_health_from_json(stored["health"]),
             control_descriptor=stored["control"],
@@ -140,7 +140,7 @@ def inherited_descriptors(stored: JsonObject) -> list[int]:
 def fleet_to_json(fleet: Fleet) -> JsonObject:
     """The fleet under its stored names."""
     return _by_stored_name(fleet, FLEET_NAMES) | {
-        "rules": _by_stored_name(fleet.rules, SETTINGS_NAMES),
+        "rules": _by_stored_name(fleet.settings, SETTINGS_NAMES),
         "slots": [_by_stored_name(slot, SLOT_NAMES) for slot in fleet.slots],
         "children": [_by_stored_name(child, CHILD_NAMES) for child in fleet.children],
         "restarts": _by_stored_name(fleet.restarts, RESTARTS_NAMES),
@@ -150,10 +150,10 @@ def fleet_to_json(fleet: Fleet) -> JsonObject:
 def fleet_from_json(stored: JsonObject) -> Fleet:
     """The fleet that any release stored. An unknown name is ignored, and a missing one takes its default."""
     parts = {
-        "rules": Rules(**_by_attribute(stored["rules"], SETTINGS_NAMES)),
+        "rules": FleetSettings(**_by_attribute(stored["rules"], SETTINGS_NAMES)),
         "slots": [Slot(**_by_attribute(slot, SLOT_NAMES)) for slot in stored["slots"]],
-        "children": [Child(**_by_attribute(child, CHILD_NAMES)) for child in stored["children"]],
-        "restarts": Restarts(**_by_attribute(stored["restarts"], RESTARTS_NAMES)),
+        "children": [ChildState(**_by_attribute(child, CHILD_NAMES)) for child in stored["children"]],
+        "restarts": RestartRequests(**_by_attribute(stored["restarts"], RESTARTS_NAMES)),
     }
     return Fleet(**_by_attribute({**stored, **parts}, FLEET_NAMES))
 
@@ -177,7 +177,7 @@ def _children_to_json(children: SavedChildren) -> JsonObject:
 def _children_from_json(stored: JsonObject) -> SavedChildren:
     return SavedChildren(
         by_id={child_id: _child_from_json(child) for child_id, child in stored["children"]},
-        limits=Limits(*stored["limits"]),
+        limits=ChildLimits(*stored["limits"]),
         exited_samples=dict(stored.get("retired", ())),
     )
 

@@ -18,13 +18,13 @@ from robin.supervisor.protocol import JsonObject
 from robin.system import prometheus
 from robin.system.fork_safety import private
 
-_MOST_CLIENTS = 128
-_MOST_REQUEST_BYTES = 16_384
-_CLIENT_SECONDS = 5.0
+_MAX_CLIENTS = 128
+_MAX_REQUEST_BYTES = 16_384
+_CLIENT_TIMEOUT_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class HealthReport:
     live: bool
     ready: bool
     details: JsonObject
@@ -32,7 +32,7 @@ class Report:
 
 @dataclass(slots=True)
 class _Client:
-    number: int
+    slot: int
     deadline: float
     request: bytes = b""
     response: bytes = b""
@@ -57,7 +57,7 @@ class SavedHealthServer:
     clients: list[SavedClient]
 
 
-class Health:
+class HealthServer:
     """Listener 0 reports on the whole, and listener n, at port + n, on child n.
 
     Each socket is registered with a function to call when it is ready.
@@ -66,7 +66,7 @@ class Health:
     def __init__(
         self,
         selector: selectors.BaseSelector,
-        report: Callable[[int], Report],
+        report: Callable[[int], HealthReport],
         samples: Callable[[int], prometheus.Samples],
     ) -> None:
         self._selector = selector
@@ -83,73 +83,73 @@ class Health:
             same_port = address and self._address and port == self._address[1]
             if same_port:
                 self._close_listeners(0)
-            main = _bind(*address) if address else None
+            main_listener = _bind(*address) if address else None
             self._close_listeners(0)
             self._address = address
-            if main:
-                self._add_listener(0, main)
+            if main_listener:
+                self._add_listener(0, main_listener)
         self._close_listeners(children + 1)
-        for number in range(1, children + 1) if port is not None else ():
+        for slot in range(1, children + 1) if port is not None else ():
             try:
-                if number not in self._listeners:
-                    self._add_listener(number, _bind(host, (port or 0) + number))
+                if slot not in self._listeners:
+                    self._add_listener(slot, _bind(host, (port or 0) + slot))
             except ConfigError as error:
-                log(logging.WARNING, f"Child {number} has no health port of its own. {error}")
+                log(logging.WARNING, f"Child {slot} has no health port of its own. {error}")
 
     def drop_slow_clients(self) -> None:
         now = time.monotonic()
-        for connection in [each for each, client in self._clients.items() if client.deadline <= now]:
+        for connection in [connection for connection, client in self._clients.items() if client.deadline <= now]:
             self._drop(connection)
 
     def save(self) -> SavedHealthServer:
         return SavedHealthServer(
             address=self._address,
-            listeners={number: listener.fileno() for number, listener in self._listeners.items()},
+            listeners={slot: listener.fileno() for slot, listener in self._listeners.items()},
             clients=[
-                SavedClient(connection.fileno(), client.number, client.request, client.response)
+                SavedClient(connection.fileno(), client.slot, client.request, client.response)
                 for connection, client in self._clients.items()
             ],
         )
 
     def restore(self, saved: SavedHealthServer) -> None:
         self._address = saved.address
-        for number, descriptor in saved.listeners.items():
-            self._add_listener(number, socket.socket(fileno=descriptor))
+        for slot, descriptor in saved.listeners.items():
+            self._add_listener(slot, socket.socket(fileno=descriptor))
         for client in saved.clients:
             self._add_client(socket.socket(fileno=client.descriptor), client.slot, client.request, client.response)
 
-    def _add_listener(self, number: int, listener: socket.socket) -> None:
-        self._listeners[number] = private(listener)
+    def _add_listener(self, slot: int, listener: socket.socket) -> None:
+        self._listeners[slot] = private(listener)
         listener.setblocking(False)
-        self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, number))
+        self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, slot))
 
-    def _close_listeners(self, first: int) -> None:
-        for number in [each for each in self._listeners if each >= first]:
-            self._selector.unregister(listener := self._listeners.pop(number))
+    def _close_listeners(self, first_slot: int) -> None:
+        for slot in [slot for slot in self._listeners if slot >= first_slot]:
+            self._selector.unregister(listener := self._listeners.pop(slot))
             listener.close()
 
-    def _accept(self, listener: socket.socket, number: int) -> None:
+    def _accept(self, listener: socket.socket, slot: int) -> None:
         with suppress(OSError):
             connection = listener.accept()[0]
-            if len(self._clients) >= _MOST_CLIENTS:
+            if len(self._clients) >= _MAX_CLIENTS:
                 self._drop(next(iter(self._clients)))  # the oldest, so that idle clients can't shut a probe out
-            self._add_client(connection, number)
+            self._add_client(connection, slot)
 
-    def _add_client(self, connection: socket.socket, number: int, request: bytes = b"", response: bytes = b"") -> None:
+    def _add_client(self, connection: socket.socket, slot: int, request: bytes = b"", response: bytes = b"") -> None:
         private(connection).setblocking(False)
-        self._clients[connection] = _Client(number, time.monotonic() + _CLIENT_SECONDS, request, response)
-        wanted = selectors.EVENT_WRITE if response else selectors.EVENT_READ
-        self._selector.register(connection, wanted, partial(self._serve, connection))
+        self._clients[connection] = _Client(slot, time.monotonic() + _CLIENT_TIMEOUT_SECONDS, request, response)
+        interest = selectors.EVENT_WRITE if response else selectors.EVENT_READ
+        self._selector.register(connection, interest, partial(self._serve, connection))
 
     def _serve(self, connection: socket.socket) -> None:
         if (client := self._clients.get(connection)) is None:
             return
         try:
             if not client.response:
-                data = connection.recv(_MOST_REQUEST_BYTES)
+                data = connection.recv(_MAX_REQUEST_BYTES)
                 client.request += data
                 ended = b"\n\n" in client.request.replace(b"\r", b"")
-                if data and not ended and len(client.request) < _MOST_REQUEST_BYTES:
+                if data and not ended and len(client.request) < _MAX_REQUEST_BYTES:
                     return
                 client.response = self._answer(client)
                 self._selector.modify(connection, selectors.EVENT_WRITE, partial(self._serve, connection))
@@ -165,17 +165,17 @@ class Health:
         method, target, *_ = [*client.request.split(b"\n", 1)[0].split(), b"", b""]
         path = target.partition(b"?")[0].rstrip(b"/")
         body: JsonObject
-        if not target.startswith(b"/") or len(client.request) >= _MOST_REQUEST_BYTES:
+        if not target.startswith(b"/") or len(client.request) >= _MAX_REQUEST_BYTES:
             status, body = HTTPStatus.BAD_REQUEST, {"error": "Send an HTTP request of under 16 KiB."}
         elif method not in (b"GET", b"HEAD"):
             status, body = HTTPStatus.METHOD_NOT_ALLOWED, {"error": "Use GET or HEAD."}
         elif path == b"/metrics":
-            text = prometheus.render(self._samples(client.number))
+            text = prometheus.render(self._samples(client.slot))
             return _response(method, HTTPStatus.OK, prometheus.CONTENT_TYPE, text.encode())
         elif path not in (b"", b"/ready", b"/live"):
             status, body = HTTPStatus.NOT_FOUND, {"error": "The routes are /, /ready, /live and /metrics."}
         else:
-            report = self._report(client.number)
+            report = self._report(client.slot)
             healthy = report.live if path == b"/live" else report.ready
             status = HTTPStatus.OK if healthy else HTTPStatus.SERVICE_UNAVAILABLE
             body = {"live": report.live, "ready": report.ready, **report.details}
@@ -187,19 +187,19 @@ class Health:
         connection.close()
 
 
-def _response(method: bytes, status: HTTPStatus, kind: str, content: bytes) -> bytes:
+def _response(method: bytes, status: HTTPStatus, content_type: str, content: bytes) -> bytes:
     head = (
-        f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {kind}\r\n"
+        f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {content_type}\r\n"
         f"Content-Length: {len(content)}\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
     )
     return head.encode() + (b"" if method == b"HEAD" else content)
 
 
 def _bind(host: str, port: int) -> socket.socket:
-    everywhere = not host and socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if everywhere or ":" in host else socket.AF_INET
+    dual_stack = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual_stack or ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, dualstack_ipv6=everywhere, backlog=512)
+        return socket.create_server((host, port), family=family, dualstack_ipv6=dual_stack, backlog=512)
     except (OSError, OverflowError) as error:
         reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
         raise ConfigError(

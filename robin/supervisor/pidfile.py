@@ -26,13 +26,13 @@ def write(path: str) -> str:
     """Returns its absolute path. A stale file is replaced, and a running swarm's is not."""
     if owner := _live_owner(path):
         raise ConfigError(f"The pidfile {quoted(path)} belongs to a swarm that is running, with PID {owner}.")
-    whole = os.path.realpath(path)
+    absolute = os.path.realpath(path)
     try:
-        Path(f"{whole}.new").write_text(f"{os.getpid()}\n")
-        os.replace(f"{whole}.new", whole)
+        Path(f"{absolute}.new").write_text(f"{os.getpid()}\n")
+        os.replace(f"{absolute}.new", absolute)
     except OSError as error:
         raise ConfigError(f"Can't write the pidfile {quoted(path)}: {error.strerror}.") from None
-    return whole
+    return absolute
 
 
 def remove(path: str | None) -> None:
@@ -43,6 +43,6 @@ def remove(path: str | None) -> None:
 
 def _live_owner(path: str) -> int | None:
     with suppress(ConfigError, OSError):
-        if (pid := read(path)) != os.getpid() and control.ask(pid, 2):
+        if (pid := read(path)) != os.getpid() and control.query(pid, 2):
             return pid
     return None

@@ -14,15 +14,15 @@ import orjson
 
 from robin.errors import ConfigError
 from robin.model.text import shorten
-from robin.supervisor.board import anonymous_file
 from robin.supervisor.child import describe_exit
+from robin.supervisor.deadlines import anonymous_file
 from robin.supervisor.handover import HANDOVER_VERSION, Handover, inherited_descriptors
-from robin.supervisor.notify import is_for_systemd
+from robin.supervisor.systemd import is_for_systemd
 from robin.system.fork_safety import private
 from robin.system.signals import SERVER_SIGNALS
 
-_HANDOVER = "_ROBIN_HANDOVER"
-_TRIAL = "_ROBIN_TRIAL"
+_HANDOVER_VARIABLE = "_ROBIN_HANDOVER"
+_PREFLIGHT_VARIABLE = "_ROBIN_TRIAL"
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,9 @@ def replace_process(command: Command, make_handover: Callable[[], Handover]) -> 
             for descriptor in (*kept, file.fileno()):
                 os.set_inheritable(descriptor, True)
             os.chdir(command.folder)
-            os.execvpe(command.arguments[0], command.arguments, {**command.environment, _HANDOVER: str(file.fileno())})
+            os.execvpe(
+                command.arguments[0], command.arguments, {**command.environment, _HANDOVER_VARIABLE: str(file.fileno())}
+            )
         finally:
             for descriptor in kept:
                 os.set_inheritable(descriptor, False)
@@ -86,7 +88,7 @@ def replace_process(command: Command, make_handover: Callable[[], Handover]) -> 
 
 def take_handover() -> Handover | None:
     """What the previous master left, if this process was one."""
-    if (descriptor := os.environ.pop(_HANDOVER, None)) is None:
+    if (descriptor := os.environ.pop(_HANDOVER_VARIABLE, None)) is None:
         return None
     with open(int(descriptor), "rb") as file:
         stored = orjson.loads(file.read())
@@ -95,21 +97,21 @@ def take_handover() -> Handover | None:
     return Handover.from_json(stored)
 
 
-class Trial:
+class PreflightProcess:
     """The master's side of a trial."""
 
     def __init__(self, command: Command, timeout: float) -> None:
         self._deadline = time.monotonic() + timeout
-        self._late = f"It took over boot_timeout ({timeout:g} s)."
-        self._verdict = private(anonymous_file())
+        self._timeout_message = f"It took over boot_timeout ({timeout:g} s)."
+        self._result_file = private(anonymous_file())
         environment = {name: value for name, value in command.environment.items() if not is_for_systemd(name)}
-        environment[_TRIAL] = f"{self._verdict.fileno()} {HANDOVER_VERSION}"
+        environment[_PREFLIGHT_VARIABLE] = f"{self._result_file.fileno()} {HANDOVER_VERSION}"
         self._process = subprocess.Popen(
             command.arguments,
             cwd=command.folder,
             env=environment,
             stdin=subprocess.DEVNULL,
-            pass_fds=[self._verdict.fileno()],
+            pass_fds=[self._result_file.fileno()],
             start_new_session=True,
         )
         self.pid = self._process.pid
@@ -126,14 +128,16 @@ class Trial:
         """Why the trial failed, or None. Call it once the master has reaped it."""
         self._process.returncode = os.waitstatus_to_exitcode(wait_status)
         self.kill()  # whatever the import or the hooks left running
-        with self._verdict as file:
-            said = os.pread(file.fileno(), 2**20, 0).decode(errors="replace")
-        if said:
-            return None if said == "ok" else said
-        return self._late if time.monotonic() >= self._deadline else f"The trial {describe_exit(wait_status)}."
+        with self._result_file as file:
+            result = os.pread(file.fileno(), 2**20, 0).decode(errors="replace")
+        if result:
+            return None if result == "ok" else result
+        return (
+            self._timeout_message if time.monotonic() >= self._deadline else f"The trial {describe_exit(wait_status)}."
+        )
 
 
-class OnTrial:
+class PreflightReporter:
     """The trial's own side."""
 
     def __init__(self, descriptor: int, master_version: int) -> None:
@@ -142,13 +146,13 @@ class OnTrial:
         self._master_version = master_version
 
     @classmethod
-    def detect(cls) -> "OnTrial | None":
-        given = os.environ.pop(_TRIAL, None)
-        return cls(*map(int, given.split())) if given else None
+    def detect(cls) -> "PreflightReporter | None":
+        variable = os.environ.pop(_PREFLIGHT_VARIABLE, None)
+        return cls(*map(int, variable.split())) if variable else None
 
     def check_version(self) -> None:
         if self._master_version > HANDOVER_VERSION:
             raise ConfigError("This Robin is too old to take over from the running one. Stop the swarm and start it.")
 
-    def conclude(self, failure: str | None) -> None:
+    def report_result(self, failure: str | None) -> None:
         self._file.write(shorten(failure or "ok", 20_000).encode())

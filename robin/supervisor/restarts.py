@@ -6,24 +6,24 @@ _RESULTS_KEPT = 32
 
 
 @dataclass(slots=True)
-class Restarts:
+class RestartRequests:
     """Requests that wait together are served together, by one trial and one roll."""
 
-    asked: int = 0
+    last_request: int = 0
     waiting: list[int] = field(default_factory=list)
-    on_trial: list[int] = field(default_factory=list)
+    in_preflight: list[int] = field(default_factory=list)
     rolling: list[int] = field(default_factory=list)
     results: dict[str, str | None] = field(default_factory=dict)  # None for success, or why it failed
 
     @property
-    def open(self) -> bool:
-        return bool(self.waiting or self.on_trial or self.rolling)
+    def in_progress(self) -> bool:
+        return bool(self.waiting or self.in_preflight or self.rolling)
 
-    def ask(self) -> None:
-        self.asked += 1
-        self.waiting.append(self.asked)
+    def add_request(self) -> None:
+        self.last_request += 1
+        self.waiting.append(self.last_request)
 
-    def advance(self, source: list[int], target: list[int]) -> None:
+    def move(self, source: list[int], target: list[int]) -> None:
         target += source
         source.clear()
 
@@ -32,7 +32,7 @@ class Restarts:
         self.results = dict(list(self.results.items())[-max(_RESULTS_KEPT, len(requests)) :])
         requests.clear()
 
-    def abandon(self, failure: str) -> None:
-        self.advance(self.waiting, self.rolling)
-        self.advance(self.on_trial, self.rolling)
+    def fail_all(self, failure: str) -> None:
+        self.move(self.waiting, self.rolling)
+        self.move(self.in_preflight, self.rolling)
         self.finish(self.rolling, failure)

@@ -39,10 +39,14 @@ def test_the_releases_hand_over_is_read_whole_and_written_back_the_same(frozen):
 def test_the_releases_hand_over_keeps_its_meaning(frozen):
     read = Handover.from_json(frozen)
     (child,), (task,) = read.fleet.children, read.redis_tasks.waiting
-    assert (read.fleet.phase, read.fleet.rules.size, read.fleet.rules.vouch_interval) == ("restarting", 2, 0.5)
+    assert (read.fleet.phase, read.fleet.settings.size, read.fleet.settings.extend_heartbeat_after) == (
+        "restarting",
+        2,
+        0.5,
+    )
     assert read.fleet.restarts.results["1"].endswith("The app is broken.")
-    assert child.worn == "it has run 2 jobs, and the limit is 2"
-    assert child.born < child.ready_at < child.heard
+    assert child.replace_reason == "it has run 2 jobs, and the limit is 2"
+    assert child.forked_at < child.ready_at < child.last_ping_at
     assert (read.children.limits.memory_mb, read.children.limits.jobs) == (None, 2)
     assert (task.kind, task.child_identity["ttl"], task.overdue_tokens) == ("died", 60, [])
     assert read.health.clients[0].request == b"GET /rea"
@@ -67,7 +71,7 @@ def test_every_attribute_of_the_fleet_has_a_stored_name(frozen):
     fleet = Handover.from_json(frozen).fleet
     for value, names in (
         (fleet, handover.FLEET_NAMES),
-        (fleet.rules, handover.SETTINGS_NAMES),
+        (fleet.settings, handover.SETTINGS_NAMES),
         (fleet.slots[0], handover.SLOT_NAMES),
         (fleet.children[0], handover.CHILD_NAMES),
         (fleet.restarts, handover.RESTARTS_NAMES),

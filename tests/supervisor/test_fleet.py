@@ -7,9 +7,10 @@ import orjson
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robin.supervisor import messages as m
+from robin.supervisor import actions, events
 from robin.supervisor.fleet import Fleet
 from robin.supervisor.handover import fleet_from_json, fleet_to_json
+from robin.supervisor.settings import FleetSettings
 
 
 @dataclass
@@ -32,38 +33,38 @@ class World:
         self.on_disk = 1
         self.vacated = set()
         self.loaded = None
-        self.loading, self.trying, self.stopped, self.exit = True, False, False, None
+        self.loading, self.preflight_running, self.stopped, self.exit = True, False, False, None
 
-    def tell(self, event):
+    def dispatch(self, event):
         for action in self.fleet.step(event, self.now):
             self.perform(action)
 
     def perform(self, action):
         match action:
-            case m.Fork():
+            case actions.Fork():
                 assert self.loaded is not None, "forked with no code"
                 assert not self.stopped
-                assert action.child not in self.processes
-                self.processes[action.child] = Process(action.slot, self.loaded)
+                assert action.child_id not in self.processes
+                self.processes[action.child_id] = Process(action.slot, self.loaded)
                 assert len(self.staying()) <= self.size + 1
                 assert len(self.staying(action.slot)) <= 2
-            case m.Send() if action.signal in (SIGTERM, SIGQUIT, SIGKILL):
-                process = self.processes[action.child]
+            case actions.SendSignal() if action.signal in (SIGTERM, SIGQUIT, SIGKILL):
+                process = self.processes[action.child_id]
                 process.told_to_go, process.killed = True, action.signal == SIGKILL
                 if action.signal == SIGTERM and not (self.fleet.stopping or process.slot in self.vacated):
                     assert any(each.ready for each in self.staying(process.slot)), "stopped with no replacement ready"
-            case m.Try():
-                assert not self.trying
+            case actions.Preflight():
+                assert not self.preflight_running
                 assert not self.loading
-                self.trying = True
-            case m.Exec():
-                assert not self.trying
+                self.preflight_running = True
+            case actions.Exec():
+                assert not self.preflight_running
                 assert not self.loading
                 self.loading, self.loaded = True, None
                 handed_over = fleet_from_json(orjson.loads(orjson.dumps(fleet_to_json(self.fleet))))
                 assert handed_over == self.fleet
                 self.fleet = handed_over
-            case m.Exit():
+            case actions.Exit():
                 assert not self.processes
                 assert self.stopped or action.failure or len(self.vacated) == self.size
                 self.exit = action
@@ -76,36 +77,38 @@ class World:
         process = self.processes.get(child)
         if what in ("loaded", "load fails") and self.loading:
             self.loading, self.loaded = False, self.on_disk if what == "loaded" else None
-            self.tell(m.Loaded(m.Rules(size=self.size)) if what == "loaded" else m.LoadFailed("broken"))
-        elif what in ("tried", "trial fails") and self.trying:
-            self.trying = False
-            self.tell(m.Tried(None if what == "tried" else "broken"))
+            self.dispatch(
+                events.Loaded(FleetSettings(size=self.size)) if what == "loaded" else events.LoadFailed("broken")
+            )
+        elif what in ("tried", "trial fails") and self.preflight_running:
+            self.preflight_running = False
+            self.dispatch(events.PreflightDone(None if what == "tried" else "broken"))
         elif what == "usr2":
             self.on_disk += 1
-            self.tell(m.Restart())
+            self.dispatch(events.Restart())
         elif what == "tstp":
-            self.tell(m.Quiet())
+            self.dispatch(events.Quiet())
         elif what == "term":
             self.stopped = True
-            self.tell(m.Stop())
+            self.dispatch(events.Stop())
         elif what == "tick":
             self.now += [0.1, 1, 7, 40][pick % 4]
             for each in [each for each, one in self.processes.items() if one.ready and not one.killed]:
-                self.tell(m.Heard(each))
-            self.tell(m.Tick())
+                self.dispatch(events.Pinged(each))
+            self.dispatch(events.Tick())
         elif process and what == "ready" and not process.ready:
             process.ready = True
-            self.tell(m.Ready(child))
+            self.dispatch(events.Ready(child))
         elif process and (what == "crash" or (what == "exit" and process.told_to_go)):
             del self.processes[child]
-            self.tell(m.Exited(child, "died"))
+            self.dispatch(events.Exited(child, "died"))
         elif process and process.ready and what in ("leaves", "is stopped"):
             if what == "is stopped" and not process.told_to_go:
                 self.vacated.add(process.slot)
             process.told_to_go = True
-            self.tell(m.Leaving(child, for_good=what == "is stopped"))
-        elif process and process.ready and what in ("worn", "overdue"):
-            self.tell(m.Worn(child, "large") if what == "worn" else m.Overdue(child))
+            self.dispatch(events.ShuttingDown(child, stopped_remotely=what == "is stopped"))
+        elif process and process.ready and what in ("over limit", "overdue"):
+            self.dispatch(events.LimitExceeded(child, "large") if what == "over limit" else events.JobOverdue(child))
 
     def settle(self):
         """Let everything go well for long enough."""
@@ -119,12 +122,12 @@ class World:
                 self.happen("tick", 3 if turn % 4 == 0 and not self.loading else 0)
 
 
-SMOOTH = ["ready", "ready", "ready", "exit", "exit", "loaded", "tried", "tick", "usr2", "worn"]
+SMOOTH = ["ready", "ready", "ready", "exit", "exit", "loaded", "tried", "tick", "usr2", "over limit"]
 ROUGH = [*SMOOTH * 2, "crash", "crash", "load fails", "trial fails", "leaves", "is stopped", "overdue", "tstp"]
 
 
-def histories(events):
-    return st.lists(st.tuples(st.sampled_from(events), st.integers(0, 5)), min_size=10, max_size=70)
+def histories(choices):
+    return st.lists(st.tuples(st.sampled_from(choices), st.integers(0, 5)), min_size=10, max_size=70)
 
 
 def booted(size):
@@ -168,23 +171,23 @@ def test_whatever_went_wrong_a_restart_with_good_code_makes_the_swarm_whole(size
         (slot, world.on_disk, True) for slot in range(1, size + 1)
     ]
     restarts = world.fleet.restarts
-    assert (world.fleet.phase, restarts.results[str(restarts.asked)]) == ("running", None)
+    assert (world.fleet.phase, restarts.results[str(restarts.last_request)]) == ("running", None)
 
 
 @settings(max_examples=200)
-@given(st.integers(1, 4), histories(ROUGH), histories(["ready", "tried", "loaded", "usr2", "tstp", "worn"]))
+@given(st.integers(1, 4), histories(ROUGH), histories(["ready", "tried", "loaded", "usr2", "tstp", "over limit"]))
 def test_term_always_ends_in_an_exit_even_if_no_child_obeys(size, before, after):
     world = booted(size)
     live_through(world, [*before, ("term", 0), *after, ("tick", 3)])
     assert all(process.killed for process in world.processes.values())
     live_through(world, [("exit", 0)] * len(world.processes))
     assert world.exit
-    assert not world.fleet.restarts.open
+    assert not world.fleet.restarts.in_progress
 
 
 def test_a_crashed_child_is_replaced_without_waiting_for_another_slots_turn():
     world = booted(3)
-    world.happen("worn", 0)
+    world.happen("over limit", 0)
     world.happen("crash", 2)
     assert [(each.slot, each.ready) for each in world.processes.values()] == [
         (1, True),
@@ -196,8 +199,8 @@ def test_a_crashed_child_is_replaced_without_waiting_for_another_slots_turn():
 
 def test_a_master_that_was_suspended_does_not_take_its_children_for_stalled():
     world = booted(2)
-    assert world.fleet.step(m.Tick(suspended=True), world.now + 1000) == []
-    assert m.Send(1, SIGQUIT) in world.fleet.step(m.Tick(), world.now + 2000)
+    assert world.fleet.step(events.Tick(suspended=True), world.now + 1000) == []
+    assert actions.SendSignal(1, SIGQUIT) in world.fleet.step(events.Tick(), world.now + 2000)
 
 
 def test_a_hand_over_with_fields_from_another_release_is_read():

@@ -133,7 +133,7 @@ GIL = """
 
 
 @pytest.mark.usefixtures("without_coverage")
-def test_a_child_stuck_behind_the_gil_is_vouched_for(project):
+def test_a_child_stuck_behind_the_gil_has_its_heartbeat_extended(project):
     project.write(GIL, heartbeat_interval=0.2, heartbeat_ttl=1.5, leader_ttl=1)
     project.swarm(2)
     project.push("gil", 5)
@@ -142,7 +142,7 @@ def test_a_child_stuck_behind_the_gil_is_vouched_for(project):
 
 
 @pytest.mark.usefixtures("without_coverage")
-def test_a_healthy_child_is_not_vouched_for_however_fast_it_beats(project):
+def test_a_healthy_child_does_not_have_its_heartbeat_extended_however_fast_it_beats(project):
     project.write("os.register_at_fork(before=lambda: mark('forked'))", heartbeat_interval=0.05)
     project.swarm(1)
 

@@ -84,6 +84,6 @@ def _roll_on_saves(master: "subprocess.Popen[bytes]", stop: threading.Event) -> 
             due = True
             log(logging.INFO, f"Saved: {', '.join(sorted({os.path.relpath(path) for _, path in changes})[:5])}")
         with suppress(OSError):
-            if due and control.ask(master.pid, 5):  # until it answers, USR2 could end it
+            if due and control.query(master.pid, 5):  # until it answers, USR2 could end it
                 master.send_signal(signal.SIGUSR2)
                 due = False

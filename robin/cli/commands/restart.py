@@ -42,7 +42,7 @@ def restart(pid: int | None, wait: bool, **given: Any) -> None:
 
 def _ask(pid: int, if_absent: str) -> control.RestartStatus:
     try:
-        status = control.ask(pid, _ANSWER_WITHIN)
+        status = control.query(pid, _ANSWER_WITHIN)
     except PermissionError:
         raise click.ClickException(f"The swarm with PID {pid} belongs to another user.") from None
     except OSError:

@@ -9,8 +9,8 @@ import click
 from robin.cli import flags, log_setup, serving
 from robin.cli.loading import read_settings
 from robin.logs import log
-from robin.supervisor.forking import leave
-from robin.supervisor.solo import Solo
+from robin.supervisor.forking import exit_now
+from robin.supervisor.standalone import StandaloneHost
 from robin.system.signals import SERVER_SIGNALS, Abort, Signals
 from robin.worker.process import ServerProcess
 from robin.worker.server import Server
@@ -22,7 +22,7 @@ _OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
 @flags.of_server
 def run(**given: Any) -> None:
     """Run one server process."""
-    host = Solo()
+    host = StandaloneHost()
     signals = Signals(SERVER_SIGNALS)
     try:
         with signals.booting():
@@ -38,7 +38,7 @@ def run(**given: Any) -> None:
             server = Server(app)
             serving.boot(server, signals, warn=True, attempt=lambda step: step())
     except Abort:
-        leave(0)
+        exit_now(0)
     server.register()
     serving.greet(app, outside)
     for name in _OF_A_SWARM:
@@ -46,4 +46,4 @@ def run(**given: Any) -> None:
             log(logging.WARNING, f"{name} has no effect here. It needs `robin swarm`.")
     ServerProcess(server, signals, host).run()
     log(logging.INFO, "Stopped.")
-    leave(0)
+    exit_now(0)

@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from robin.cli import flags, log_setup, serving, swarm_child
-from robin.cli.errand import run_errand
+from robin.cli.errand import run_redis_task
 from robin.cli.loading import read_settings
 from robin.config.loading import ExternalSettings
 from robin.supervisor import reexec
-from robin.supervisor.forking import leave
+from robin.supervisor.forking import exit_now
+from robin.supervisor.loaded_app import LoadedApp
 from robin.supervisor.master import Master
-from robin.supervisor.program import Program
-from robin.supervisor.trial import stand_trial
+from robin.supervisor.preflight import run_preflight
 from robin.worker.server import OVERTIME, tag_of
 
 
@@ -35,17 +35,17 @@ def swarm(**given: Any) -> None:
     USR2 replaces them, one at a time, with children that run the code now on disk.
     """
     configure = partial(read_settings, given, server=True)
-    if trial := reexec.OnTrial.detect():
+    if preflight := reexec.PreflightReporter.detect():
         log_setup.before_import(given["log_format"])
-        stand_trial(trial, lambda: _load(configure(), greet=False))
-        leave(0)
+        run_preflight(preflight, lambda: _load(configure(), greet=False))
+        exit_now(0)
     handover = reexec.take_handover()
     log_setup.before_import(given["log_format"] or (handover.log_format if handover else None))
-    Master(run_errand, handover).run(configure, partial(_load, greet=True))
+    Master(run_redis_task, handover).run(configure, partial(_load, greet=True))
 
 
-def _load(outside: ExternalSettings, *, greet: bool) -> Program:
+def _load(outside: ExternalSettings, *, greet: bool) -> LoadedApp:
     app = serving.load_for_server(outside)
     if greet:
         serving.greet(app, outside)
-    return Program(app.config, tag_of(app.config), OVERTIME, partial(swarm_child.main, app))
+    return LoadedApp(app.config, tag_of(app.config), OVERTIME, partial(swarm_child.main, app))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from robin.config import Config
-from robin.supervisor.child import Parent
+from robin.supervisor.child import MasterConnection
 
 
 class BootError(Exception):
@@ -12,10 +12,10 @@ class BootError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class LoadedApp:
     """An imported app."""
 
     config: Config
     tag: str
-    overtime: float  # how long after its shutdown timeout a child has exited by itself
-    main: Callable[[Parent], int]
+    exit_margin: float  # how long after its shutdown timeout a child has exited by itself
+    main: Callable[[MasterConnection], int]

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from robin.supervisor.notify import Systemd
+from robin.supervisor.systemd import Systemd
 from tests.support.waiting import stays, until
 
 

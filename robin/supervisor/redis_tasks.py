@@ -11,7 +11,7 @@ from typing import Final, Literal, TypeAlias
 
 import orjson
 
-from robin.supervisor.board import anonymous_file
+from robin.supervisor.deadlines import anonymous_file
 from robin.supervisor.forking import Forker
 from robin.supervisor.protocol import JsonObject
 from robin.system.signals import SERVER_SIGNALS
@@ -25,7 +25,7 @@ RECOVER_AFTER_STOP: Final = "stopped"
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
+class RedisTask:
     """One thing to do in Redis for a child: extend its heartbeat, or put back its jobs after it has exited."""
 
     kind: TaskKind
@@ -37,7 +37,7 @@ class Errand:
         return {"kind": self.kind, "ticket": self.child_identity, "overdue": self.overdue_tokens}
 
     @classmethod
-    def from_json(cls, stored: JsonObject) -> "Errand":
+    def from_json(cls, stored: JsonObject) -> "RedisTask":
         return cls(kind=stored["kind"], child_identity=stored["ticket"], overdue_tokens=stored["overdue"])
 
 
@@ -45,29 +45,29 @@ class Errand:
 class SavedTasks:
     """The tasks in the hand-over: those that have not started, and the PIDs of those that are running."""
 
-    waiting: list[Errand]
+    waiting: list[RedisTask]
     pids: list[int]
 
 
-class Errands:
+class RedisTaskRunner:
     """`run` is called in a fork. Its module must also run as a program, which reads an errand from its input."""
 
-    def __init__(self, forker: Forker, run: Callable[[Errand], None], saved: SavedTasks | None) -> None:
+    def __init__(self, forker: Forker, run: Callable[[RedisTask], None], saved: SavedTasks | None) -> None:
         self._forker = forker
         self._run = run
         self._environment = dict(os.environ)  # before the app can change it
-        self.waiting: list[Errand] = saved.waiting if saved else []
+        self.waiting: list[RedisTask] = saved.waiting if saved else []
         self.pids: list[int] = saved.pids if saved else []
 
-    def add(self, errand: Errand) -> None:
-        if errand not in self.waiting:
-            self.waiting.append(errand)
+    def add(self, task: RedisTask) -> None:
+        if task not in self.waiting:
+            self.waiting.append(task)
 
     def start(self, *, may_fork: bool) -> None:
         with suppress(OSError):  # no room for a process: they wait for the next call
             while self.waiting:
-                errand = self.waiting[0]
-                self.pids.append(self._forker.fork(partial(self._main, errand)) if may_fork else self._spawn(errand))
+                task = self.waiting[0]
+                self.pids.append(self._forker.fork(partial(self._run_in_fork, task)) if may_fork else self._spawn(task))
                 del self.waiting[0]
 
     def kill(self) -> None:
@@ -78,16 +78,19 @@ class Errands:
     def save(self) -> SavedTasks:
         return SavedTasks(self.waiting, self.pids)
 
-    def _spawn(self, errand: Errand) -> int:
+    def _spawn(self, task: RedisTask) -> int:
         """Slower than a fork, but safe while another thread imports the app."""
         with anonymous_file() as file:
-            os.write(file.fileno(), orjson.dumps(errand.to_json()))
+            os.write(file.fileno(), orjson.dumps(task.to_json()))
             os.lseek(file.fileno(), 0, os.SEEK_SET)
-            command, given = [sys.executable, "-P", "-m", self._run.__module__], (os.POSIX_SPAWN_DUP2, file.fileno(), 0)
+            command, redirect_stdin = (
+                [sys.executable, "-P", "-m", self._run.__module__],
+                (os.POSIX_SPAWN_DUP2, file.fileno(), 0),
+            )
             return os.posix_spawn(
-                command[0], command, self._environment, file_actions=[given], setsigmask=SERVER_SIGNALS
+                command[0], command, self._environment, file_actions=[redirect_stdin], setsigmask=SERVER_SIGNALS
             )
 
-    def _main(self, errand: Errand) -> int:
-        self._run(errand)  # with signals still blocked, so that a Ctrl-C doesn't cut it short
+    def _run_in_fork(self, task: RedisTask) -> int:
+        self._run(task)  # with signals still blocked, so that a Ctrl-C doesn't cut it short
         return 0

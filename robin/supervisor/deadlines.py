@@ -11,8 +11,8 @@ from typing import BinaryIO
 from robin.system.fork_safety import private
 
 _ENTRY = struct.Struct("d24s")  # a deadline by the monotonic clock, and the token that names it
-_PLACES = 16_384
-_TABLE_BYTES = _ENTRY.size * _PLACES  # stack dumps follow the table
+_MAX_ENTRIES = 16_384
+_TABLE_BYTES = _ENTRY.size * _MAX_ENTRIES  # stack dumps follow the table
 _EMPTY = bytes(_TABLE_BYTES)
 
 
@@ -23,7 +23,7 @@ def anonymous_file() -> BinaryIO:
     return tempfile.TemporaryFile(buffering=0)
 
 
-class Board:
+class DeadlineTable:
     """The master's side."""
 
     def __init__(self, descriptor: int | None = None) -> None:
@@ -32,30 +32,30 @@ class Board:
             self.file.truncate(_TABLE_BYTES)
             self.file.seek(_TABLE_BYTES)
 
-    def overdue(self, by: float) -> list[str]:
+    def overdue(self, cutoff: float) -> list[str]:
         """The tokens of the deadlines that are no later than `by`."""
         table = os.pread(self.file.fileno(), _TABLE_BYTES, 0)
         if table == _EMPTY:
             return []
-        return [token.rstrip(b"\0").decode() for deadline, token in _ENTRY.iter_unpack(table) if 0 < deadline <= by]
+        return [token.rstrip(b"\0").decode() for deadline, token in _ENTRY.iter_unpack(table) if 0 < deadline <= cutoff]
 
     def stacks(self) -> str:
         return os.pread(self.file.fileno(), 2**20, _TABLE_BYTES).decode(errors="replace")
 
 
-class Poster:
+class DeadlineWriter:
     """The child's side. QUIT makes it write its threads' stacks, which needs no GIL."""
 
-    def __init__(self, board: Board) -> None:
-        self._file = board.file
+    def __init__(self, deadlines: DeadlineTable) -> None:
+        self._file = deadlines.file
         self._table = mmap.mmap(self._file.fileno(), _TABLE_BYTES)
         faulthandler.register(signal.SIGQUIT, self._file, chain=callable(signal.getsignal(signal.SIGQUIT)))
         private(self)
 
-    def post(self, place: int, deadline: float, token: bytes) -> None:
+    def post(self, index: int, deadline: float, token: bytes) -> None:
         """Set one place's deadline. 0 clears it."""
-        if place < _PLACES:
-            _ENTRY.pack_into(self._table, place * _ENTRY.size, deadline, token)
+        if index < _MAX_ENTRIES:
+            _ENTRY.pack_into(self._table, index * _ENTRY.size, deadline, token)
 
     def close(self) -> None:
         faulthandler.unregister(signal.SIGQUIT)

@@ -27,12 +27,12 @@ class Systemd:
     """Takes systemd's variables out of the environment, so that no child or subprocess speaks for the service."""
 
     def __init__(self, phase: str = "starting") -> None:
-        given = {name: os.environ.pop(name) for name in list(os.environ) if is_for_systemd(name)}
-        address = given.get("NOTIFY_SOCKET", "")
+        variables = {name: os.environ.pop(name) for name in list(os.environ) if is_for_systemd(name)}
+        address = variables.get("NOTIFY_SOCKET", "")
         self._address = f"\0{address[1:]}" if address.startswith("@") else address
-        microseconds = given.get("WATCHDOG_USEC", "")
-        watched = microseconds.isdigit() and given.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-        self._watchdog_gap = int(microseconds) / 1e6 / 4 if watched else None
+        microseconds = variables.get("WATCHDOG_USEC", "")
+        has_watchdog = microseconds.isdigit() and variables.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+        self._watchdog_interval = int(microseconds) / 1e6 / 4 if has_watchdog else None
         self._watchdog_due = 0.0
         self.phase = phase
         self._status = ""
@@ -52,8 +52,8 @@ class Systemd:
             }.get(phase, [])
         if status != self._status:
             lines.append("STATUS=" + printable(status)[:200].encode("ascii", "backslashreplace").decode())
-        feeding = self._watchdog_gap is not None and now >= self._watchdog_due
-        if feeding:
+        ping_watchdog = self._watchdog_interval is not None and now >= self._watchdog_due
+        if ping_watchdog:
             lines.append("WATCHDOG=1")
         if not lines:
             return
@@ -62,5 +62,5 @@ class Systemd:
             connection.connect(self._address)
             _Notifier(connection).notify("\n".join(lines))
             self.phase, self._status = phase, status
-            if feeding:
-                self._watchdog_due = now + (self._watchdog_gap or 0)
+            if ping_watchdog:
+                self._watchdog_due = now + (self._watchdog_interval or 0)

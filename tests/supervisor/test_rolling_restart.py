@@ -17,12 +17,12 @@ app.on("shutdown")(lambda: mark("life", -1))
 """
 
 
-def most_alive(project):
-    alive = most = 0
+def max_alive(project):
+    alive = peak = 0
     for change in project.values("life"):
         alive += change
-        most = max(most, alive)
-    return most
+        peak = max(peak, alive)
+    return peak
 
 
 def release_of_next_job(project):
@@ -126,7 +126,7 @@ ONLY_FOR_REAL = "os.getsid(0) == {} and 1 / 0"
 
 
 @pytest.mark.parametrize("where", ["{}", "app.on('startup')(lambda: {})"])
-def test_code_that_fails_after_its_trial_leaves_the_old_children_working(project, where):
+def test_code_that_fails_after_its_preflight_leaves_the_old_children_working(project, where):
     swarm = project.swarm(2)
     old = swarm.children(2)
     project.write(where.format(ONLY_FOR_REAL.format(swarm.pid)), release=2)
@@ -250,7 +250,7 @@ def test_children_that_breach_the_memory_limit_together_are_replaced_one_at_a_ti
     project.await_marks("grew", 3)
     project.open()
     until(lambda: swarm.children().isdisjoint(old))
-    assert most_alive(project) == 4
+    assert max_alive(project) == 4
     assert "and the limit is 140 MB" in swarm.log
     assert (len(project.marks("grew")), db.total("processed")) == (3, 3)
 
@@ -269,4 +269,4 @@ def test_a_child_is_replaced_after_max_jobs_per_child(project):
     assert len(runs) >= 2
     assert next(iter(runs.values())) >= 5
     assert sorted(project.values("end")) == list(range(24))
-    assert most_alive(project) == 2
+    assert max_alive(project) == 2

@@ -5,22 +5,22 @@ import selectors
 import threading
 import time
 
-from robin.supervisor.health import Health, Report
-from robin.supervisor.notify import Systemd
+from robin.supervisor.health import HealthReport, HealthServer
 from robin.supervisor.protocol import JsonObject, ServerStatus
-from robin.supervisor.reports import gauges
+from robin.supervisor.reports import process_gauges
+from robin.supervisor.systemd import Systemd
 from robin.system.prometheus import Samples
 
 
-class Solo:
+class StandaloneHost:
     supervised = False
     abandoned = False
 
     def __init__(self) -> None:
         self._systemd = Systemd()
         self._selector = selectors.PollSelector()
-        self._health = Health(
-            self._selector, self._health_report, lambda _: self._samples | gauges(os.getpid(), self._status)
+        self._health = HealthServer(
+            self._selector, self._health_report, lambda _: self._samples | process_gauges(os.getpid(), self._status)
         )
         self._lock = threading.Lock()  # around the health port, which two threads touch
         self._serving = False
@@ -59,8 +59,8 @@ class Solo:
                     key.data()
                 self._health.drop_slow_clients()
 
-    def _health_report(self, _: int) -> Report:
+    def _health_report(self, _: int) -> HealthReport:
         status = self._status
         live = time.monotonic() - self._reported_at < self.stall_timeout
         ready = live and status.state != "stopping" and status.redis_reachable
-        return Report(live, ready, {"pid": os.getpid(), **status.details})
+        return HealthReport(live, ready, {"pid": os.getpid(), **status.details})
