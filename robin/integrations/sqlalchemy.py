@@ -26,37 +26,37 @@ if TYPE_CHECKING:
 __all__ = ["after_commit", "fork_safe"]
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-_inherited: list[object] = []  # some drivers would close the parent's connections as they are collected
+_inherited_pools: list[object] = []  # some drivers would close the parent's connections as they are collected
 
 
 def after_commit(app: Robin, session: "Session | scoped_session[Any] | AsyncSession") -> Together:
     """For `with`: each push waits for the session's next commit, and is dropped if its transaction rolls back."""
-    own = session() if isinstance(session, scoped_session) else getattr(session, "sync_session", session)
-    if not isinstance(own, Session):
+    sync_session = session() if isinstance(session, scoped_session) else getattr(session, "sync_session", session)
+    if not isinstance(sync_session, Session):
         raise ConfigError(f"after_commit needs a Session or an AsyncSession, not a {type(session).__name__}.")
-    if "robin" not in own.info:
-        own.info["robin"] = _Ledger(own, is_async=hasattr(session, "sync_session"))
-    return _Block(app, own)
+    if "robin" not in sync_session.info:
+        sync_session.info["robin"] = _SessionPushes(sync_session, is_async=hasattr(session, "sync_session"))
+    return _AfterCommitBlock(app, sync_session)
 
 
 def fork_safe(*engines: "Engine | AsyncEngine") -> None:
     """Give these engines an empty pool in each forked process, and leave the parent's connections alone."""
     for engine in engines:
-        if not isinstance(own := getattr(engine, "sync_engine", engine), Engine):
+        if not isinstance(sync_engine := getattr(engine, "sync_engine", engine), Engine):
             raise ConfigError(f"fork_safe needs an Engine or an AsyncEngine, not a {type(engine).__name__}.")
-        _engines.add(own)
+        _engines.add(sync_engine)
 
 
-def _in_child() -> None:
+def _reset_pools_after_fork() -> None:
     for engine in list(_engines):
-        _inherited.append(engine.pool)
+        _inherited_pools.append(engine.pool)
         engine.dispose(close=False)
 
 
-os.register_at_fork(after_in_child=_in_child)
+os.register_at_fork(after_in_child=_reset_pools_after_fork)
 
 
-class _Block(Together):
+class _AfterCommitBlock(Together):
     def __init__(self, app: Robin, session: Session) -> None:
         super().__init__(app._client._held, app._client.send, app._client.witness)
         self._deferred = app._client.deferred
@@ -73,7 +73,7 @@ class _Block(Together):
         return witness
 
 
-class _Ledger:
+class _SessionPushes:
     """One session's waiting pushes, by the transaction or savepoint that each was made in."""
 
     def __init__(self, session: Session, *, is_async: bool) -> None:
@@ -86,11 +86,11 @@ class _Ledger:
         event.listen(session, "after_transaction_end", self._on_end)
 
     def hold(self, session: Session, push: Deferred | CommitFlag) -> None:
-        self._waiting.setdefault(_innermost(session) or session.begin(), []).append(push)
+        self._waiting.setdefault(_innermost_transaction(session) or session.begin(), []).append(push)
         self._rolled_back = False
 
     def _on_commit(self, session: Session) -> None:
-        self._committed = _innermost(session)
+        self._committed = _innermost_transaction(session)
 
     def _on_rollback(self, session: Session) -> None:
         self._rolled_back = True
@@ -103,12 +103,12 @@ class _Ledger:
             if count and not self._rolled_back:
                 log(logging.WARNING, f"Dropped {count} jobs that waited for a commit: their session was closed first.")
         elif transaction.nested:
-            self._waiting.setdefault(_innermost(session), []).extend(pushes)
+            self._waiting.setdefault(_innermost_transaction(session), []).extend(pushes)
         elif self._is_async:
             util.await_only(off_loop(partial(send_all, pushes)))
         else:
             send_all(pushes)
 
 
-def _innermost(session: Session) -> SessionTransaction | None:
+def _innermost_transaction(session: Session) -> SessionTransaction | None:
     return session.get_nested_transaction() or session.get_transaction()

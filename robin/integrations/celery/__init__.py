@@ -3,8 +3,8 @@
 from robin.integrations.celery import exceptions, result, schedules, signals, states
 from robin.integrations.celery.app import Celery, current_app, current_task, shared_task
 from robin.integrations.celery.canvas import Signature, chain, chord, group, signature
-from robin.integrations.celery.refusals import refusing_the_rest
 from robin.integrations.celery.task import Task, uuid
+from robin.integrations.celery.unsupported import unsupported_getattr
 
 subtask = signature
 
@@ -28,4 +28,4 @@ __all__ = [
     "uuid",
 ]
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -17,14 +17,14 @@ from robin.integrations.celery.apps import Proxy
 from robin.integrations.celery.backend import Backend
 from robin.integrations.celery.canvas import Signature, signature
 from robin.integrations.celery.conf import Conf
-from robin.integrations.celery.flows import Flows
-from robin.integrations.celery.refusals import refuse
-from robin.integrations.celery.request import local
+from robin.integrations.celery.request import local_calls
 from robin.integrations.celery.result import AsyncResult, GroupResult
 from robin.integrations.celery.running import define
 from robin.integrations.celery.sending import Sender
 from robin.integrations.celery.signals import Signal
 from robin.integrations.celery.task import Task
+from robin.integrations.celery.unsupported import refuse
+from robin.integrations.celery.workflows import Workflows
 from robin.integrations.finding import Wrapper
 from robin.model.context import running
 
@@ -64,7 +64,7 @@ class Celery(Wrapper):
         self._discoveries: list[Callable[[], None]] = []
         self.conf = Conf(lambda: setattr(self, "_configured", False))
         self._backend = Backend(lambda: self.robin, self.conf)
-        self._sender, self._flows = Sender(self), Flows(self)
+        self._sender, self._workflows = Sender(self), Workflows(self)
         for name in settings.keys() & {"loader", "amqp", "events", "log", "control", "tasks", "changes"}:
             refuse(f"Celery's argument {name}")
         given = {"broker_url": broker, "result_backend": backend or os.environ.get("CELERY_RESULT_BACKEND"), **settings}
@@ -84,7 +84,7 @@ class Celery(Wrapper):
                 with loading.applied(self._outside):
                     self._robin = Robin()
                 serving.wire(self, self._robin)
-                self._flows.define()
+                self._workflows.define()
             serving.configure(self._robin, self.conf)
             self._configured = True
             return self._robin
@@ -92,14 +92,14 @@ class Celery(Wrapper):
     @property
     def tasks(self) -> Mapping[str, Task]:
         self._see_shared()
-        known = _Registry({name: task for name in [*self._tasks, *self._unbound] if (task := self._task_named(name))})
+        known = _Registry({name: task for name in [*self._tasks, *self._unbound] if (task := self._find_task(name))})
         known.register = self.register_task
         return known
 
     @property
     def current_task(self) -> Task | None:
-        job, calls = running.get(), local.get()
-        return self._task_named(calls[-1][0].name if calls else job.name if job else "")  # type: ignore[attr-defined]
+        job, calls = running.get(), local_calls.get()
+        return self._find_task(calls[-1][0].name if calls else job.name if job else "")  # type: ignore[attr-defined]
 
     def set_current(self) -> None:
         apps.made.append(self)
@@ -120,13 +120,13 @@ class Celery(Wrapper):
         if function is None:
             return lambda target: self.task(target, **options)
         name = self._declare(function, options)
-        return _standing_for(function, lambda: self._task_named(name))
+        return _standing_for(function, lambda: self._find_task(name))
 
     def register_task(self, task: Any) -> Task:
         made: Task = task() if isinstance(task, type) else task
         made.name = made.name or self._name_of(type(made))
         self._unbound[made.name] = lambda: made
-        self._task_named(made.name)
+        self._find_task(made.name)
         return made
 
     def send_task(
@@ -255,7 +255,7 @@ class Celery(Wrapper):
                 declare(self)
                 self._shared_seen += 1
 
-    def _task_named(self, name: str) -> Task | None:
+    def _find_task(self, name: str) -> Task | None:
         if task := self._tasks.get(name):
             return task
         with self._lock:
@@ -301,7 +301,7 @@ def shared_task(function: Callable[..., Any] | None = None, /, **options: Any) -
         return lambda target: shared_task(target, **options)
     apps.shared.append(lambda app: app._declare(function, options))
     return _standing_for(
-        function, lambda: (app := apps.current())._task_named(options.get("name") or app._name_of(function))
+        function, lambda: (app := apps.current())._find_task(options.get("name") or app._name_of(function))
     )
 
 

@@ -6,9 +6,9 @@ from typing import Any, Self, cast
 
 from robin.integrations.celery import routing
 from robin.integrations.celery.apps import current
-from robin.integrations.celery.refusals import refuse, refusing_the_rest
 from robin.integrations.celery.result import AsyncResult, GroupResult
 from robin.integrations.celery.task import uuid
+from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 
 
 def _item(name: str) -> Any:
@@ -85,10 +85,10 @@ class Signature(dict[str, Any]):
     def apply_async(
         self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any
     ) -> Any:
-        return self.app._flows.start(self.clone(args, kwargs, **options))
+        return self.app._workflows.start(self.clone(args, kwargs, **options))
 
     def apply(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any) -> Any:
-        return self.app._flows.apply(self.clone(args, kwargs, **options))
+        return self.app._workflows.apply(self.clone(args, kwargs, **options))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         called = self.clone(args, kwargs)
@@ -228,4 +228,4 @@ def _root_of(result: Any) -> Any:
     return result
 
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

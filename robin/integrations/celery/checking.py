@@ -15,8 +15,8 @@ from typing import Any
 from robin.config.loading import ExternalSettings
 from robin.errors import ConfigError
 from robin.integrations import celery
-from robin.integrations.celery import apps, refusals, routing, serving
-from robin.integrations.celery.refusals import PACKAGE, refuse
+from robin.integrations.celery import apps, routing, serving, unsupported
+from robin.integrations.celery.unsupported import PACKAGE, refuse
 from robin.integrations.finding import find_app
 
 _OF_RETRY = {"args", "kwargs", "exc", "eta", "countdown", "max_retries", "throw", "queue", "priority"}
@@ -55,7 +55,7 @@ class _Alias(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def check(outside: ExternalSettings) -> Report:
     sys.meta_path.insert(0, _Alias())
-    with refusals.collecting() as found:
+    with unsupported.collecting() as found:
         robin = find_app(outside)
         app = next((each for each in reversed(apps.made) if each._robin is robin), None)
         if not isinstance(app, celery.Celery):

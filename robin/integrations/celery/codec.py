@@ -64,7 +64,7 @@ def unpack(stored: Any, keys: cipher.Keys) -> Any:
     return decode(cipher.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
 
 
-def of_error(error: BaseException) -> dict[str, Any]:
+def encode_error(error: BaseException) -> dict[str, Any]:
     def plain(each: object) -> Any:
         try:
             return encode(shorten(each, 10_000) if isinstance(each, str) else each)
@@ -75,7 +75,7 @@ def of_error(error: BaseException) -> dict[str, Any]:
     return {"exc_type": kind.__qualname__, "exc_module": kind.__module__, "exc_message": list(map(plain, error.args))}
 
 
-def as_error(fields: Mapping[str, Any]) -> BaseException:
+def decode_error(fields: Mapping[str, Any]) -> BaseException:
     """Its own class, if this process has that loaded: nothing that Redis names is imported."""
     name, module, given = (
         str(fields.get("exc_type")),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from datetime import timedelta
 from typing import Any
 
-from robin.integrations.celery.refusals import refuse
+from robin.integrations.celery.unsupported import refuse
 
 DEFAULTS: dict[str, Any] = {
     "broker_url": None,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from robin import errors
-from robin.integrations.celery.refusals import refusing_the_rest
+from robin.integrations.celery.unsupported import unsupported_getattr
 
 OperationalError = errors.StoreError
 ImproperlyConfigured = errors.ConfigError
@@ -76,4 +76,4 @@ class TimeLimitExceeded(Exception):
     pass
 
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -147,7 +147,7 @@ class Import:
         given = {"queue": queue, "priority": properties.get("priority"), "time_limit": hard, "soft_time_limit": soft}
         given |= {name: headers.get(name) for name in ("eta", "expires")}
         own = {
-            **sending.fields_for(given),
+            **sending.celery_fields(given),
             **flows,
             **{name: headers.get(name) for name in ("retries", "root_id", "parent_id", "group")},
         }
@@ -156,7 +156,7 @@ class Import:
         identity = [headers["id"], properties.get("delivery_tag")]
         unique = {"unique_for": _DUPLICATES_FOR, "unique_args": lambda *_, **__: identity}
         options = {
-            **routing.for_robin(given),
+            **routing.to_push_options(given),
             **unique,
             **({"keep_result": None} if headers.get("ignore_result") else {}),
         }

@@ -50,7 +50,7 @@ class Lifecycle:
             if watched:
                 signals.task_prerun.send(task, task_id=task.request.id, task=task, args=args, kwargs=kwargs)
                 task.before_start(str(task.request.id), args, kwargs)
-                task.request._enters_through_call = self._own_call
+                task.request._called_by_lifecycle = self._own_call
             function = task if self._own_call else task.run
             try:
                 value = around(lambda: function(*args, **kwargs)) if around else function(*args, **kwargs)
@@ -95,7 +95,7 @@ class Lifecycle:
                 states.REJECTED if isinstance(error, exceptions.Reject) else states.IGNORED, error, args, kwargs, None
             )
         else:
-            info = ExceptionInfo(error := as_celerys(error, task))
+            info = ExceptionInfo(error := to_celery_error(error, task))
             self._hook(task.on_failure, error, str(request.id), args, kwargs, info)
             signals.task_failure.send(
                 task, task_id=request.id, exception=error, args=args, kwargs=kwargs, traceback=info.tb, einfo=info
@@ -113,7 +113,7 @@ class Lifecycle:
         )
 
 
-def as_celerys(error: BaseException, task: Task) -> BaseException:
+def to_celery_error(error: BaseException, task: Task) -> BaseException:
     return (
         exceptions.TimeLimitExceeded((task.request.timelimit or [task.time_limit])[0])
         if isinstance(error, errors.Timeout)

@@ -36,7 +36,7 @@ class Context:
     callbacks: Sequence[Any] | None = None
     errbacks: Sequence[Any] | None = None
     _retry: Any = None  # it holds even if the task catches it
-    _enters_through_call = False  # a base class's `__call__` is on its way to `run`
+    _called_by_lifecycle = False  # a base class's `__call__` is on its way to `run`
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
@@ -72,5 +72,5 @@ class Context:
         return f"<Context {self.task} {self.id}>"
 
 
-local: ContextVar[tuple[tuple[object, Context], ...]] = ContextVar("robin.celery.calls", default=())
+local_calls: ContextVar[tuple[tuple[object, Context], ...]] = ContextVar("robin.celery.calls", default=())
 """The tasks that are being called directly or eagerly, each with its request, from the outermost."""

@@ -9,7 +9,7 @@ from typing import Any
 from robin.integrations.celery import exceptions, states
 from robin.integrations.celery.apps import current
 from robin.integrations.celery.backend import State
-from robin.integrations.celery.refusals import refuse, refusing_the_rest
+from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 from robin.model.context import running
 
 _UNSUPPORTED = "then collect children graph args kwargs name worker date_done backend"
@@ -210,4 +210,4 @@ def _results(ids: list[Any], app: Any) -> list[Any]:
     ]
 
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

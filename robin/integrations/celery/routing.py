@@ -7,7 +7,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
-from robin.integrations.celery.refusals import refuse
+from robin.integrations.celery.unsupported import refuse
 
 _KEPT_TO = (
     "queue priority countdown eta expires task_id link link_error headers time_limit soft_time_limit ignore_result"
@@ -50,17 +50,17 @@ def route_for(
     return {}
 
 
-def for_robin(options: Mapping[str, Any]) -> dict[str, Any]:
+def to_push_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """On Redis, Celery serves priority 0 first and 9 last."""
     chosen = {"queue": queue_name(options["queue"]), "priority": -min(max(int(options.get("priority") or 0), 0), 9)}
     if options.get("countdown"):
         chosen["wait"] = options["countdown"]
     elif options.get("eta"):
-        chosen["at"] = moment(options["eta"])
+        chosen["at"] = to_timestamp(options["eta"])
     return chosen | ({"timeout": options["time_limit"]} if options.get("time_limit") else {})
 
 
-def moment(given: datetime | str) -> float:
+def to_timestamp(given: datetime | str) -> float:
     """A naive time is UTC's, as in Celery."""
     when = datetime.fromisoformat(given) if isinstance(given, str) else given
     return when.timestamp() if when.tzinfo else (when - datetime.fromisoformat("1970-01-01")).total_seconds()

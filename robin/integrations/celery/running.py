@@ -18,14 +18,14 @@ from robin.features.encryption import cipher
 from robin.features.limiters.limiter import Limiter
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.codec import CONTAINERS
-from robin.integrations.celery.lifecycle import Lifecycle, as_celerys
-from robin.integrations.celery.refusals import refuse
+from robin.integrations.celery.lifecycle import Lifecycle, to_celery_error
 from robin.integrations.celery.task import Task
+from robin.integrations.celery.unsupported import refuse
 from robin.model.context import RunningJob, running
 from robin.model.text import message_of
 from robin.worker.execute.runner import ThreadRunner
 
-_FROM_SETTINGS = {
+_OPTION_SETTINGS = {
     "time_limit": "task_time_limit",
     "soft_time_limit": "task_soft_time_limit",
     "rate_limit": "task_default_rate_limit",
@@ -34,33 +34,33 @@ _FROM_SETTINGS = {
     "track_started": "task_track_started",
 }
 _UNSUPPORTED = ("exchange", "routing_key", "pydantic", "Request", "Strategy", "shadow_name", "backend")
-_NEVER = 10**9
-_NOTHING: dict[str, Any] = {}
+_UNLIMITED = 10**9
+_NO_FIELDS: dict[str, Any] = {}
 
 
 def define(task: Task) -> None:
     """Settle its options, and make it a job. Robin retries it only when it asks, which `retry_on` sees to."""
     app, conf = task.app, task.app.conf
-    _check(task)
-    for name, setting in _FROM_SETTINGS.items():
+    _check_supported(task)
+    for name, setting in _OPTION_SETTINGS.items():
         if getattr(task, name) is None:
             setattr(task, name, conf[setting])
-    keeps = app._backend.enabled and not task.ignore_result
+    keeps_result = app._backend.enabled and not task.ignore_result
     level = app.robin.config.log_level
     options: dict[str, Any] = {
         "name": task.name,
         "queue": routing.queue_name(task.queue) or conf["task_default_queue"],
-        "retry": _NEVER,
+        "retry": _UNLIMITED,
         "retry_on": (),
         "timeout": task.time_limit or None,
-        "keep_result": app._backend.keep_for if keeps else None,
+        "keep_result": app._backend.result_ttl if keeps_result else None,
         "backtrace": True,
         "logging": level is not None and int(level) <= logging.INFO,  # Celery's worker is silent by default too
     }
-    task._job = app.robin.job(Runner(task, keeps).as_function(), **{**options, **task.robin})
+    task._job = app.robin.job(TaskAdapter(task, keeps_result).as_function(), **{**options, **task.robin})
 
 
-def _check(task: Task) -> None:
+def _check_supported(task: Task) -> None:
     for name in _UNSUPPORTED:
         if inspect.getattr_static(task, name, None) and not (
             name == "routing_key" and task.routing_key == routing.queue_name(task.queue)
@@ -72,81 +72,89 @@ def _check(task: Task) -> None:
         refuse(f"The async def task {task.name}", "Celery would not await it either. Use @app.robin.job.")
 
 
-class Runner:
-    def __init__(self, task: Task, keeps: bool) -> None:
+class TaskAdapter:
+    def __init__(self, task: Task, keeps_result: bool) -> None:
         self._task = task
-        self._keeps = keeps
+        self._keeps_result = keeps_result
         self._lifecycle = Lifecycle(task)
         self._limiter = None if task.app.conf["worker_disable_rate_limits"] else _limiter(task)
-        self._prepares = bool(self._limiter or (task.track_started and keeps))
+        self._needs_prepare = bool(self._limiter or (task.track_started and keeps_result))
 
     def as_function(self) -> Callable[..., Any]:
         task, lifecycle = self._task, self._lifecycle
 
         def run(*args: Any, **kwargs: Any) -> Any:
             job: Any = running.get()
-            own = job.payload.get("celery", _NOTHING)
-            if own or self._prepares:
-                self._prepare(job, own)
+            fields = job.payload.get("celery", _NO_FIELDS)
+            if fields or self._needs_prepare:
+                self._prepare(job, fields)
             try:
                 if kwargs or not CONTAINERS.isdisjoint(map(type, args)):
                     args, kwargs = codec.decode([list(args), kwargs])
-                soft = own.get("soft_time_limit", task.soft_time_limit)
-                value = lifecycle.run(args, kwargs, functools.partial(_within, soft, job) if soft else None)
+                soft_limit = fields.get("soft_time_limit", task.soft_time_limit)
+                value = lifecycle.run(
+                    args, kwargs, functools.partial(_call_with_soft_limit, soft_limit, job) if soft_limit else None
+                )
                 if job._request and job._request._retry:
                     raise job._request._retry
-                return self._succeeded(job, own, value) if own or self._keeps or "keep_result" in job.payload else None
+                return (
+                    self._handle_success(job, fields, value)
+                    if fields or self._keeps_result or "keep_result" in job.payload
+                    else None
+                )
             except (Exception, errors.Timeout) as error:
-                if (instead := self._failed(job, error)) is error:
+                if (replacement := self._handle_failure(job, error)) is error:
                     raise
-                raise instead from None
+                raise replacement from None
 
         function: Any = functools.wraps(task.run)(run)
         function.__signature__ = inspect.signature(task.run)
         function.__qualname__ = task.name.rpartition(".")[2]
         return function  # type: ignore[no-any-return]
 
-    def _prepare(self, job: RunningJob, own: dict[str, Any]) -> None:
+    def _prepare(self, job: RunningJob, fields: dict[str, Any]) -> None:
         task = self._task
-        if time.time() > own.get("expires", math.inf):
+        if time.time() > fields.get("expires", math.inf):
             with suppress(errors.StoreError):
                 task.app._backend.write(job.jid, states.REVOKED, exceptions.TaskRevokedError("expired"))
             revoked(task, job.payload, expired=True)
             raise errors.Discard("It has expired.")
         if self._limiter:
             self._limiter.call(bool)
-        if task.track_started and self._keeps:
+        if task.track_started and self._keeps_result:
             with suppress(errors.StoreError):
                 task.app._backend.write(job.jid, states.STARTED, {"hostname": task.request.hostname})
 
-    def _succeeded(self, job: RunningJob, own: dict[str, Any], value: Any) -> Any:
-        if own.get("link") or own.get("chain"):
+    def _handle_success(self, job: RunningJob, fields: dict[str, Any], value: Any) -> Any:
+        if fields.get("link") or fields.get("chain"):
             try:
-                self._task.app._flows.go_on(job, self._task.request, value)
+                self._task.app._workflows.send_followers(job, self._task.request, value)
             except errors.StoreError as error:
                 raise exceptions.Reject(error, requeue=True) from None  # or what follows it would never be sent
-        return codec.encode(value) if job.payload.get("keep_result", self._keeps) else None
+        return codec.encode(value) if job.payload.get("keep_result", self._keeps_result) else None
 
-    def _failed(self, job: RunningJob, error: BaseException) -> BaseException:
+    def _handle_failure(self, job: RunningJob, error: BaseException) -> BaseException:
         """What to raise for Robin."""
         task, error = self._task, (job._request and job._request._retry) or error
-        keeps = job.payload.get("keep_result", self._keeps) or task.store_errors_even_if_ignored
+        keeps_result = job.payload.get("keep_result", self._keeps_result) or task.store_errors_even_if_ignored
         if isinstance(error, exceptions.Reject) and error.requeue:
-            return errors.OverLimit(reschedule=_NEVER, backoff=lambda *_: 0)  # this uses no retry
+            return errors.OverLimit(reschedule=_UNLIMITED, backoff=lambda *_: 0)  # this uses no retry
         if isinstance(error, exceptions.Ignore):
             return errors.Discard(type(error).__name__)
         if isinstance(error, errors.OverLimit | errors.Retry | errors.Discard):
             return error
         retrying = isinstance(error, exceptions.Retry)
         with suppress(errors.StoreError):
-            shown = (error.exc or error) if isinstance(error, exceptions.Retry) else as_celerys(error, task)
-            if keeps:
-                task.app._backend.write(job.jid, states.RETRY if retrying else states.FAILURE, shown)
+            reported_error = (
+                (error.exc or error) if isinstance(error, exceptions.Retry) else to_celery_error(error, task)
+            )
+            if keeps_result:
+                task.app._backend.write(job.jid, states.RETRY if retrying else states.FAILURE, reported_error)
             if not retrying:
-                task.app._flows.fail(job.payload, task.request, shown)
-                vars(error)["_told"] = True
+                task.app._workflows.fail(job.payload, task.request, reported_error)
+                vars(error)["_failure_reported"] = True
         return (
-            _as_robins(error, job, task.app.robin.config.encryption_keys)
+            _to_robin_retry(error, job, task.app.robin.config.encryption_keys)
             if isinstance(error, exceptions.Retry)
             else error
         )
@@ -154,22 +162,24 @@ class Runner:
 
 def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
     signals.task_revoked.send(task, request=task.request, terminated=False, signum=None, expired=expired)
-    task.app._flows.abandon(payload, states.REVOKED, exceptions.TaskRevokedError("expired" if expired else "revoked"))
+    task.app._workflows.abandon_chain(
+        payload, states.REVOKED, exceptions.TaskRevokedError("expired" if expired else "revoked")
+    )
 
 
-def _as_robins(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> errors.Retry:
-    wait = routing.moment(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
-    own, given = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
-    routed = routing.for_robin({"queue": None, **given})
-    own._changes = {name: routed[name] for name in given.keys() & routed.keys()}
-    called: dict[str, Any] = {name: codec.encode(given[name]) for name in ("args", "kwargs") if name in given}
-    if called and "encrypted" in job.payload:
-        called = cipher.seal_arguments(keys, {"class": job.name, "jid": job.jid, **called})
-    own._changes |= called
-    return own
+def _to_robin_retry(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> errors.Retry:
+    wait = routing.to_timestamp(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
+    robin_retry, options = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
+    push_options = routing.to_push_options({"queue": None, **options})
+    robin_retry._changes = {name: push_options[name] for name in options.keys() & push_options.keys()}
+    arguments: dict[str, Any] = {name: codec.encode(options[name]) for name in ("args", "kwargs") if name in options}
+    if arguments and "encrypted" in job.payload:
+        arguments = cipher.seal_arguments(keys, {"class": job.name, "jid": job.jid, **arguments})
+    robin_retry._changes |= arguments
+    return robin_retry
 
 
-def _within(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
+def _call_with_soft_limit(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
     """A runner of its own sees that the exception lands only in the task's code."""
     runner, returned = ThreadRunner("soft limit"), list[Any]()
     runner.thread = threading.get_ident()
@@ -195,11 +205,13 @@ def _within(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
 
 def _limiter(task: Task) -> Limiter | None:
     """Evenly spaced, as in Celery, but for the whole cluster."""
-    found = re.fullmatch(r"(\d+(?:\.\d*)?)(?:/([smh]))?", str(task.rate_limit or 0).strip().lower())
-    if not found:
+    match = re.fullmatch(r"(\d+(?:\.\d*)?)(?:/([smh]))?", str(task.rate_limit or 0).strip().lower())
+    if not match:
         raise ConfigError(f'The rate_limit of the task {task.name} must be such as "10/s", "10/m" or "10/h".')
-    if not float(found[1]):
+    if not float(match[1]):
         return None
-    gap = {"m": 60, "h": 3600}.get(found[2], 1) / float(found[1])
-    burst = math.ceil(0.01 / gap)
-    return task.app.robin.limiter.leaky(f"celery:{task.name}", burst, burst * gap, wait_timeout=2, reschedule=_NEVER)
+    interval = {"m": 60, "h": 3600}.get(match[2], 1) / float(match[1])
+    burst = math.ceil(0.01 / interval)
+    return task.app.robin.limiter.leaky(
+        f"celery:{task.name}", burst, burst * interval, wait_timeout=2, reschedule=_UNLIMITED
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from robin.integrations.celery.refusals import refuse, refusing_the_rest
+from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 
 _NAMES = {
     **{name: place for place, name in enumerate(["sun", "mon", "tue", "wed", "thu", "fri", "sat"])},
@@ -85,4 +85,4 @@ def _part(part: str, every: list[int]) -> list[int]:
     return (every[first:] + every[:first])[: (last - first) % len(every) + 1 : int(found[3] or 1)]
 
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -12,9 +12,9 @@ from robin import events
 from robin.app import Robin
 from robin.integrations.celery import codec, conf, routing, schedules, signals
 from robin.integrations.celery import running as tasks
-from robin.integrations.celery.lifecycle import as_celerys
-from robin.integrations.celery.refusals import refuse
+from robin.integrations.celery.lifecycle import to_celery_error
 from robin.integrations.celery.request import Context
+from robin.integrations.celery.unsupported import refuse
 from robin.logs import log
 from robin.model.context import running
 from robin.model.payload import Payload
@@ -69,11 +69,11 @@ def schedule(app: "Celery", name: str, entry: Mapping[str, Any]) -> None:
     for option in given.keys() - {"queue", "priority", "expires", "time_limit"}:
         refuse(f"The option {option} of the beat entry {name}")
     args, kwargs = entry.get("args") or (), entry.get("kwargs") or {}
-    routed = app._sender.routed(entry["task"], args, kwargs, given)
-    options = routing.for_robin(routed) | ({"expires_in": routed["expires"]} if routed.get("expires") else {})
+    routed = app._sender.resolve_options(entry["task"], args, kwargs, given)
+    options = routing.to_push_options(routed) | ({"expires_in": routed["expires"]} if routed.get("expires") else {})
     expression = getattr(when, "expression", None) or schedules.schedule(when).expression
     plain = {"args": codec.encode(args), "kwargs": codec.encode(kwargs), "tz": _timezone(app)}
-    if app._task_named(entry["task"]) is None:
+    if app._find_task(entry["task"]) is None:
         app.robin.remote(entry["task"])(lambda *args, **kwargs: None)
     app.robin.cron.register(
         expression if isinstance(expression, str) else "@daily", entry["task"], name=name, **plain, **options
@@ -117,15 +117,19 @@ def wire(app: "Celery", robin: Robin) -> None:
 
 
 def _on_event(app: "Celery", name: str, data: Mapping[str, Any]) -> None:
-    if name in (events.JOB_CANCELLED, events.JOB_EXPIRED) and (task := app._task_named(data["job"]["class"])):
+    if name in (events.JOB_CANCELLED, events.JOB_EXPIRED) and (task := app._find_task(data["job"]["class"])):
         tasks.revoked(task, data["job"], expired=name == events.JOB_EXPIRED)
 
 
 def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
     """For a task that has died with no run of its own to tell those who wait, as when it kept killing its process."""
-    if "celery" in payload and not getattr(error, "_told", False) and (task := app._task_named(payload["class"])):
+    if (
+        "celery" in payload
+        and not getattr(error, "_failure_reported", False)
+        and (task := app._find_task(payload["class"]))
+    ):
         request = task.request if running.get() else Context(id=payload.get("jid"), task=task.name)
-        app._flows.fail(payload, request, as_celerys(error, task))
+        app._workflows.fail(payload, request, to_celery_error(error, task))
 
 
 def _timezone(app: "Celery") -> Any:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from robin.integrations.celery.refusals import refusing_the_rest
+from robin.integrations.celery.unsupported import unsupported_getattr
 from robin.logs import log
 
 
@@ -64,4 +64,4 @@ setup_logging = Signal(name="setup_logging")
 after_setup_logger = Signal(name="after_setup_logger")
 after_setup_task_logger = Signal(name="after_setup_task_logger")
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -1,14 +1,14 @@
 """`celery.Task`."""
 
 import functools
-import uuid as uuids
+import uuid as uuid_module
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from robin.client.job import BaseJob
 from robin.integrations.celery import exceptions
-from robin.integrations.celery.refusals import refuse
-from robin.integrations.celery.request import Context, local
+from robin.integrations.celery.request import Context, local_calls
+from robin.integrations.celery.unsupported import refuse
 from robin.model.context import running
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from robin.integrations.celery.canvas import Signature
     from robin.integrations.celery.result import AsyncResult, EagerResult
 
-OF_CALL = ("queue", "priority", "expires")
+CALL_OPTIONS = ("queue", "priority", "expires")
 _UNSUPPORTED = (
     "replace",
     "chunks",
@@ -30,7 +30,7 @@ _UNSUPPORTED = (
 
 
 def uuid() -> str:
-    return str(uuids.uuid4())
+    return str(uuid_module.uuid4())
 
 
 class Task:
@@ -79,32 +79,32 @@ class Task:
 
     @property
     def request(self) -> Context:
-        for task, request in reversed(local.get()):
+        for task, request in reversed(local_calls.get()):
             if task is self:
                 return request
         if (job := running.get()) is None or job.name != self.name:
-            return cast(Context, vars(self).setdefault("_outside", Context()))
+            return cast(Context, vars(self).setdefault("_default_request", Context()))
         if job._request is None:
             soft = job.payload.get("celery", {}).get("soft_time_limit", self.soft_time_limit)
             job._request = Context.of(job, [job.payload.get("timeout", self.time_limit), soft])
-            vars(job._request).update(self.app._flows.carried_by(job.payload))
+            vars(job._request).update(self.app._workflows.request_fields(job.payload))
         return cast(Context, job._request)
 
     def push_request(self, **fields: Any) -> None:
-        local.set((*local.get(), (self, Context(**fields))))
+        local_calls.set((*local_calls.get(), (self, Context(**fields))))
 
     def pop_request(self) -> None:
-        local.set(local.get()[:-1])
+        local_calls.set(local_calls.get()[:-1])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if (request := self.request)._enters_through_call:
-            request._enters_through_call = False
+        if (request := self.request)._called_by_lifecycle:
+            request._called_by_lifecycle = False
             return self.run(*args, **kwargs)
-        token = local.set((*local.get(), (self, Context(args=args, kwargs=kwargs))))
+        token = local_calls.set((*local_calls.get(), (self, Context(args=args, kwargs=kwargs))))
         try:
             return self.run(*args, **kwargs)
         finally:
-            local.reset(token)
+            local_calls.reset(token)
 
     def delay(self, *args: Any, **kwargs: Any) -> "AsyncResult":
         return self.apply_async(args, kwargs)
@@ -152,15 +152,15 @@ class Task:
         max_retries: int | None = None,
         **options: Any,
     ) -> exceptions.Retry:
-        request, most = self.request, self.max_retries if max_retries is None else max_retries
+        request, limit = self.request, self.max_retries if max_retries is None else max_retries
         for name in options.keys() - {"queue", "priority"}:
             refuse(f"The option {name} of retry")
         if request.called_directly:
             raise exc or exceptions.Retry("Task can be retried")
-        if most is not None and request.retries >= most:
+        if limit is not None and request.retries >= limit:
             raise exc or self.MaxRetriesExceededError(f"Can't retry {self.name}[{request.id}]")
         retry = exceptions.Retry(exc=exc, when=eta or (self.default_retry_delay if countdown is None else countdown))
-        retry._options = {name: each for name, each in options.items() if each is not None}
+        retry._options = {name: value for name, value in options.items() if value is not None}
         retry._options["args"] = (request.args or ()) if args is None else args
         retry._options["kwargs"] = (request.kwargs or {}) if kwargs is None else kwargs
         request._retry = retry
@@ -189,4 +189,4 @@ class Task:
         return f"<@task: {self.name}>"
 
     def _call_options(self) -> dict[str, Any]:
-        return {name: value for name in OF_CALL if (value := getattr(self, name)) is not None}
+        return {name: value for name in CALL_OPTIONS if (value := getattr(self, name)) is not None}

@@ -16,20 +16,20 @@ from robin.client.request import CommitFlag
 from robin.model.payload import Payload
 from robin.system import threads
 
-_numbers = itertools.count()
-_hooks: "WeakKeyDictionary[Any, WeakValueDictionary[int, _Hook]]" = WeakKeyDictionary()
-_waiting: ContextVar[Any] = ContextVar("robin.django.waiting", default=None)
+_hook_numbers = itertools.count()
+_hooks: "WeakKeyDictionary[Any, WeakValueDictionary[int, _CommitHook]]" = WeakKeyDictionary()
+_sync_executor: ContextVar[Any] = ContextVar("robin.django.waiting", default=None)
 
 
-def _waiting_thread() -> Any:
+def _current_sync_executor() -> Any:
     return getattr(AsyncToSync.executors, "current", None)
 
 
-threads.before_leaving.append(lambda: _waiting.set(_waiting_thread()))
+threads.before_leaving.append(lambda: _sync_executor.set(_current_sync_executor()))
 
 
 @dataclass(eq=False)
-class _Hook:
+class _CommitHook:
     """One push's place among a connection's `on_commit` functions.
 
     Django lets go of those that a rollback drops. So when the first is called, the later ones that are still alive
@@ -39,46 +39,52 @@ class _Hook:
     number: int
     push: Deferred | CommitFlag
     alias: str
-    awaited: set[str]
-    siblings: "WeakValueDictionary[int, _Hook]"
+    uncommitted_aliases: set[str]
+    connection_hooks: "WeakValueDictionary[int, _CommitHook]"
 
     def __call__(self) -> None:
-        if self.number not in self.siblings:
+        if self.number not in self.connection_hooks:
             return
-        committed = [self.siblings.pop(number) for number, _ in list(self.siblings.items()) if number >= self.number]
+        committed = [
+            self.connection_hooks.pop(number)
+            for number, _ in list(self.connection_hooks.items())
+            if number >= self.number
+        ]
         for hook in committed:
-            hook.awaited.discard(hook.alias)
-        send_all(hook.push for hook in committed if not hook.awaited)
+            hook.uncommitted_aliases.discard(hook.alias)
+        send_all(hook.push for hook in committed if not hook.uncommitted_aliases)
 
 
 def defer(payloads: list[Payload], send: Callable[[], None]) -> bool:
     """A `push_deferrer`."""
-    return _hold(cast(Deferred, send))
+    return _hold_until_commit(cast(Deferred, send))
 
 
 def witness() -> CommitFlag | None:
-    return made if _hold(made := CommitFlag()) else None
+    return made if _hold_until_commit(made := CommitFlag()) else None
 
 
-def _hold(push: Deferred | CommitFlag) -> bool:
+def _hold_until_commit(push: Deferred | CommitFlag) -> bool:
     """Under `async_to_sync`, any transaction is on the thread that waits for the coroutine, as its queries are."""
-    waiting = _waiting.get() or _waiting_thread()
-    asked = None
+    executor = _sync_executor.get() or _current_sync_executor()
+    future = None
     with suppress(RuntimeError):  # this is that thread, or it waits no longer
-        asked = waiting and waiting.submit(_hold_here, push)
-    return bool(asked.result()) if asked else _hold_here(push)
+        future = executor and executor.submit(_hold_on_this_thread, push)
+    return bool(future.result()) if future else _hold_on_this_thread(push)
 
 
-def _hold_here(push: Deferred | CommitFlag) -> bool:
+def _hold_on_this_thread(push: Deferred | CommitFlag) -> bool:
     """The transaction that a `TestCase` wraps around each test does not count."""
-    open_ones = [
+    in_transaction = [
         connection
         for connection in connections.all(initialized_only=True)
         if any(not getattr(block, "_from_testcase", False) for block in connection.atomic_blocks)
     ]
-    awaited = {connection.alias for connection in open_ones}
-    for connection in open_ones:
-        siblings, number = _hooks.setdefault(connection, WeakValueDictionary()), next(_numbers)
-        siblings[number] = hook = _Hook(number, push, connection.alias, awaited, siblings)
+    uncommitted_aliases = {connection.alias for connection in in_transaction}
+    for connection in in_transaction:
+        connection_hooks, number = _hooks.setdefault(connection, WeakValueDictionary()), next(_hook_numbers)
+        connection_hooks[number] = hook = _CommitHook(
+            number, push, connection.alias, uncommitted_aliases, connection_hooks
+        )
         connection.on_commit(hook)
-    return bool(open_ones)
+    return bool(in_transaction)

@@ -1,8 +1,8 @@
 """`celery.utils`."""
 
-from robin.integrations.celery.refusals import refusing_the_rest
 from robin.integrations.celery.task import uuid
+from robin.integrations.celery.unsupported import unsupported_getattr
 
 __all__ = ["uuid"]
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -2,7 +2,7 @@
 
 import logging
 
-from robin.integrations.celery.refusals import refusing_the_rest
+from robin.integrations.celery.unsupported import unsupported_getattr
 
 get_logger = logging.getLogger
 
@@ -15,4 +15,4 @@ def get_task_logger(name: str) -> logging.Logger:
     return logger
 
 
-__getattr__ = refusing_the_rest(__name__)
+__getattr__ = unsupported_getattr(__name__)

@@ -22,7 +22,7 @@ _AT_ONCE = 500
 _AT_THE_START = ("countdown", "eta")
 
 
-class Flows:
+class Workflows:
     def __init__(self, app: "Celery") -> None:
         self._app = app
 
@@ -37,7 +37,7 @@ class Flows:
     def start(self, flow: Signature) -> Any:
         app = self._app
         if not flow["subtask_type"]:
-            send = task.apply_async if (task := app._task_named(flow.task)) else None
+            send = task.apply_async if (task := app._find_task(flow.task)) else None
             return (
                 send(flow.args, flow.kwargs, **flow.options)
                 if send
@@ -60,13 +60,13 @@ class Flows:
             result.parent = before
         return result
 
-    def carried_by(self, payload: Payload) -> dict[str, Any]:
+    def request_fields(self, payload: Payload) -> dict[str, Any]:
         """As its request has them."""
         read = {name: self._read(payload.get("celery", {}).get(name, ())) for name in ("link", "link_error", "chain")}
         found = {"callbacks": read["link"], "errbacks": read["link_error"], "chain": read["chain"][::-1]}
         return {name: each or None for name, each in found.items()}
 
-    def go_on(self, job: RunningJob, request: Context, value: Any) -> None:
+    def send_followers(self, job: RunningJob, request: Context, value: Any) -> None:
         """Before the job is acknowledged, so that a crash can repeat what follows it, and never lose that."""
         for callback in request.callbacks or ():
             self.start(signature(callback, app=self._app).clone((value,)))
@@ -75,17 +75,17 @@ class Flows:
             self._resume(job, rest, value, {name: own[name] for name in own.keys() & {"keep", "group"}})
 
     def fail(self, payload: Payload, request: Context, error: BaseException) -> None:
-        self.abandon(payload, states.FAILURE, error)
+        self.abandon_chain(payload, states.FAILURE, error)
         self.call_errbacks(self._read(payload.get("celery", {}).get("link_error", ())), request, error)
 
-    def abandon(self, payload: Payload, state: str, error: BaseException) -> None:
+    def abandon_chain(self, payload: Payload, state: str, error: BaseException) -> None:
         """The tasks that were to follow a job end as it did."""
         self._end(self._read(payload.get("celery", {}).get("chain", ())), state, error)
 
     def call_errbacks(self, errbacks: Sequence[Any], request: Context, error: BaseException) -> None:
         """One that is not bound and takes several arguments is called here. Any other is sent the task's id."""
         for errback in (signature(each, app=self._app) for each in errbacks):
-            task = self._app._task_named(errback.task)
+            task = self._app._find_task(errback.task)
             parameters = (
                 list(inspect.signature(task.run).parameters.values()) if task and not inspect.ismethod(task.run) else []
             )
@@ -100,7 +100,7 @@ class Flows:
 
     def _end(self, flows: Sequence[Signature], state: str, error: BaseException) -> None:
         for each in (each for flow in flows for each in leaves(flow) if each.id):
-            self._app._backend.end_unsent(each.id, state, error)
+            self._app._backend.finish_unsent(each.id, state, error)
 
     def _resume(self, job: RunningJob, rest: Sequence[Signature], value: Any, carried: Mapping[str, Any]) -> None:
         """A job's batch is that of the group that its chain is in, which so waits for the whole chain."""
@@ -126,7 +126,7 @@ class Flows:
             if rest:
                 body = next(leaves(chain(rest)), flow)
                 queue = routing.queue_name(
-                    self._app._sender.routed(body.task, body.args, body.kwargs, body.options)["queue"]
+                    self._app._sender.resolve_options(body.task, body.args, body.kwargs, body.options)["queue"]
                 )
                 then = codec.pack(rest, robin.config.encryption_keys)
                 for event in ("success", "death"):
@@ -149,7 +149,7 @@ class Flows:
             body = next(leaves(chain(_with_options(rest[0]) if rest[0]["subtask_type"] else rest[:1])), rest[0])
             errbacks = as_list(body.options.get("link_error"))
             self.call_errbacks(errbacks, Context(id=body.id, task=body.task, args=body.args, kwargs=body.kwargs), error)
-        self._app._backend.release(members)
+        self._app._backend.reset_result_ttl(members)
 
 
 def _has_ended(header: BatchStatus) -> bool:

@@ -32,7 +32,7 @@ def collecting() -> Iterator[list[str]]:
         _collected.pop()
 
 
-def refusing_the_rest(module: str) -> Callable[[str], Any]:
+def unsupported_getattr(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`."""
 
     def missing(name: str) -> Any:
