@@ -1,4 +1,4 @@
-"""SQLAlchemy: pushes that wait for a commit, and engines that are safe to fork."""
+"""SQLAlchemy integration: push jobs only after a commit, and make engines safe to use after a fork."""
 
 import logging
 import os
@@ -26,11 +26,33 @@ if TYPE_CHECKING:
 __all__ = ["after_commit", "fork_safe"]
 
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
-_inherited_pools: list[object] = []  # some drivers would close the parent's connections as they are collected
+# Kept alive on purpose: some drivers close a connection when it is garbage collected, and the parent still uses it.
+_inherited_pools: list[object] = []
 
 
 def after_commit(app: Robin, session: "Session | scoped_session[Any] | AsyncSession") -> Together:
-    """For `with`: each push waits for the session's next commit, and is dropped if its transaction rolls back."""
+    """Return a context manager that holds back pushes until the session commits.
+
+    Each job pushed inside the block is sent at the session's next commit, even if that happens after the block ends. If
+    the transaction or savepoint rolls back, the job is dropped. So a job never looks for a row that is not committed.
+
+    Args:
+        app: The app whose pushes are held back.
+        session: A `Session`, a `scoped_session` or an `AsyncSession`.
+
+    Returns:
+        A context manager, for `with` or `async with`.
+
+    Raises:
+        ConfigError: `session` is not one of those types.
+
+    Example:
+        >>> from sqlalchemy.orm import Session
+        >>> from robin.integrations.sqlalchemy import after_commit
+        >>> with Session() as session, after_commit(app, session):
+        ...     handle = send_receipt.perform_async(42)  # not in Redis yet
+        ...     session.commit()  # now it is
+    """
     sync_session = session() if isinstance(session, scoped_session) else getattr(session, "sync_session", session)
     if not isinstance(sync_session, Session):
         raise ConfigError(f"after_commit needs a Session or an AsyncSession, not a {type(session).__name__}.")
@@ -40,7 +62,23 @@ def after_commit(app: Robin, session: "Session | scoped_session[Any] | AsyncSess
 
 
 def fork_safe(*engines: "Engine | AsyncEngine") -> None:
-    """Give these engines an empty pool in each forked process, and leave the parent's connections alone."""
+    """Give each engine a new, empty connection pool in every forked process.
+
+    Without this, the processes of a swarm share the database connections that were open before the fork. The parent's
+    connections stay open.
+
+    Args:
+        *engines: `Engine` or `AsyncEngine` objects.
+
+    Raises:
+        ConfigError: An argument is not an engine.
+
+    Example:
+        >>> from sqlalchemy import create_engine
+        >>> from robin.integrations.sqlalchemy import fork_safe
+        >>> engine = create_engine("sqlite://")
+        >>> fork_safe(engine)
+    """
     for engine in engines:
         if not isinstance(sync_engine := getattr(engine, "sync_engine", engine), Engine):
             raise ConfigError(f"fork_safe needs an Engine or an AsyncEngine, not a {type(engine).__name__}.")
@@ -48,6 +86,7 @@ def fork_safe(*engines: "Engine | AsyncEngine") -> None:
 
 
 def _reset_pools_after_fork() -> None:
+    """Replace each registered engine's pool, without closing the connections that belong to the parent."""
     for engine in list(_engines):
         _inherited_pools.append(engine.pool)
         engine.dispose(close=False)
@@ -57,24 +96,28 @@ os.register_at_fork(after_in_child=_reset_pools_after_fork)
 
 
 class _AfterCommitBlock(Together):
+    """The context manager that `after_commit` returns. It hands each push to the session's `_SessionPushes`."""
+
     def __init__(self, app: Robin, session: Session) -> None:
         super().__init__(app._client._held, app._client.send, app._client.witness)
         self._deferred = app._client.deferred
         self._session = session
 
     def add(self, parcel: PushRequest) -> None:
+        """Hold a push until the session commits."""
         if parcel.doubts and not self._session.in_transaction():
-            self._deferred(parcel)()  # its transactions ended inside a `together` block
+            self._deferred(parcel)()  # the transaction already ended, inside a `together` block
         elif parcel.groups:
             self._session.info["robin"].hold(self._session, self._deferred(parcel))
 
     def witness(self) -> CommitFlag:
+        """Return a flag that is set if the session's current transaction commits."""
         self._session.info["robin"].hold(self._session, witness := CommitFlag())
         return witness
 
 
 class _SessionPushes:
-    """One session's waiting pushes, by the transaction or savepoint that each was made in."""
+    """The pushes that wait for one session to commit, grouped by the transaction or savepoint they were made in."""
 
     def __init__(self, session: Session, *, is_async: bool) -> None:
         self._is_async = is_async
@@ -86,6 +129,7 @@ class _SessionPushes:
         event.listen(session, "after_transaction_end", self._on_end)
 
     def hold(self, session: Session, push: Deferred | CommitFlag) -> None:
+        """Attach a push to the innermost open transaction, and begin a transaction if none is open."""
         self._waiting.setdefault(_innermost_transaction(session) or session.begin(), []).append(push)
         self._rolled_back = False
 
@@ -96,6 +140,10 @@ class _SessionPushes:
         self._rolled_back = True
 
     def _on_end(self, session: Session, transaction: SessionTransaction) -> None:
+        """Send the transaction's pushes if it committed, and drop them if not.
+
+        A committed savepoint passes its pushes to the enclosing transaction, which can still roll back.
+        """
         if not (pushes := self._waiting.pop(transaction, None)):
             return
         if transaction is not self._committed:

@@ -1,4 +1,8 @@
-"""A task's state: its job's ending, and what the task has noted."""
+"""The result backend: stores and reads the state of each task in Robin's Redis.
+
+A state comes from two places. Robin writes a result record when the job finishes. States such as STARTED, RETRY and
+those from `update_state` are stored in the job's metadata.
+"""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -21,31 +25,39 @@ _CHUNK_SIZE = 1000
 
 @dataclass(frozen=True, slots=True)
 class State:
+    """A task's state: its name (such as SUCCESS), the return value or exception, and the traceback of a failure."""
+
     name: str = states.PENDING
     result: Any = None
     traceback: str | None = None
 
 
 class Backend:
+    """Reads and writes task states for one Celery app."""
+
     def __init__(self, app: Callable[[], Robin], conf: Mapping[str, Any]) -> None:
         self._app = app
         self._conf = conf
 
     @property
     def enabled(self) -> bool:
+        """Whether the app has a `result_backend` setting."""
         return bool(self._conf["result_backend"])
 
     @property
     def result_ttl(self) -> float:
+        """How long results are kept, in seconds. Without a result backend, only chords keep any, for one day."""
         expires = self._conf["result_expires"]
         seconds = expires.total_seconds() if isinstance(expires, timedelta) else expires
         return float(seconds or _FIFTY_YEARS) if self.enabled else _ONE_DAY
 
     def require(self) -> None:
+        """Raise `NotImplementedError` if no result backend is configured."""
         if not self.enabled:
             raise NotImplementedError('No result backend is configured. Set result_backend to "redis://".')
 
     def write(self, task_id: str, state: str, result: Any) -> None:
+        """Store a task's state, with a value or an exception. Nothing is stored without a result backend."""
         failed = isinstance(result, BaseException)
         fields = (
             {"result": codec.encode_error(result), "traceback": shorten(format_error(result), 20_000)}
@@ -56,16 +68,20 @@ class Backend:
             metadata.write(self._app()._store(), task_id, "state", {"status": state, **fields}, self.result_ttl)
 
     def finish_unsent(self, task_id: str, state: str, error: BaseException) -> None:
-        """For a task that was to follow one that has failed."""
+        """Store the final state of a task that will never be sent, because an earlier one failed or was revoked.
+
+        A result record is written too, which wakes up anyone who waits for the task.
+        """
         self.write(task_id, state, error)
         if self.enabled:
             self._app()._store().run("ending", [task_id, self.result_ttl, payload.encode({"status": "discarded"})])
 
     def forget(self, task_id: str) -> None:
+        """Delete the task's stored result."""
         self._app()._store().run("ending", [task_id, 0, ""])
 
     def read(self, task_id: str) -> tuple[State, bool]:
-        """Its state, and whether its job has ended."""
+        """Return the task's state, and whether its job has finished."""
         note, ending = metadata.read(self._app()._store(), task_id)
         noted = note.get("state")
         fields: Any = noted.value if noted else {"status": states.PENDING, "result": None}
@@ -77,7 +93,7 @@ class Backend:
         return (state, False) if ending is None else (_final_state(self._decode_record(task_id, ending), state), True)
 
     def results(self, task_ids: Sequence[str]) -> dict[str, Any]:
-        """What each has returned, as plain JSON. Raises `ChordError` unless they have all succeeded."""
+        """Return each task's result as plain JSON, by task id. Raise `ChordError` unless all have succeeded."""
         store = self._app()._store()
         results: dict[str, Any] = {}
         for start in range(0, len(task_ids), _CHUNK_SIZE):
@@ -95,24 +111,26 @@ class Backend:
         return results
 
     def reset_result_ttl(self, task_ids: Sequence[str]) -> None:
-        """Their chord has no more need of their results, which now last as any other does."""
+        """Give these results the normal expiry time. They were kept for longer while their chord needed them."""
         store, ttl_ms = self._app()._store(), int(self.result_ttl * 1000)
         keys = [prefix + task_id.encode() for task_id in task_ids for prefix in (store.keys.ending, store.keys.note)]
         for start in range(0, len(keys), _CHUNK_SIZE):
             store.read([("PEXPIRE", key, ttl_ms) for key in keys[start : start + _CHUNK_SIZE]])
 
     def wait(self, task_id: str, seconds: float | None) -> None:
-        """Until its job has ended, or for that long."""
+        """Block until the task's job has finished, or until `seconds` have passed."""
         store = self._app()._store()
         with store.waiters().expect(store.keys.ending + task_id.encode()) as record_written, suppress(TimeoutError):
             record_written.result(seconds)
 
     def _decode_record(self, task_id: str, raw_record: bytes) -> dict[str, Any]:
+        """Decrypt a job's result record if it is encrypted, and parse it."""
         record: dict[str, Any] = json.loads(cipher.open_result(self._app().config.encryption_keys, task_id, raw_record))
         return record
 
 
 def _final_state(record: Mapping[str, Any], written_state: State) -> State:
+    """Return the state of a finished task, from its job's result record and the last state written for it."""
     if "result" in record:
         return State(states.SUCCESS, codec.decode(record["result"]))
     error_class = record.get("error_class")

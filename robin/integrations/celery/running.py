@@ -1,4 +1,4 @@
-"""A task as a Robin job."""
+"""Turns a Celery task into a Robin job, and translates the task's results and exceptions for Robin's worker."""
 
 import functools
 import inspect
@@ -39,7 +39,11 @@ _NO_FIELDS: dict[str, Any] = {}
 
 
 def define(task: Task) -> None:
-    """Settle its options, and make it a job. Robin retries it only when it asks, which `retry_on` sees to."""
+    """Fill in the task's unset options from the app's settings, and register the task as a Robin job.
+
+    Celery retries a task only when the task asks. The empty `retry_on` turns off Robin's automatic retries, and the
+    retry limit is out of reach because `Task.retry` applies `max_retries` itself.
+    """
     app, conf = task.app, task.app.conf
     _check_supported(task)
     for name, setting in _OPTION_SETTINGS.items():
@@ -61,6 +65,7 @@ def define(task: Task) -> None:
 
 
 def _check_supported(task: Task) -> None:
+    """Refuse a task that uses an option that Robin does not support."""
     for name in _UNSUPPORTED:
         if inspect.getattr_static(task, name, None) and not (
             name == "routing_key" and task.routing_key == routing.queue_name(task.queue)
@@ -73,6 +78,12 @@ def _check_supported(task: Task) -> None:
 
 
 class TaskAdapter:
+    """Builds the job function that runs one Celery task on a Robin worker.
+
+    In its methods, `fields` is the payload's `celery` field: the Celery options of this call that Robin has no option
+    for, such as `link` and `expires`.
+    """
+
     def __init__(self, task: Task, keeps_result: bool) -> None:
         self._task = task
         self._keeps_result = keeps_result
@@ -81,6 +92,7 @@ class TaskAdapter:
         self._needs_prepare = bool(self._limiter or (task.track_started and keeps_result))
 
     def as_function(self) -> Callable[..., Any]:
+        """Return the job function. It has the task's signature, so that a push can check its arguments."""
         task, lifecycle = self._task, self._lifecycle
 
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -113,6 +125,7 @@ class TaskAdapter:
         return function  # type: ignore[no-any-return]
 
     def _prepare(self, job: RunningJob, fields: dict[str, Any]) -> None:
+        """Before the task runs: discard it if it has expired, apply its rate limit, and record the STARTED state."""
         task = self._task
         if time.time() > fields.get("expires", math.inf):
             with suppress(errors.StoreError):
@@ -126,19 +139,24 @@ class TaskAdapter:
                 task.app._backend.write(job.jid, states.STARTED, {"hostname": task.request.hostname})
 
     def _handle_success(self, job: RunningJob, fields: dict[str, Any], value: Any) -> Any:
+        """Send the task's callbacks and the next step of its chain. Return the result to store, if it is kept."""
         if fields.get("link") or fields.get("chain"):
             try:
                 self._task.app._workflows.send_followers(job, self._task.request, value)
             except errors.StoreError as error:
-                raise exceptions.Reject(error, requeue=True) from None  # or what follows it would never be sent
+                raise exceptions.Reject(error, requeue=True) from None  # run again, or the next tasks are lost
         return codec.encode(value) if job.payload.get("keep_result", self._keeps_result) else None
 
     def _handle_failure(self, job: RunningJob, error: BaseException) -> BaseException:
-        """What to raise for Robin."""
+        """Return the exception that tells Robin's worker what to do with the job.
+
+        For a retry or a failure, record the state first. For a failure, also fail the rest of the chain and call the
+        error callbacks.
+        """
         task, error = self._task, (job._request and job._request._retry) or error
         keeps_result = job.payload.get("keep_result", self._keeps_result) or task.store_errors_even_if_ignored
         if isinstance(error, exceptions.Reject) and error.requeue:
-            return errors.OverLimit(reschedule=_UNLIMITED, backoff=lambda *_: 0)  # this uses no retry
+            return errors.OverLimit(reschedule=_UNLIMITED, backoff=lambda *_: 0)  # requeues without counting a retry
         if isinstance(error, exceptions.Ignore):
             return errors.Discard(type(error).__name__)
         if isinstance(error, errors.OverLimit | errors.Retry | errors.Discard):
@@ -161,6 +179,7 @@ class TaskAdapter:
 
 
 def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
+    """Send the `task_revoked` signal, and mark the rest of the task's chain as revoked."""
     signals.task_revoked.send(task, request=task.request, terminated=False, signum=None, expired=expired)
     task.app._workflows.abandon_chain(
         payload, states.REVOKED, exceptions.TaskRevokedError("expired" if expired else "revoked")
@@ -168,6 +187,7 @@ def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
 
 
 def _to_robin_retry(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> errors.Retry:
+    """Convert Celery's `Retry` to Robin's, with its delay and any new queue, priority or arguments."""
     wait = routing.to_timestamp(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
     robin_retry, options = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
     push_options = routing.to_push_options({"queue": None, **options})
@@ -180,7 +200,10 @@ def _to_robin_retry(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys)
 
 
 def _call_with_soft_limit(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
-    """A runner of its own sees that the exception lands only in the task's code."""
+    """Return `call()`, and raise `SoftTimeLimitExceeded` inside it if it runs for longer than `seconds`.
+
+    The call gets its own `ThreadRunner`, which makes sure that the exception is raised only in the task's code.
+    """
     runner, returned = ThreadRunner("soft limit"), list[Any]()
     runner.thread = threading.get_ident()
 
@@ -204,7 +227,10 @@ def _call_with_soft_limit(seconds: float, job: RunningJob, call: Callable[[], An
 
 
 def _limiter(task: Task) -> Limiter | None:
-    """Evenly spaced, as in Celery, but for the whole cluster."""
+    """Return the limiter for the task's `rate_limit`, or None if it has no limit.
+
+    Runs are evenly spaced, as in Celery. Unlike in Celery, the limit is shared by all workers.
+    """
     match = re.fullmatch(r"(\d+(?:\.\d*)?)(?:/([smh]))?", str(task.rate_limit or 0).strip().lower())
     if not match:
         raise ConfigError(f'The rate_limit of the task {task.name} must be such as "10/s", "10/m" or "10/h".')

@@ -1,4 +1,4 @@
-"""Sends one task, or runs it eagerly."""
+"""Sends one Celery task as a Robin job, or runs it eagerly (at once, in the calling thread)."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -20,15 +20,20 @@ from robin.model.context import running
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
 
-_CHORD_MEMBER_RESULT_TTL = 180 * 86_400.0  # which then shortens it
+_CHORD_MEMBER_RESULT_TTL = 180 * 86_400.0  # shortened when the chord has read the result
 
 
 class Sender:
+    """Implements `apply_async`, `send_task` and `apply` for one Celery app."""
+
     def __init__(self, app: "Celery") -> None:
         self._app = app
 
     def resolve_options(self, name: str, args: Any, kwargs: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-        """A call's options beat its task's, and those the routes."""
+        """Merge the options for one call.
+
+        From the highest precedence to the lowest: the call's options, the task's, `task_routes`, the app's defaults.
+        """
         conf, task = self._app.conf, self._app._find_task(name)
         explicit = {
             **(task._call_options() if task else {}),
@@ -47,7 +52,17 @@ class Sender:
         eager: bool = False,
         flow: Mapping[str, Any] | None = None,
     ) -> AsyncResult:
-        """`flow` is what a chain or a chord has for it to carry."""
+        """Push one task, and send the publish signals.
+
+        Args:
+            name: The task's name. The task need not be defined in this process.
+            args: The task's positional arguments.
+            kwargs: The task's keyword arguments.
+            call_options: The options that were passed to `apply_async`.
+            eager: Run the task at once instead, if it is defined in this process.
+            flow: Extra payload fields for a task in a workflow: the rest of its `chain`, the id of its `group`, and
+                whether to `keep` its result for a chord.
+        """
         app, task = self._app, self._app._find_task(name)
         routing.check_options(call_options, "apply_async")
         if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
@@ -92,6 +107,7 @@ class Sender:
         return result
 
     def apply(self, task: Task, args: Any, kwargs: Any, call_options: Mapping[str, Any]) -> EagerResult:
+        """Run a task in this thread, with its retries and callbacks, and return its result."""
         options = dict(call_options)
         throw, retries = options.pop("throw", self._app.conf["task_eager_propagates"]), options.pop("retries", 0)
         routing.check_options(options, "apply")
@@ -133,7 +149,7 @@ class Sender:
 
 
 def celery_fields(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that the worker acts on, as the job's field `celery` has them."""
+    """Return the options that the worker needs, in the form in which the payload's `celery` field stores them."""
     links = {name: as_list(options.get(name)) for name in ("link", "link_error")}
     fields: dict[str, Any] = {**links, "soft_time_limit": options.get("soft_time_limit")}
     if options.get("countdown") or options.get("eta"):
@@ -151,6 +167,7 @@ def celery_fields(options: Mapping[str, Any]) -> dict[str, Any]:
 def push(
     client: Any, job: Any, args: Any, kwargs: Any, jid: str, options: Mapping[str, Any], fields: Mapping[str, Any]
 ) -> Any:
+    """Push a job with Robin's push `options`, and store the non-empty `fields` in the payload's `celery` field."""
     route = client.route(job, job_options.check(options, job_options.PUSH_OPTIONS))
     if stored_fields := {name: value for name, value in fields.items() if value}:
         for name in stored_fields.keys() & {"link", "link_error", "chain"}:

@@ -1,4 +1,4 @@
-"""Transactional push: jobs wait until every open transaction has committed."""
+"""Transactional push for Django: a job is sent only after every open database transaction has committed."""
 
 import itertools
 from collections.abc import Callable
@@ -22,18 +22,28 @@ _sync_executor: ContextVar[Any] = ContextVar("robin.django.waiting", default=Non
 
 
 def _current_sync_executor() -> Any:
+    """Return the executor of the thread that called `async_to_sync`, or None outside such a call."""
     return getattr(AsyncToSync.executors, "current", None)
 
 
+# An async push continues on a helper thread, where asgiref can't find the executor. Save it before the switch.
 threads.before_leaving.append(lambda: _sync_executor.set(_current_sync_executor()))
 
 
 @dataclass(eq=False)
 class _CommitHook:
-    """One push's place among a connection's `on_commit` functions.
+    """The `on_commit` callback for one push on one database connection.
 
-    Django lets go of those that a rollback drops. So when the first is called, the later ones that are still alive
-    have committed too, and it sends them all.
+    A commit sends all its pushes in one round trip. `connection_hooks` holds weak references, and Django drops the
+    callbacks of a savepoint that rolls back. So when the first hook is called, every later hook that still exists has
+    committed too, and the first hook sends them all.
+
+    Attributes:
+        number: Increases with each new hook, and so gives their order.
+        push: What to send, or the flag to set, after the commit.
+        alias: The name of this hook's database connection.
+        uncommitted_aliases: The connections that the push still waits for. All hooks of one push share this set.
+        connection_hooks: This connection's hooks that have not been handled yet, by number.
     """
 
     number: int
@@ -56,25 +66,33 @@ class _CommitHook:
 
 
 def defer(payloads: list[Payload], send: Callable[[], None]) -> bool:
-    """A `push_deferrer`."""
+    """Hold a push until the open transactions commit. Return False if none is open. This is a `push_deferrer`."""
     return _hold_until_commit(cast(Deferred, send))
 
 
 def witness() -> CommitFlag | None:
+    """Return a flag that is set when the open transactions commit, or None if none is open."""
     return made if _hold_until_commit(made := CommitFlag()) else None
 
 
 def _hold_until_commit(push: Deferred | CommitFlag) -> bool:
-    """Under `async_to_sync`, any transaction is on the thread that waits for the coroutine, as its queries are."""
+    """Hold a push until the open transactions commit. Return False if none is open.
+
+    Django's connections belong to a thread. Under `async_to_sync`, a coroutine's queries run on the thread that waits
+    for the coroutine, so that is the thread whose transactions count.
+    """
     executor = _sync_executor.get() or _current_sync_executor()
     future = None
-    with suppress(RuntimeError):  # this is that thread, or it waits no longer
+    with suppress(RuntimeError):  # we are already on that thread, or it has stopped waiting
         future = executor and executor.submit(_hold_on_this_thread, push)
     return bool(future.result()) if future else _hold_on_this_thread(push)
 
 
 def _hold_on_this_thread(push: Deferred | CommitFlag) -> bool:
-    """The transaction that a `TestCase` wraps around each test does not count."""
+    """Register a hook on each connection of this thread that is in a transaction. Return whether there was one.
+
+    The transaction that Django's `TestCase` wraps around each test is ignored, because it never commits.
+    """
     in_transaction = [
         connection
         for connection in connections.all(initialized_only=True)
