@@ -1,4 +1,7 @@
-"""A server as a whole process: its main thread, its signals and its title."""
+"""The main thread of a process that runs a server: it handles signals, reports status and sets the process title.
+
+Jobs run on other threads. An embedded server does not use this module, because the application owns the process.
+"""
 
 import faulthandler
 import gc
@@ -24,67 +27,78 @@ from robin.worker.server import OVERTIME, Server
 from robin.worker.services.idle_gc import IdleGc
 from robin.worker.state import spawn
 
-TICK = 0.25
+_TICK_SECONDS = 0.25
 
 
-class Host(Protocol):
-    """Whoever watches over this process: a swarm's master, or systemd and the health port."""
+class ProcessMonitor(Protocol):
+    """Receives this process's status.
+
+    In a swarm, it passes the status to the master. For a single process, it informs systemd and serves the health port.
+    """
 
     @property
     def supervised(self) -> bool:
-        """Whether a master is there, to put back this process's jobs once it has exited."""
+        """Whether this process has a master, which will requeue its unfinished jobs after it exits."""
 
     @property
     def abandoned(self) -> bool:
-        """Whether the master is gone."""
+        """Whether this process had a master, and the master has exited."""
 
     def descriptors(self) -> list[int]:
-        """What to wait on, so that `abandoned` is noticed at once."""
+        """Return the file descriptors that become readable when the master exits, so that this is noticed at once."""
 
-    def ready(self) -> None: ...
+    def ready(self) -> None:
+        """Announce that the process has booted, and is about to fetch jobs."""
 
-    def report(self, status: Mapping[str, Any]) -> None: ...
+    def report(self, status: Mapping[str, Any]) -> None:
+        """Pass on the result of `Server.status`. Regular reports also show that the process is alive."""
 
     def publish(self, samples: Samples, *, last: bool = False) -> None:
-        """Counters since the process began, for Prometheus."""
+        """Pass on the Prometheus counters, as totals since the process started. `last` marks the call before exit."""
 
 
 class ServerProcess:
-    def __init__(self, server: Server, signals: Signals, host: Host) -> None:
+    """Runs a `Server` until a signal, a remote command or the exit of the master stops it."""
+
+    def __init__(self, server: Server, signals: Signals, monitor: ProcessMonitor) -> None:
         self._server = server
         self._signals = signals
-        self._host = host
+        self._monitor = monitor
         self._title = ""
         server.on_remote_stop = signals.wake
         self._idle_gc = IdleGc(server.config.idle_gc)
-        self._exit_by: float | None = None
-        self._retired: bool | None = None
+        self._exit_deadline: float | None = None  # None until a shutdown starts.
+        self._stopped_cleanly: bool | None = None  # None until the shutdown has ended.
 
     def run(self) -> bool:
-        """Work until told to stop. Returns whether the server left nothing behind in Redis."""
-        self._heed_signals()
-        if self._exit_by is None:
-            self._host.report(self._server.status())
-            self._host.ready()  # first, or a job that kills the process at once would pass for a failure to boot
+        """Run the server until it has stopped. Return whether it removed all of its own state from Redis."""
+        self._handle_signals()
+        if self._exit_deadline is None:
+            self._monitor.report(self._server.status())
+            # Announce this before any job runs. Otherwise a job that crashes the process would look like a failed boot.
+            self._monitor.ready()
             self._server.start()
-        while self._retired is None:
-            if self._exit_by is not None and time.monotonic() >= self._exit_by:
+        while self._stopped_cleanly is None:
+            if self._exit_deadline is not None and time.monotonic() >= self._exit_deadline:
                 log(logging.WARNING, "The shutdown is taking too long: a handler or Redis does not answer. Exiting.")
                 return False
             self._tick()
-            left = TICK if self._exit_by is None else min(TICK, max(0.0, self._exit_by - time.monotonic()))
+            timeout = _TICK_SECONDS
+            if self._exit_deadline is not None:
+                timeout = min(timeout, max(0.0, self._exit_deadline - time.monotonic()))
             poller = select.poll()
-            for descriptor in (self._signals.fileno(), *self._host.descriptors()):
+            for descriptor in (self._signals.fileno(), *self._monitor.descriptors()):
                 poller.register(descriptor, select.POLLIN)
-            poller.poll(left * 1000)
-            self._heed_signals()
-        self._host.publish(self._server.reporting.samples, last=True)
-        return self._retired
+            poller.poll(timeout * 1000)
+            self._handle_signals()
+        self._monitor.publish(self._server.reporting.samples, last=True)
+        return self._stopped_cleanly
 
     def _tick(self) -> None:
+        """Do the periodic work: report status and metrics, update the title, and collect garbage if idle."""
         status = self._server.status()
-        self._host.publish(self._server.reporting.samples)
-        self._host.report(status)
+        self._monitor.publish(self._server.reporting.samples)
+        self._monitor.report(status)
         state = "" if status["state"] == "running" else f" {status['state']}"
         title = f"robin {VERSION} {self._server.tag} [{status['busy']} of {status['concurrency']} busy]{state}"
         if title != self._title:
@@ -93,52 +107,58 @@ class ServerProcess:
         if self._idle_gc.due(status["finished"], status["busy"], time.monotonic()):
             gc.collect()
 
-    def _heed_signals(self) -> None:
-        for number in self._signals.read():
-            if number in STOP:
-                if not self._stop(f"Got {signal.Signals(number).name}"):
-                    continue  # Ctrl-C reaches a child twice: from the terminal, and through its master
-            elif number == signal.SIGTSTP:
+    def _handle_signals(self) -> None:
+        """Act on the signals that have arrived, and on the other reasons to stop."""
+        for signal_number in self._signals.read():
+            if signal_number in STOP:
+                if not self._begin_shutdown(f"Got {signal.Signals(signal_number).name}"):
+                    # Ctrl-C reaches a child twice, from the terminal and from its master. Call the app's handler once.
+                    continue
+            elif signal_number == signal.SIGTSTP:
                 log(logging.INFO, "Got SIGTSTP: quiet, taking no more jobs.")
                 self._server.quiet()
-            elif number in SHOW_STACKS:
+            elif signal_number in SHOW_STACKS:
                 log_stacks()
-            elif self._host.supervised:
+            elif self._monitor.supervised:
                 log(logging.INFO, "Got SIGUSR2, which is for this swarm's master. Carrying on.")
             else:
                 log(logging.WARNING, "Got SIGUSR2, but a rolling restart needs `robin swarm`. Carrying on.")
-            if handler := self._signals.of_app.get(number):
-                self._server.state.hooks.guard("signal handler", handler, number, sys._getframe())
-        if self._host.abandoned:
-            self._stop("The master is gone")
+            if handler := self._signals.of_app.get(signal_number):
+                self._server.state.hooks.guard("signal handler", handler, signal_number, sys._getframe())
+        if self._monitor.abandoned:
+            self._begin_shutdown("The master is gone")
         if self._server.stopped_remotely:
-            self._stop("Got a remote command to stop")
+            self._begin_shutdown("Got a remote command to stop")
 
-    def _stop(self, why: str) -> bool:
-        if self._exit_by is not None:
+    def _begin_shutdown(self, reason: str) -> bool:
+        """Start to shut down on another thread. Return False if a shutdown has already started."""
+        if self._exit_deadline is not None:
             return False
         timeout = self._server.config.shutdown_timeout
-        self._exit_by = time.monotonic() + timeout + OVERTIME
-        # The last resort, should an exit handler hang or a call keep the GIL from now on. It needs no GIL itself.
+        self._exit_deadline = time.monotonic() + timeout + OVERTIME
+        # This ends the process even if an exit handler hangs or a call never releases the GIL, because faulthandler's
+        # timer does not need the GIL.
         faulthandler.dump_traceback_later(timeout + OVERTIME + 0.5, exit=True, file=2)
         self._server.begin_stop()
-        log(logging.INFO, f"{why}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
-        self._host.report(self._server.status())
-        spawn("shutdown", self._shut_down)
+        log(logging.INFO, f"{reason}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
+        self._monitor.report(self._server.status())
+        spawn("shutdown", self._finish_shutdown)
         return True
 
-    def _shut_down(self) -> None:
-        retired = False
+    def _finish_shutdown(self) -> None:
+        """Stop the server, kill the subprocesses of any jobs that did not finish, and wake the main thread."""
+        stopped_cleanly = False
         try:
-            retired = self._server.stop(lambda: self._host.supervised)
+            stopped_cleanly = self._server.stop(lambda: self._monitor.supervised)
             if self._server.busy:
                 kill_descendants(os.getpid())
         finally:
-            self._retired = retired
+            self._stopped_cleanly = stopped_cleanly
             self._signals.wake()
 
 
 def log_stacks() -> None:
+    """Log the stack trace of every thread."""
     frames = sys._current_frames()
     for thread in threading.enumerate():
         if frame := frames.get(thread.ident or 0):

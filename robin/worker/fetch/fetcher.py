@@ -93,13 +93,13 @@ class Fetcher(Service):
         lanes = self._lanes
         lanes.refresh()
         skipping = self._loop.crowded()
-        if not (lanes.stocked(skipping) or (lanes.suspect(skipping) and self._gate.free)):
+        if not (lanes.nonempty(skipping) or (lanes.suspect_lane(skipping) and self._gate.free)):
             if not skipping:  # a wait for the loop is part of its jobs' time, by which the window is sized
                 self._reset_window()
             lanes.wait()
             skipping = self._loop.crowded()
-        suspects = lanes.suspect(skipping)
-        if self._state.quiet.is_set() or not (suspects or lanes.stocked(skipping)):
+        suspects = lanes.suspect_lane(skipping)
+        if self._state.quiet.is_set() or not (suspects or lanes.nonempty(skipping)):
             return None
         workers = waiting()
         count = self._count(workers)

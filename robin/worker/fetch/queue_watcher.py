@@ -1,4 +1,8 @@
-"""Knows which of a capsule's lanes hold jobs, and waits for a hint when none does."""
+"""Tracks which of a capsule's lanes hold jobs, so that an idle server can wait without polling Redis.
+
+It relies on Redis's client tracking: after a connection reads a key, Redis sends that connection one notification
+(an "invalidation") when the key next changes.
+"""
 
 import logging
 import math
@@ -14,145 +18,184 @@ from robin.model.text import quoted
 from robin.store.inflight import FetchPlan, FetchResult
 from robin.store.lanes import Lane, indexed, lane_name
 from robin.store.store import Store
-from robin.worker.fetch.planner import FetchPlanner
+from robin.worker.fetch.selection import FetchPlanner
 
-T = TypeVar("T")
-_MAX_DRAINED = 16
-_LEARNING_SHARE = 0.1  # of the time at most, however many queues there are and however fast they come and go
+JobT = TypeVar("JobT")
+
+# When more lanes than this are in the "empty" state, they are watched instead of being tried in every fetch.
+_MAX_EMPTY_LANES = 16
+# Discovering lanes may use at most this fraction of the time, even if many queues are often created and removed.
+_MAX_DISCOVERY_FRACTION = 0.1
 
 
 class QueueWatcher:
-    """A lane is stocked (believed to hold jobs), drained (seen empty by a fetch) or watched (Redis will hint).
+    """Tells the fetcher which lanes to fetch from, and lets it wait until one of them has jobs.
 
-    Drained lanes stay in each fetch, which costs less than watching one that is soon refilled. For the thread
-    whose turn it is to fetch, except for `wake` and `refund`.
+    Each lane is in one of three states:
+
+    - *Nonempty*: it is believed to hold jobs.
+    - *Empty*: the last fetch left nothing in it. While other lanes have jobs, fetches still try it. For a lane that
+      soon gets more jobs, that costs less than watching it.
+    - *Watched*: it holds no jobs, and Redis will send a notification when that changes.
+
+    A notification can be lost, so all lanes are checked again every `rescan_interval` seconds.
+
+    Any thread may call `wake` and `refund`. The other methods are only for the thread whose turn it is to fetch.
+    A `skipping` parameter holds the names of queues to leave out.
     """
 
-    def __init__(self, store: Store, capsule: CapsuleSettings, expected: Iterable[str], review_interval: float) -> None:
+    def __init__(
+        self, store: Store, capsule: CapsuleSettings, expected_queues: Iterable[str], rescan_interval: float
+    ) -> None:
         self._keys = store.keys
-        self._watch = store.watch()
+        self._key_watcher = store.watch()
         self._selection = selection = capsule.selection
         self._planner = FetchPlanner(selection, capsule.starvation_guard)
-        self._discovers = not selection.queues or len(selection.names) < len(selection.queues)
-        self._expected = {lane_name(name) for name in (*expected, *selection.names)}
-        self._review_interval = review_interval
-        self._review_at = self._learned_until = 0.0
-        self._learn_at = math.inf
-        self._known: set[bytes] = set()  # the names of all lanes, this capsule's or not
-        self._places: dict[Lane, int] = {}
-        self._by_key: dict[bytes, Lane] = {}
-        self._stocked: set[Lane] = set()
-        self._drained: set[Lane] = set()
-        self._suspected: set[Lane] = set()  # stocked lanes of suspects, which are fetched by other rules
-        self._reported: set[Lane] = set()
+        # A capsule that lists no queues, or lists a pattern, has to ask Redis which queues exist.
+        self._needs_queue_names = not selection.queues or len(selection.names) < len(selection.queues)
+        self._expected_names = {lane_name(queue) for queue in (*expected_queues, *selection.names)}
+        self._rescan_interval = rescan_interval
+        self._rescan_at = 0.0
+        self._discover_at = math.inf
+        self._earliest_discovery_at = 0.0
+        self._known_names: set[bytes] = set()  # Includes the lanes that this capsule does not fetch from.
+        self._positions: dict[Lane, int] = {}  # For each lane, the position of its queue in the capsule's list.
+        self._lanes_by_key: dict[bytes, Lane] = {}
+        self._nonempty: set[Lane] = set()
+        self._nonempty_suspect_lanes: set[Lane] = set()  # Kept apart, because suspects are fetched one at a time.
+        self._empty: set[Lane] = set()
+        self._logged_as_wrong_type: set[Lane] = set()
 
     def refresh(self) -> None:
-        """Take in the hints that have come."""
-        self._absorb(self._watch.changes(0) if time.monotonic() < self._review_at else None)
-        drained = self._drained
-        if drained and (not self._stocked or len(drained) > _MAX_DRAINED or any(lane.suspect for lane in drained)):
-            self._look(drained)
+        """Update the state of the lanes from the notifications that have arrived, without waiting for more."""
+        self._apply_invalidations(self._key_watcher.changes(0) if time.monotonic() < self._rescan_at else None)
+        empty = self._empty
+        if empty and (not self._nonempty or len(empty) > _MAX_EMPTY_LANES or any(lane.suspect for lane in empty)):
+            self._check_and_watch(empty)
 
     def wait(self) -> None:
-        """Wait for a hint, or for the next review, which makes up for any that was lost."""
-        if self._drained:
-            self._look(self._drained)
+        """Block until a notification arrives, `wake` is called, or a rescan or a discovery is due.
+
+        If some lanes are not watched yet, this watches them and returns at once, because they may have new jobs.
+        """
+        if self._empty:
+            self._check_and_watch(self._empty)
         else:
-            self._absorb(self._watch.changes(min(self._review_at, self._learn_at) - time.monotonic()))
+            timeout = min(self._rescan_at, self._discover_at) - time.monotonic()
+            self._apply_invalidations(self._key_watcher.changes(timeout))
 
     def wake(self) -> None:
-        self._watch.wake()
+        """Make `wait` return."""
+        self._key_watcher.wake()
 
-    def stocked(self, skipping: Collection[str] = ()) -> Collection[Lane]:
-        """The lanes that hold jobs, other than those of the queues to skip."""
-        return [lane for lane in self._stocked if lane.queue not in skipping] if skipping else self._stocked
+    def nonempty(self, skipping: Collection[str] = ()) -> Collection[Lane]:
+        """Return the lanes that are believed to hold jobs, apart from the lanes of suspects."""
+        return [lane for lane in self._nonempty if lane.queue not in skipping] if skipping else self._nonempty
 
-    def suspect(self, skipping: Collection[str]) -> Lane | None:
-        """A lane that holds suspects, if any does."""
-        return next((lane for lane in self._suspected if lane.queue not in skipping), None) if self._suspected else None
+    def suspect_lane(self, skipping: Collection[str]) -> Lane | None:
+        """Return a lane that holds suspects (jobs that may have crashed a process), or None if there is none."""
+        if not self._nonempty_suspect_lanes:
+            return None
+        return next((lane for lane in self._nonempty_suspect_lanes if lane.queue not in skipping), None)
 
-    def plan(self, suspect: Lane | None, skipping: Collection[str], count: int, workers: int) -> FetchPlan:
-        stocked = self.stocked(skipping)
-        drained = [lane for lane in self._drained if not lane.suspect and lane.queue not in skipping]
-        places = {lane: self._places[lane] for lane in (*stocked, *drained)} if stocked else {}
-        return self._planner.plan(places, stocked, suspect, count, workers)
+    def plan(self, suspect_lane: Lane | None, skipping: Collection[str], count: int, workers: int) -> FetchPlan:
+        """Return the steps of a fetch of up to `count` jobs. `FetchPlanner.plan` describes the parameters."""
+        nonempty = self.nonempty(skipping)
+        empty = [lane for lane in self._empty if not lane.suspect and lane.queue not in skipping]
+        positions = {lane: self._positions[lane] for lane in (*nonempty, *empty)} if nonempty else {}
+        return self._planner.plan(positions, nonempty, suspect_lane, count, workers)
 
-    def record(self, hauls: Sequence[tuple[FetchResult, list[T]]]) -> list[T]:
-        """Take in what a fetch found, and return its jobs in the order to run them."""
-        for haul, jobs in hauls:
-            lane = haul.lane
-            self._mark(lane, stocked=haul.left > 0)
+    def record(self, results: Sequence[tuple[FetchResult, list[JobT]]]) -> list[JobT]:
+        """Update the state of the lanes after a fetch, and return its jobs in the order in which to run them."""
+        for result, jobs in results:
+            lane = result.lane
+            self._mark(lane, nonempty=result.left > 0)
             if jobs:
-                self._watch.busy()
-            if haul.left == 0:
-                self._drained.add(lane)
-            elif haul.left < 0 and lane not in self._reported:
-                self._reported.add(lane)
+                self._key_watcher.busy()
+            if result.left == 0:
+                self._empty.add(lane)
+            elif result.left < 0 and lane not in self._logged_as_wrong_type:
+                self._logged_as_wrong_type.add(lane)
                 key = quoted(lane.key.decode(errors="replace"))
                 log(logging.ERROR, f"Skipping queue {quoted(lane.queue)}, since its key {key} is not a list.")
-        return self._planner.arrange(hauls)
+        return self._planner.arrange(results)
 
-    def refund(self, fields: Iterable[bytes]) -> None:
-        """Jobs that are given back have used none of their queue's share."""
-        for name, count in Counter(field.partition(b":")[2] for field in fields).items():
-            if lane := self._by_key.get(Lane.named(self._keys, name).key):
-                self._planner.returned.extend([lane] * count)
+    def refund(self, inflight_ids: Iterable[bytes]) -> None:
+        """Record that these jobs were put back without running, so they don't count against their queues' shares."""
+        for name, count in Counter(inflight_id.partition(b":")[2] for inflight_id in inflight_ids).items():
+            if lane := self._lanes_by_key.get(Lane.named(self._keys, name).key):
+                self._planner.refunds.extend([lane] * count)
 
     def close(self) -> None:
-        self._watch.dispose()
+        """Close the connection that receives the notifications."""
+        self._key_watcher.dispose()
 
-    def _absorb(self, changed: set[bytes] | None) -> None:
-        if changed is None:
-            self._review_at = 0.0
-            self._learn()
-            self._look(self._places)
-            self._review_at = time.monotonic() + self._review_interval
+    def _apply_invalidations(self, changed_keys: set[bytes] | None) -> None:
+        """React to keys that have changed. None means that any key may have changed, which calls for a rescan."""
+        if changed_keys is None:
+            self._rescan_at = 0.0  # If Redis fails during the rescan, the next refresh starts it again.
+            self._discover()
+            self._check_and_watch(self._positions)
+            self._rescan_at = time.monotonic() + self._rescan_interval
             return
-        for key in changed:
-            if lane := self._by_key.get(key):
-                self._mark(lane, stocked=True)
-            elif key in (self._keys.queues, self._keys.lanes, self._keys.paused):
-                self._learn_at = 0.0 if key == self._keys.paused else min(self._learn_at, self._learned_until)
-        if time.monotonic() >= self._learn_at:
-            self._review_at, due = 0.0, self._review_at  # if this fails half-way, review everything
-            self._look(self._learn())
-            self._review_at = due
+        for key in changed_keys:
+            if lane := self._lanes_by_key.get(key):
+                self._mark(lane, nonempty=True)
+            elif key == self._keys.paused:
+                self._discover_at = 0.0  # Pausing or resuming a queue takes effect at once.
+            elif key in (self._keys.queues, self._keys.lanes):
+                self._discover_at = min(self._discover_at, self._earliest_discovery_at)
+        if time.monotonic() >= self._discover_at:
+            # If Redis fails during the discovery, the next refresh does a full rescan.
+            rescan_at, self._rescan_at = self._rescan_at, 0.0
+            self._check_and_watch(self._discover())
+            self._rescan_at = rescan_at
 
-    def _learn(self) -> list[Lane]:
-        """Bring the set of lanes up to date, and return the new ones."""
-        keys, started = self._keys, time.thread_time()
-        reads = [("SMEMBERS", keys.paused), ("ZRANGE", keys.lanes, 0, -1), ("SMEMBERS", keys.queues)]
-        paused, index, *queues = self._watch.observe(reads if self._discovers else reads[:2])
-        names = self._expected.union(map(indexed, index), *([b"0:" + name for name in each] for each in queues))
+    def _discover(self) -> list[Lane]:
+        """Read from Redis which lanes exist and are not paused. Forget all others, and return the new ones."""
+        keys, cpu_time_at_start = self._keys, time.thread_time()
+        reads = [("SMEMBERS", keys.paused), ("ZRANGE", keys.lanes, 0, -1)]
+        if self._needs_queue_names:
+            reads.append(("SMEMBERS", keys.queues))
+        paused, lane_index, *optional_replies = self._key_watcher.observe(reads)
+        names = self._expected_names.union(map(indexed, lane_index))
+        if self._needs_queue_names:
+            names.update([b"0:" + queue for queue in optional_replies[0]])  # Each queue has a lane for priority 0.
         if paused := set(paused):
             names = {name for name in names if name.partition(b":")[2] not in paused}
 
-        for name in self._known - names:
-            if lane := self._by_key.pop(Lane.named(keys, name).key, None):
-                self._mark(lane, stocked=False)
+        for name in self._known_names - names:
+            if lane := self._lanes_by_key.pop(Lane.named(keys, name).key, None):
+                self._mark(lane, nonempty=False)
                 self._planner.forget(lane)
-                del self._places[lane]
-        new = []
-        for lane in (Lane.named(keys, name) for name in names - self._known):
-            if (place := self._selection.place(lane.queue, lane.priority)) is not None:
-                self._by_key[lane.key], self._places[lane] = lane, place
-                new.append(lane)
-        self._known, self._learn_at = names, math.inf
-        self._learned_until = time.monotonic() + (time.thread_time() - started) / _LEARNING_SHARE
-        return new
+                del self._positions[lane]
+        new_lanes = []
+        for lane in (Lane.named(keys, name) for name in names - self._known_names):
+            if (position := self._selection.place(lane.queue, lane.priority)) is not None:
+                self._lanes_by_key[lane.key] = lane
+                self._positions[lane] = position
+                new_lanes.append(lane)
 
-    def _look(self, lanes: Collection[Lane]) -> None:
-        if looked := list(lanes):
-            found = self._watch.look([lane.key for lane in looked])
-            for each in (self._stocked, self._suspected, self._drained):
-                each.difference_update(looked)
-            for lane in compress(looked, found):
-                self._mark(lane, stocked=True)
+        self._known_names = names
+        self._discover_at = math.inf
+        cpu_seconds = time.thread_time() - cpu_time_at_start
+        self._earliest_discovery_at = time.monotonic() + cpu_seconds / _MAX_DISCOVERY_FRACTION
+        return new_lanes
 
-    def _mark(self, lane: Lane, *, stocked: bool) -> None:
-        self._drained.discard(lane)
-        among = self._suspected if lane.suspect else self._stocked
-        if stocked:
-            among.add(lane)
+    def _check_and_watch(self, lanes: Collection[Lane]) -> None:
+        """Ask Redis which of these lanes hold jobs. Those become nonempty, and the others become watched."""
+        if checked := list(lanes):  # A copy, because `lanes` may be one of the sets that change below.
+            has_jobs = self._key_watcher.look([lane.key for lane in checked])
+            for lanes_in_state in (self._nonempty, self._nonempty_suspect_lanes, self._empty):
+                lanes_in_state.difference_update(checked)
+            for lane in compress(checked, has_jobs):
+                self._mark(lane, nonempty=True)
+
+    def _mark(self, lane: Lane, *, nonempty: bool) -> None:
+        """Take a lane out of the empty set, and add it to the nonempty lanes or remove it from them."""
+        self._empty.discard(lane)
+        nonempty_lanes = self._nonempty_suspect_lanes if lane.suspect else self._nonempty
+        if nonempty:
+            nonempty_lanes.add(lane)
         else:
-            among.discard(lane)
+            nonempty_lanes.discard(lane)

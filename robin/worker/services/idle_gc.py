@@ -1,21 +1,36 @@
-"""Collects garbage when a process goes idle, so that the next burst of jobs need not."""
+"""Decides when an idle process should collect garbage, so that a collection is less likely to delay a job."""
 
 import math
 
-_IDLE_AFTER = 1.0
+_MIN_IDLE_SECONDS = 1.0
 
 
 class IdleGc:
+    """Implements the `idle_gc` setting. The caller asks `due` regularly, and runs the collection itself.
+
+    The setting is the minimum number of jobs that must finish between two collections. True means 1, and False means
+    never to collect.
+    """
+
     def __init__(self, setting: bool | int) -> None:
-        self._least = int(setting) or math.inf
-        self._finished = self._collected_after = 0
-        self._active_at = 0.0
+        self._min_jobs = int(setting) or math.inf
+        self._finished = 0
+        self._finished_at_last_collection = 0
+        self._last_active_at = 0.0
 
     def due(self, finished: int, busy: int, now: float) -> bool:
-        """Whether to collect now, given how many jobs have ever finished here and how many are running."""
+        """Return whether to collect garbage now. If it returns True, it assumes that the caller does so.
+
+        Args:
+            finished: How many jobs this process has finished since it started.
+            busy: How many jobs it is running.
+            now: The time, from `time.monotonic`.
+        """
         if busy or finished != self._finished:
-            self._finished, self._active_at = finished, now
-        if now - self._active_at < _IDLE_AFTER or finished - self._collected_after < self._least:
+            self._finished, self._last_active_at = finished, now
+        if now - self._last_active_at < _MIN_IDLE_SECONDS:
             return False
-        self._collected_after = finished
+        if finished - self._finished_at_last_collection < self._min_jobs:
+            return False
+        self._finished_at_last_collection = finished
         return True
