@@ -1,10 +1,16 @@
 import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Literal, TypedDict
 
 import pytest
 
 import robin
 from robin.config import Config
-from robin.config.settings import check_setting
+from robin.config.settings import Settings, check_setting, settings_help
+from robin.model.docstrings import describe_keywords
 
 
 @pytest.mark.parametrize(
@@ -63,3 +69,44 @@ def test_a_pinned_setting_outlasts_code_and_copies_and_only_the_original_is_watc
     copy = config.copy()
     copy.concurrency, copy.tag = 6, "second"
     assert (config.concurrency, copy.concurrency, config.tag, copy.tag, changes) == (3, 3, "first", "second", ["tag"])
+
+
+def test_the_typed_keywords_are_every_setting_but_the_url():
+    assert ["url", *Settings.__annotations__] == [setting.name for setting in fields(Config)]
+
+
+def test_the_help_gives_every_setting_a_type_a_default_and_a_description():
+    lines = settings_help().splitlines()
+    assert [line.split()[0] for line in lines] == list(Settings.__annotations__)
+    assert [line for line in lines if not re.fullmatch(r"    \w+ \(.+, default .+\): .+\.", line)] == []
+    assert "    read_timeout (float | timedelta, default 5.0): How long to wait for a reply from Redis." in lines
+
+
+def test_the_help_survives_the_removal_of_docstrings():
+    program = "from robin.config.settings import settings_help; print(settings_help())"
+    root = Path(robin.__file__).parents[1]
+    printed = subprocess.check_output([sys.executable, "-B", "-OO", "-c", program], cwd=root, text=True)
+    assert "    concurrency (int | str, default 10)" in printed.splitlines()
+
+
+def test_keywords_are_described_from_the_attributes_section_alone():
+    class Keywords(TypedDict):
+        """A summary.
+
+        Attributes:
+            mode: The first line,
+                and: the second.
+
+        Example:
+            sizes: Not a description.
+        """
+
+        mode: Literal["a.b"] | None
+        sizes: tuple[int, ...]
+        later: "Config"
+
+    assert describe_keywords(Keywords, Keywords.__doc__, {"mode": None}).splitlines() == [
+        "    mode (Literal['a.b'] | None, default None): The first line, and: the second.",
+        "    sizes (tuple[int, ...])",
+        "    later (Config)",
+    ]

@@ -1,25 +1,31 @@
 """An app's settings: their names, defaults and checks."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from types import MappingProxyType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 from robin.config import capsules as capsule_settings
 from robin.config import connections, encryption_keys
 from robin.config import statsd as statsd_settings
 from robin.errors import ConfigError, OverLimit
 from robin.model import validators
+from robin.model.docstrings import describe_keywords
 from robin.model.queues import HIGHEST, LOWEST
 from robin.model.text import unknown
-from robin.model.validators import Check, interval, optional, whole
+from robin.model.validators import Check, Duration, interval, optional, whole
 
 T = TypeVar("T")
-_OF_CAPSULE = capsule_settings.CHECKS
+Addresses: TypeAlias = str | Sequence[str | Sequence[str | int] | Mapping[str, Any]]
+"""`"a:1,b:2"`, or a list of `"host:port"`, `(host, port)` or `{"host": ..., "port": ...}`."""
+QueueList: TypeAlias = str | Sequence[str | Sequence[str | int] | Mapping[str, int | None]] | Mapping[str, int | None]
+"""`"a,3,b"`, `["a,3", "b"]`, `[("a", 3), "b"]` or `{"a": 3, "b": 1}`."""
+_CAPSULE_CHECKS = capsule_settings.CHECKS
 
 
 def _setting(default: T, check: Check, *, secret: bool = False) -> T:
-    return field(default_factory=lambda: default, metadata={"check": check}, repr=not secret)
+    """Declare a field of `Config`, with the function that validates it. A `secret` is left out of the repr."""
+    return field(default_factory=lambda: default, metadata={"check": check, "default": default}, repr=not secret)
 
 
 def _url(name: str, value: object) -> str:
@@ -29,6 +35,7 @@ def _url(name: str, value: object) -> str:
 
 
 def _strictness(name: str, value: object) -> bool | str:
+    """Validate `strict_args`. "raise" is another spelling of true."""
     word = str(value).strip().lower()
     if word == "warn":
         return word
@@ -44,21 +51,25 @@ def _mapping(name: str, value: object) -> Mapping[str, Any]:
 
 
 def _shards(name: str, value: object) -> Mapping[str, Any]:
-    if not (isinstance(value, Mapping) and all(isinstance(each, str | Mapping) for each in value.values())):
+    """Validate `shards`. A shard that is given as a URL becomes `{"url": url}`."""
+    if not (isinstance(value, Mapping) and all(isinstance(settings, str | Mapping) for settings in value.values())):
         raise ConfigError(f"{name} must map each shard's name to its URL, or to its settings.")
-    named = {validators.word("A shard's name", str(shard)): given for shard, given in value.items()}
+    by_name = {validators.word("A shard's name", str(shard)): settings for shard, settings in value.items()}
     return MappingProxyType(
-        {shard: {"url": each} if isinstance(each, str) else dict(each) for shard, each in named.items()}
+        {
+            shard: {"url": settings} if isinstance(settings, str) else dict(settings)
+            for shard, settings in by_name.items()
+        }
     )
 
 
 def _buffer_size(name: str, value: object) -> bool | int:
-    """In the environment, 1 means true."""
+    """Validate `reliable_push`. The text "1", as an environment variable gives it, means true and not one job."""
     return True if value == "1" else validators.flag_or_count(name, value)
 
 
 def _index_time(name: str, value: object) -> float:
-    """Seconds, which are 0 if it is off."""
+    """Convert `jid_index` to the seconds for which an index key is kept: a week for true, and 0 for false."""
     truth = validators.as_flag(value)
     return validators.interval(name, value) if truth is None else truth * 7 * 86_400.0
 
@@ -72,7 +83,94 @@ def _swarm_count(name: str, value: object) -> int | float:
 
 @dataclass(kw_only=True)
 class Config:
-    """Every setting. Values are checked as they are assigned, and durations become seconds."""
+    """An app's settings, available as `app.config`.
+
+    Each value is validated when it is assigned, and a bad one raises `ConfigError`. A duration may be given in seconds
+    or as a `timedelta`, and is stored in seconds. A value from a flag, the environment or the config file takes
+    precedence over one that is assigned in code.
+
+    Attributes:
+        url: The URL of Redis.
+        key_prefix: The start of every Redis key. If it is empty, a server must be told which queues to work.
+        internal_key_prefix: The start of Robin's own bookkeeping keys. `None` means `key_prefix`.
+        pool_size: The maximum number of connections for pushes. `None` means no limit.
+        pool_timeout: How long a push waits for a free connection before it raises `PoolTimeout`.
+        connect_timeout: How long to wait for a connection to Redis to open.
+        read_timeout: How long to wait for a reply from Redis.
+        write_timeout: How long to wait for a command to be sent to Redis.
+        idle_timeout: Pooled connections that have been idle for this long are closed at the next push.
+        client_name: The name of each connection, as `CLIENT LIST` shows it.
+        ssl_params: TLS options, such as `ca_certs`, `certfile` and `keyfile`.
+        sentinels: The addresses of the Redis Sentinels, such as `["10.0.0.1:26379"]`.
+        master_name: The name by which the Sentinels know the Redis master.
+        sentinel_username: The username for logging in to the Sentinels.
+        sentinel_password: The password for logging in to the Sentinels.
+        cluster_nodes: The addresses of more nodes of a Redis Cluster, besides the one in the URL.
+        shards: Other Redis servers by name, each given as a URL or as a mapping of connection settings.
+        shard: The name or URL of a shard that this process uses in place of the app's own Redis.
+        reliable_push: Buffer pushes in memory while Redis is down: `True` for up to 1,000 jobs, or a number of jobs.
+        push_deferrer: A function `(jobs, send)` that can delay a push, for example until a transaction commits.
+        job_defaults: Default options for every job, such as `{"retry": 10}`.
+        strict_args: What an argument that JSON would change does: raise (`True`), log (`"warn"`) or pass (`False`).
+        max_job_bytes: The maximum size of a job or a result, as JSON.
+        encryption_keys: The keys for jobs with `encrypt=True`, by number. Each is 32 bytes, or their base64.
+        batch_keep_for: How long a batch's status is kept after the batch ends.
+        max_iteration_runtime: How long an iterable job runs before it goes back to its queue to let others run.
+        checkpoint_interval: How often an iterable job's cursor is saved.
+        jid_index: Record each job's queue to speed up `app.locate`: `True` for a week, or a duration.
+        retry_backoff: A function `(count, error, payload, requested_delay)` that returns the delay before a retry.
+        rate_limit_backoff: A function `(count, error, payload)` that returns the delay of a job that is over a limit.
+        max_rate_limit_retries: How many times a job that is over a limit is rescheduled before that is a failure.
+        backtrace_cleaner: A function that takes the lines of a failed job's backtrace and returns those to store.
+        dead_max_jobs: The maximum number of jobs in the dead set (the dead-letter queue). `None` means no limit.
+        dead_keep_for: How long the dead set keeps a job.
+        unknown_job_grace: How long a job that this code can't run is rescheduled, waiting for a newer deploy.
+        cancel_keep_for: How long a cancellation is remembered.
+        max_recoveries: How many times a job is put back after its process dies, before it goes to the dead set.
+        concurrency: The number of worker threads, from 1 to 1,000, or a range such as `"5-10"`.
+        async_concurrency: How many async jobs may run at once, up to 10,000.
+        queues: The queues or patterns to work, with optional weights, as in `["mail,3", "default"]`. Empty means all.
+        exclude_queues: The queues or patterns not to work.
+        min_priority: The lowest priority of job to fetch.
+        max_priority: The highest priority of job to fetch.
+        starvation_guard: The longest time that strict ordering may leave waiting jobs unserved.
+        capsules: More groups of workers by name, each with its own `queues`, `concurrency` and so on.
+        only_capsules: The names of the capsules that this server runs. Empty means all.
+        shrink_after: With a range for `concurrency`, how long threads that are not needed are kept.
+        sweep_interval: How often the leader removes empty queues, and old dead jobs, cancellations and cron entries.
+        fetch_batch: The maximum number of jobs in one fetch.
+        fetch_timeout: How often an idle process checks its queues, in case it missed a notification.
+        shutdown_timeout: How long running jobs get to finish at shutdown, before they are put back on their queues.
+        timeout_grace: How long after its timeout a job that is still running counts as stuck.
+        heartbeat_interval: The time between a process's heartbeats.
+        heartbeat_ttl: How long after its last heartbeat a process is considered dead.
+        orphan_check_interval: How often a process looks for jobs that it fetched but that no worker holds.
+        leader_candidate: Whether this process may become the leader, which enqueues scheduled, retried and cron jobs.
+        leader_ttl: How long the leader's lease lasts if it is not renewed.
+        poll_interval: How often the leader checks the schedule, in case it missed a notification.
+        idle_gc: Collect garbage after a second of idleness: `True`, or the minimum number of jobs between collections.
+        environment: The section of the config file that applies, such as `"production"`.
+        tag: A label for the process title. `None` means the name of the working directory.
+        log_format: `"text"` or `"json"`. `None` keeps the app's own logging setup if it has one, and is otherwise text.
+        log_level: The level of Robin's loggers, as a name or a number. `None` means `"info"`.
+        health_port: The port on which a server answers HTTP health checks. `None` turns them off.
+        health_host: The address on which `health_port` listens. Empty means every interface.
+        pidfile: The file to which the PID is written. In a swarm, it is the master's PID.
+        metrics: Whether servers record metrics.
+        metrics_retention_days: For how many days hourly metrics, daily metrics and deploy markers are kept.
+        statsd: Where and how to send metrics to StatsD, such as `{"host": "127.0.0.1", "dogstatsd": True}`.
+        gil_monitoring: Whether servers measure how long their threads wait for the GIL.
+        swarm_count: The number of child processes in a swarm. A float means that many for each CPU core.
+        memory_limit_mb: A swarm replaces a child whose resident memory is above this many megabytes.
+        max_jobs_per_child: A swarm replaces a child after it has run this many jobs.
+        stall_timeout: How long a child may be silent before it is replaced, or a single server before `/live` fails.
+        boot_timeout: How long importing the app, or starting a child process, may take.
+
+    Example:
+        >>> app.config.shutdown_timeout = timedelta(minutes=1)
+        >>> app.config.shutdown_timeout
+        60.0
+    """
 
     # Redis
     url: str = _setting("redis://localhost:6379/0", _url, secret=True)
@@ -106,13 +204,13 @@ class Config:
     batch_keep_for: float = _setting(86_400.0, interval)
     max_iteration_runtime: float | None = _setting(None, optional(interval))
     checkpoint_interval: float = _setting(5.0, interval)
-    jid_index: bool | validators.Duration = _setting(False, lambda name, value: _index_time(name, value) or False)
+    jid_index: bool | Duration = _setting(False, lambda name, value: _index_time(name, value) or False)
 
     # Failures
-    retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], validators.Duration] | None = _setting(
+    retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], Duration] | None = _setting(
         None, optional(validators.function)
     )
-    rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], validators.Duration | None] | None = _setting(
+    rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None = _setting(
         None, optional(validators.function)
     )
     max_rate_limit_retries: int = _setting(20, whole(0))
@@ -123,14 +221,14 @@ class Config:
     cancel_keep_for: float = _setting(30 * 86_400.0, interval)
     max_recoveries: int = _setting(3, whole(0, 1000))
 
-    # The default capsule, and all but `queues` for the others too
-    concurrency: int | str = _setting(10, _OF_CAPSULE["concurrency"])
-    async_concurrency: int = _setting(100, _OF_CAPSULE["async_concurrency"])
-    queues: Any = _setting((), _OF_CAPSULE["queues"])
-    exclude_queues: Any = _setting((), _OF_CAPSULE["exclude_queues"])
-    min_priority: int = _setting(LOWEST, _OF_CAPSULE["min_priority"])
-    max_priority: int = _setting(HIGHEST, _OF_CAPSULE["max_priority"])
-    starvation_guard: float | None = _setting(None, _OF_CAPSULE["starvation_guard"])
+    # The default capsule. Other capsules inherit all of these but `queues`.
+    concurrency: int | str = _setting(10, _CAPSULE_CHECKS["concurrency"])
+    async_concurrency: int = _setting(100, _CAPSULE_CHECKS["async_concurrency"])
+    queues: Any = _setting((), _CAPSULE_CHECKS["queues"])
+    exclude_queues: Any = _setting((), _CAPSULE_CHECKS["exclude_queues"])
+    min_priority: int = _setting(LOWEST, _CAPSULE_CHECKS["min_priority"])
+    max_priority: int = _setting(HIGHEST, _CAPSULE_CHECKS["max_priority"])
+    starvation_guard: float | None = _setting(None, _CAPSULE_CHECKS["starvation_guard"])
 
     # A server process
     capsules: Mapping[str, Mapping[str, Any]] = _setting(MappingProxyType({}), capsule_settings.check_capsules)
@@ -177,27 +275,127 @@ class Config:
                 changed(name)
 
     def pin(self, settings: Mapping[str, object]) -> None:
-        """Apply settings from outside the code, which later assignments in code don't override."""
+        """Apply settings that later assignments in code can't override. Flags and config files are applied this way.
+
+        Args:
+            settings: The values, by name. Settings that an earlier call pinned keep their values, but are unpinned.
+
+        Raises:
+            ConfigError: A name is unknown, or a value is not valid.
+        """
         self.__dict__.update({name: check_setting(name, value) for name, value in settings.items()})
         self.__dict__["_pinned"] = frozenset(settings)
 
     def copy(self) -> "Config":
-        """The same values and pins, with no watcher."""
+        """Copy the settings.
+
+        Returns:
+            A `Config` with the same values and the same pinned settings, but without the `watch` callback.
+        """
         other = Config()
         other.__dict__.update(self.__dict__, _changed=None)
         return other
 
     def watch(self, changed: Callable[[str], None]) -> None:
-        """Call `changed` with the name of each setting that is assigned from now on."""
+        """Set the function that is called after each assignment. The app sets its own, which this would replace.
+
+        Args:
+            changed: Called with the name of the setting that was assigned.
+        """
         self.__dict__["_changed"] = changed
 
 
-_CHECKS: dict[str, Check] = {each.name: each.metadata["check"] for each in fields(Config)}
+class Settings(TypedDict, total=False):
+    """The keyword arguments of `Robin(...)`, with the types that they may be given as. `Config` describes each one."""
+
+    key_prefix: str
+    internal_key_prefix: str | None
+    pool_size: int | None
+    pool_timeout: Duration
+    connect_timeout: Duration
+    read_timeout: Duration
+    write_timeout: Duration
+    idle_timeout: Duration | None
+    client_name: str
+    ssl_params: Mapping[str, Any]
+    sentinels: Addresses
+    master_name: str | None
+    sentinel_username: str | None
+    sentinel_password: str | None
+    cluster_nodes: Addresses
+    shards: Mapping[str, str | Mapping[str, Any]]
+    shard: str | None
+    reliable_push: bool | int
+    push_deferrer: Callable[[list[dict[str, Any]], Callable[[], None]], object] | None
+    job_defaults: Mapping[str, Any]
+    strict_args: bool | Literal["warn", "raise"]
+    max_job_bytes: int
+    encryption_keys: Mapping[int, Any] | Mapping[str, Any] | str
+    batch_keep_for: Duration
+    max_iteration_runtime: Duration | None
+    checkpoint_interval: Duration
+    jid_index: bool | Duration
+    retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], Duration] | None
+    rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None
+    max_rate_limit_retries: int
+    backtrace_cleaner: Callable[[list[str]], list[str]] | None
+    dead_max_jobs: int | None
+    dead_keep_for: Duration
+    unknown_job_grace: Duration
+    cancel_keep_for: Duration
+    max_recoveries: int
+    concurrency: int | str
+    async_concurrency: int
+    queues: QueueList | None
+    exclude_queues: str | Sequence[str] | None
+    min_priority: int
+    max_priority: int
+    starvation_guard: Duration | None
+    capsules: Mapping[str, Mapping[str, Any]]
+    only_capsules: str | Sequence[str]
+    shrink_after: Duration
+    sweep_interval: Duration
+    fetch_batch: int
+    fetch_timeout: Duration
+    shutdown_timeout: Duration
+    timeout_grace: Duration
+    heartbeat_interval: Duration
+    heartbeat_ttl: Duration
+    orphan_check_interval: Duration
+    leader_candidate: bool
+    leader_ttl: Duration
+    poll_interval: Duration
+    idle_gc: bool | int
+    environment: str
+    tag: str | None
+    log_format: str | None
+    log_level: int | str | None
+    health_port: int | None
+    health_host: str
+    pidfile: str | None
+    metrics: bool
+    metrics_retention_days: int
+    statsd: Mapping[str, Any] | None
+    gil_monitoring: bool
+    swarm_count: int | float
+    memory_limit_mb: int | None
+    max_jobs_per_child: int | None
+    stall_timeout: Duration
+    boot_timeout: Duration
+
+
+_CHECKS: dict[str, Check] = {setting.name: setting.metadata["check"] for setting in fields(Config)}
 SETTINGS = frozenset(_CHECKS)
 
 
+def settings_help() -> str:
+    """Return one indented line for each key of `Settings`, with its type, default and description."""
+    defaults = {setting.name: setting.metadata["default"] for setting in fields(Config)}
+    return describe_keywords(Settings, Config.__doc__, defaults)
+
+
 def check_setting(name: str, value: object, shown_as: str | None = None) -> Any:
-    """The normal form of one setting's value. Errors call it `shown_as`, such as the flag that it came from."""
+    """Validate a setting's value and return it normalised. Errors call the setting `shown_as`, if that is given."""
     if name == "timeout":
         raise ConfigError('Unknown setting "timeout". Did you mean "shutdown_timeout", or timeout in job_defaults?')
     if name not in _CHECKS:
