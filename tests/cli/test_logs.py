@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.waiting import until
 
 JOBS = r"""
@@ -58,3 +60,29 @@ def test_the_apps_own_logging_setup_is_used(project, db):
     log, jid = log_of(project, db, setup="logging.basicConfig(level='INFO', format='OWN %(message)s')")
     assert log.count(f"start job=talks jid={jid}") == log.count("OWN start job=talks") == 1
     assert not re.search("^2030", log, re.MULTILINE)
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_file_name_that_is_not_utf_8_can_be_logged_shown_as_progress_and_in_a_backtrace(project, db, log_format):
+    project.write("""
+        import logging
+
+        @app.job(name="reads", backtrace=True)
+        def reads():
+            name = os.fsdecode(b"caf\\xe9.py")
+            logging.getLogger("shop").warning("Reading %s", name)
+            robin.current_job().progress(50, name)
+            wait_at("main")
+            exec(compile("1 / 0", name, "exec"))
+    """)
+    handle = project.push("reads")
+    process = project.run("--log-format", log_format)
+    assert (
+        until(lambda: [each.progress for each in project.client.running if each.progress])[0].message == "caf\\udce9.py"
+    )
+    project.open()
+    until(lambda: db.members("retry"))
+    assert "caf\\udce9.py" in "".join(project.client.retries.find(handle.jid).error_backtrace)
+    process.stop()
+    assert "Reading caf\\" in process.log
+    assert "Logging error" not in process.log

@@ -532,3 +532,11 @@ def test_a_block_that_could_not_reach_redis_can_be_tried_again(own_redis):
     with batch:
         pass
     assert len(server.client.queued()) == 2
+
+
+def test_an_atomic_batch_may_have_more_jobs_than_lua_can_unpack(app, db):
+    record, _ = recording(app)
+    with app.batch(atomic=True) as batch:
+        for number in range(9000):
+            record.perform_async(number)
+    assert (batch.status().pending, db.llen("robin:queue:default")) == (9000, 9000)

@@ -333,3 +333,10 @@ def test_dead_waiters_do_not_each_take_a_turn(app, clock):
             storage.hold(app._store(), limiter._terms.rule, 1, token, b"", patience=600, hold_for=30, waited=0)
     clock.advance(3)
     assert limiter.call(str, "ran") == "ran"
+
+
+@pytest.mark.parametrize(("kind", "period"), [("window", ["hour"]), ("concurrent", [])])
+def test_a_limiter_may_grant_more_uses_at_once_than_lua_can_unpack(app, kind, period):
+    limiter = getattr(app.limiter, kind)("api", 10_000, *period)
+    with limiter.within_limit(used=9000):
+        assert limiter.usage().in_use == 9000

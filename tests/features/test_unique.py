@@ -315,3 +315,12 @@ def test_new_arguments_free_the_old_ones_lock(app):
     job, _ = recording(app, unique_for=60)
     app.locate(job.perform_in(600, 1).jid).retry(args=[2])
     assert job.perform_async(1).pushed
+
+
+def test_a_unique_job_that_dies_as_poison_takes_its_lock_with_it(project, db):
+    project.write("app.job(name='poison')(lambda: os._exit(1))", max_recoveries=0)
+    project.push("poison", unique_for=600)
+    assert locks(db)
+    project.start("swarm", "-n", 1)
+    until(lambda: db.members("dead"))
+    assert locks(db) == []

@@ -129,3 +129,41 @@ for bad in (["shpo", "a"], ["shop", "class"], ["shop", "a", "retri=1"]):
     assert (site.folder / "shop/urls.py").read_text().count('robin_dashboard("robin/")') == 1
     tested = site.python("manage.py", "test")
     assert (tested.status, "Ran 2 tests" in tested.output) == (0, True)
+
+
+def test_a_django_task_is_enqueued_and_read_on_threads_that_each_have_their_own_backend(project):
+    project.file(
+        "shop_settings.py",
+        """
+        INSTALLED_APPS = ["robin.integrations.django"]
+        TASKS = {"default": {"BACKEND": "robin.integrations.django.tasks.RobinBackend"}}
+        """,
+    )
+    project.file(
+        "threads.py",
+        """
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+        import django
+
+        os.environ["DJANGO_SETTINGS_MODULE"] = "shop_settings"
+        django.setup()
+        try:
+            from django.tasks import task
+        except ImportError:
+            from django_tasks import task
+
+        @task()
+        def add(number):
+            pass
+
+        def on_a_new_thread(function, *args):
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(function, *args).result()
+
+        ids = [on_a_new_thread(add.enqueue, number).id for number in range(2)]
+        print([on_a_new_thread(add.get_result, each).args for each in ids])
+        """,
+    )
+    assert project.python("threads.py").output == "[[0], [1]]\n"
+    assert len({job.name for job in project.client.queues["default"]}) == 1

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import robin
+from tests.support.jobs import recording
 from tests.support.waiting import until
 
 
@@ -287,3 +288,17 @@ def test_pool_size_bounds_the_connections(relay):
     with pytest.raises(robin.PoolTimeout, match="Raise pool_size"):
         receipt.perform_async(3)
     first.join()
+
+
+def test_a_small_job_that_waits_in_memory_does_not_keep_orjsons_buffer(app):
+    record, _ = recording(app)
+    with app.together():
+        record.perform_async(0)
+        tracemalloc.start()
+        try:
+            for number in range(1000):
+                record.perform_async(number)
+            held = tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+    assert held / 1000 < 2000

@@ -1,6 +1,7 @@
 """`reliable_push` and `push_deferrer`."""
 
 import sys
+import threading
 import time
 
 import pytest
@@ -150,3 +151,21 @@ def test_a_deferrer_holds_back_what_it_chooses_and_a_batch_stays_right(app, db):
         send()
     assert (values_in(db), handle.pushed) == ([0, 1, 2, 3], True)
     assert (batch.status().pending, batch.status().complete) == (2, False)
+
+
+def test_a_wrong_password_is_no_outage_for_reliable_push(own_redis):
+    app = robin.Robin(own_redis(password="right").url.replace("right", "wrong"), reliable_push=True)
+    with pytest.raises(robin.RedisRefused, match="refused the login"):
+        app.push("job")
+
+
+def test_an_exhausted_pool_is_no_outage_for_reliable_push(relay):
+    app = robin.Robin(relay.url, reliable_push=True, pool_size=1, pool_timeout=0.01, read_timeout=1)
+    app.push("job")
+    relay.silent = True
+    relay.requests.clear()
+    (first := threading.Thread(target=pytest.raises, args=[robin.ReplyLost, app.push, "job"])).start()
+    until(lambda: relay.requests)
+    with pytest.raises(robin.PoolTimeout):
+        app.push("job")
+    first.join()

@@ -1,7 +1,7 @@
 """Sentinel and Cluster, with real servers."""
 
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -9,6 +9,7 @@ import robin
 from chaos.nodes import Node, claim_port
 from chaos.topologies import PREFIX, Cluster, Sentinels
 from tests.support.jobs import recording
+from tests.support.relay import Relay
 from tests.support.waiting import stays, until
 
 
@@ -96,3 +97,48 @@ def test_nothing_moves_while_a_slot_does_and_pushes_wait_for_it(stack, tmp_path,
     pusher.join()
     until(lambda: sorted(ran) == list(range(101)))
     server.stop()
+
+
+def test_a_connection_that_is_told_readonly_is_dropped_so_the_next_push_finds_the_new_primary(own_redis):
+    old, new = own_redis(), own_redis()
+    with closing(Relay(old.port)) as relay:
+        app = robin.Robin(relay.url)
+        app.push("job", ["before"])
+        old.client.replicaof("127.0.0.1", new.port)
+        relay._port = new.port  # as when a name is pointed elsewhere: open connections stay where they were
+        with pytest.raises(robin.RedisUnavailable, match="READONLY"):
+            app.push("job", ["refused"])
+        app.push("job", ["after"])
+    assert [job["args"] for job in new.client.queued()] == [["after"]]
+
+
+def test_behind_a_sentinel_a_push_that_is_told_readonly_goes_to_the_new_primary_once(own_redis, tmp_path):
+    old, new = own_redis(), own_redis()
+    with ExitStack() as stack:
+        sentinel = Node(stack, tmp_path, f"sentinel monitor jobs 127.0.0.1 {old.port} 2", sentinel=True)
+        app = robin.Robin("redis://jobs", sentinels=f"127.0.0.1:{sentinel.port}")
+        app.push("job", ["before"])
+        sentinel.call("SENTINEL", "REMOVE", "jobs")
+        sentinel.call("SENTINEL", "MONITOR", "jobs", "127.0.0.1", new.port, 2)
+        old.client.replicaof("127.0.0.1", new.port)
+        old.client.config_resetstat()
+        app.push("job", ["after"])
+    tried = old.client.info("commandstats")["cmdstat_evalsha"]
+    assert (tried["calls"], tried["failed_calls"]) == (1, 1)
+    assert [job["args"] for job in new.client.queued()] == [["after"]]
+
+
+def test_a_worker_whose_redis_becomes_a_replica_moves_to_the_new_primary(own_redis, serve):
+    old, new = own_redis(), own_redis()
+    with closing(Relay(old.port)) as relay:
+        app = robin.Robin(relay.url)
+        record, ran = recording(app)
+        server = serve(app, fetch_timeout=0.1, heartbeat_interval=0.1)
+        record.perform_async("before")
+        until(lambda: old.client.total("processed"))
+        relay._port = new.port
+        old.client.replicaof("127.0.0.1", new.port)
+        robin.Robin(new.url).push("record", ["after"])
+        until(lambda: new.client.total("processed"))
+        server.stop()
+    assert ran == ["before", "after"]

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from tests.support.project import ROBIN, is_gone
+from tests.support.project import ROBIN, is_gone, title_of
 from tests.support.waiting import stays, until
 
 
@@ -401,3 +401,27 @@ def test_a_dead_childs_jobs_go_back_while_the_master_imports_new_code(project):
     project.await_marks("importing")
     os.kill(first.pid, signal.SIGKILL)
     assert project.await_marks("start", 2)[1].release == 1
+
+
+def test_each_child_seeds_numpys_global_generator_anew(project):
+    """A stand-in for NumPy, whose generator also keeps its state through a fork."""
+    project.file("numpy/__init__.py", "")
+    project.file(
+        "numpy/random.py", "from random import Random\nstate = Random()\nseed, rand = state.seed, state.random"
+    )
+    project.write("import numpy.random as drawn\ndrawn.seed(1)\napp.on('fork')(lambda: mark('drew', drawn.rand()))")
+    project.swarm(2)
+    assert len(set(project.values("drew"))) == 2
+
+
+def test_what_the_import_printed_to_a_buffered_standard_output_is_written_once(project):
+    project.write("print('from the import')\napp.on('fork')(lambda: print('from a child'))")
+    swarm = project.swarm(2, env={"PYTHONUNBUFFERED": ""})
+    swarm.stop()
+    assert (swarm.log.count("from the import"), swarm.log.count("from a child")) == (1, 2)
+
+
+def test_a_password_in_a_flag_is_in_no_title_of_a_swarm(project, own_redis):
+    swarm = project.swarm(1, "-v", "--shard", own_redis(password="hunter2").url)
+    swarm.roll()
+    assert "hunter2" not in "".join([swarm.log, swarm.title, *map(title_of, swarm.children(1))])

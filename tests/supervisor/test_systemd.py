@@ -87,3 +87,14 @@ def test_a_full_socket_blocks_nothing_and_what_was_missed_is_sent_later(systemd,
     assert systemd.phases() == []
     notifier.update("running", "up")
     assert systemd.phases() == ["READY=1"]
+
+
+def test_a_notification_reaches_a_systemd_that_has_made_its_socket_anew(monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{folder}")
+        notifier = Systemd()
+        for phase, line in (("running", b"READY=1"), ("stopping", b"STOPPING=1")):
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+                listener.bind(f"\0{folder}")
+                notifier.update(phase, "")
+                assert listener.recv(4096, socket.MSG_DONTWAIT) == line

@@ -355,3 +355,42 @@ def test_the_dead_set_keeps_only_the_newest_and_the_recent(app, db, serve):
         fails.perform_async()
         until(lambda count=count: db.total("failed") == count)
         assert (db.members("dead")[0], db.zcard("robin:dead")) == (first, 3)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_job_with_a_new_keyword_waits_for_newer_code_without_using_a_retry(app, db, serve, is_async):
+    async def older(one):
+        pass
+
+    app.job(name="older", retry=False)(older if is_async else lambda one: None)
+    db.lpush("robin:queue:default", json.dumps({"class": "older", "args": [1], "kwargs": {"copy": True}}))
+    serve(app, leader_candidate=False)
+    [waiting] = until(lambda: db.members("schedule"))
+    assert ("retry_count" in waiting, waiting["kwargs"], db.total("failed")) == (False, {"copy": True}, 0)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_variables_behind_a_failures_cause_are_freed_though_a_handler_keeps_it(app, serve, is_async):
+    class Large:
+        pass
+
+    kept, made = [], []
+    app.on_error(lambda error, context: kept.append(error))
+
+    def holds():
+        large = Large()
+        made.append(weakref.ref(large))
+        raise ValueError
+
+    def wraps():
+        try:
+            holds()
+        except ValueError as error:
+            raise RuntimeError from error
+
+    async def wraps_async():
+        wraps()
+
+    app.job(name="wraps")(wraps_async if is_async else wraps).perform_async()
+    serve(app)
+    until(lambda: kept and made[0]() is None, within=10)

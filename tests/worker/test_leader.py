@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import robin
+from tests.support.jobs import gated
 from tests.support.waiting import stays, until
 
 QUICK = {"heartbeat_interval": 0.1, "heartbeat_ttl": 1, "leader_ttl": 1}
@@ -120,3 +121,14 @@ def test_cpu_bound_jobs_on_every_thread_do_not_cost_the_heartbeat_or_the_lease(p
     project.await_marks("start", 10)
     [identity] = db.smembers("robin:processes")
     stays(lambda: db.exists(b"robin:" + identity) and float(db.hget("robin:leader", "deadline")) > db.now(), 5)
+
+
+def test_a_job_that_outlasts_every_heartbeat_lease_and_orphan_check_runs_once(app, db, serve):
+    job, started, gate = gated(app)
+    job.perform_async()
+    serve(app, heartbeat_interval=0.1, heartbeat_ttl=2, leader_ttl=1, orphan_check_interval=0.05, sweep_interval=0.1)
+    until(lambda: started)
+    stays(lambda: len(started) == len(db.in_flight()) == 1, 2.5)
+    gate.set()
+    until(lambda: db.total("processed") == 1)
+    assert (len(started), db.queued()) == (1, [])

@@ -6,9 +6,14 @@ import psutil
 import pytest
 
 import robin
+from tests.support.jobs import gated, recording
 from tests.support.waiting import stays, until
 
 QUICK = {"heartbeat_interval": 0.1, "heartbeat_ttl": 1}
+
+
+def locks(db):
+    return db.keys("robin:unique:*")
 
 
 @pytest.fixture
@@ -113,3 +118,51 @@ def test_slow_round_trips_are_warned_about(relay, serve, monkeypatch, caplog):
     assert until(lambda: slow)[0] >= 60
     monkeypatch.setattr(relay, "_pass_on", pass_on)
     assert "heartbeats each took" in caplog.text
+
+
+def test_a_silent_redis_costs_a_few_lines_and_no_busy_loop(relay, serve, caplog):
+    caplog.set_level(logging.INFO, "robin")
+    app, events = robin.Robin(relay.url, read_timeout=0.2), []
+    app.on_event(lambda name, data: events.append(name))
+    serve(app, fetch_timeout=0.1, heartbeat_interval=0.1)
+    until(lambda: "leader.elected" in events)
+    caplog.clear()
+    relay.silent = True
+    until(lambda: "redis.down" in events)
+    before = sum(psutil.Process().cpu_times()[:2])
+    stays(lambda: "redis.up" not in events, 1.5)
+    assert sum(psutil.Process().cpu_times()[:2]) - before < 0.5
+    relay.silent = False
+    until(lambda: "redis.up" in events)
+    assert len(caplog.records) <= 6
+
+
+def test_a_redis_that_forgets_its_scripts_under_running_jobs_settles_each_once(app, db, serve):
+    job, started, gate = gated(app, keep_result=60)
+    fails = app.job(name="fails")(lambda: (started.append("fails"), gate.wait(60), 1 / 0))
+    handle = job.perform_async("succeeds")
+    fails.perform_async()
+    serve(app)
+    until(lambda: len(started) == 2)
+    db.script_flush()
+    gate.set()
+    assert handle.result(30) == "succeeds"
+    until(lambda: not db.in_flight())
+    assert (len(started), len(db.members("retry")), db.total("processed"), db.total("failed")) == (2, 1, 2, 1)
+
+
+def test_a_full_redis_is_drained_of_jobs_with_locks_results_and_batches(own_redis, serve):
+    full = own_redis()
+    app = robin.Robin(full.url)
+    record, ran = recording(app, keep_result=60, unique_for=60)
+    dies = app.job(name="dies", retry=0)(lambda: 1 / 0)
+    with app.batch() as batch:
+        batch.on("complete", app.job(name="told")(lambda status: ran.append("told")))
+        record.perform_async("locked")
+        record.set(unique_until="start", priority=5).perform_async("locked until it starts")
+        dies.perform_async()
+    full.client.config_set("maxmemory", 1)
+    serve(app)
+    until(lambda: full.client.total("processed") == 4)
+    assert sorted(ran) == ["locked", "locked until it starts", "told"]
+    assert (len(full.client.members("dead")), locks(full.client)) == (1, [])
