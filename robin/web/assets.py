@@ -1,4 +1,4 @@
-"""The built frontend, and the one page that loads it."""
+"""Serves the built frontend: its static files, and the single HTML page that loads them."""
 
 import functools
 import gzip
@@ -15,14 +15,14 @@ from werkzeug.exceptions import NotFound
 from robin.web.request import Request
 
 ASSETS = Path(__file__).parent / "static"
-"""The folder to copy to a CDN."""
+"""The folder of the dashboard's static files. To serve them from a CDN, copy it there and set `assets_path`."""
 
-_KINDS = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".txt": "text/plain"}
+_MIME_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".txt": "text/plain"}
 # Read at import: a deploy may replace the files under a process that is still running.
-_FILES = {path.name: path.read_bytes() for path in sorted(ASSETS.iterdir()) if path.suffix in _KINDS}
-_VERSION = hashlib.sha256(b"".join(_FILES.values())).hexdigest()[:12]
+_FILES = {path.name: path.read_bytes() for path in sorted(ASSETS.iterdir()) if path.suffix in _MIME_TYPES}
+_CONTENT_HASH = hashlib.sha256(b"".join(_FILES.values())).hexdigest()[:12]
 
-DENIED = """<!doctype html>
+FORBIDDEN_PAGE = """<!doctype html>
 <html lang="en">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
@@ -32,8 +32,11 @@ DENIED = """<!doctype html>
 """
 
 
-def page(request: Request, assets_path: str | None, session: Mapping[str, object], status: int = 200) -> Response:
-    assets = escape(assets_path or f"assets/{_VERSION}/")
+def index_page(
+    request: Request, assets_path: str | None, frontend_config: Mapping[str, object], status: int = 200
+) -> Response:
+    """Return the HTML page that starts the frontend. Every page of the dashboard is this same document."""
+    assets = escape(assets_path or f"assets/{_CONTENT_HASH}/")
     base = escape("/".join(["", *filter(None, quote(request.script_root).split("/")), ""]))
     return Response(
         f"""<!doctype html>
@@ -47,7 +50,7 @@ def page(request: Request, assets_path: str | None, session: Mapping[str, object
 <link rel="icon" href="{assets}icon.svg">
 <link rel="stylesheet" href="{assets}main.css">
 <script type="module" src="{assets}main.js"></script>
-<body data-session="{escape(json.dumps(session))}"><noscript>The dashboard needs JavaScript.</noscript></body>
+<body data-session="{escape(json.dumps(frontend_config))}"><noscript>The dashboard needs JavaScript.</noscript></body>
 </html>
 """,
         status,
@@ -55,18 +58,22 @@ def page(request: Request, assets_path: str | None, session: Mapping[str, object
     )
 
 
-def serve(request: Request, version: str, name: str) -> Response:
-    """During a deploy, a page may ask for another version's files. It gets these, and is not to keep them."""
+def static_file(request: Request, version: str, name: str) -> Response:
+    """Return one of the frontend's files, compressed if the browser accepts that.
+
+    During a deploy, a page may ask for a file of another version. It gets this version's file, without the header that
+    lets the browser cache it.
+    """
     if name not in _FILES:
         raise NotFound("There is no such file.")
-    zipped = request.accept_encodings["gzip"] > 0
-    response = Response(_zipped(name) if zipped else _FILES[name], mimetype=_KINDS[Path(name).suffix])
-    response.headers.update({"Vary": "Accept-Encoding"} | ({"Content-Encoding": "gzip"} if zipped else {}))
-    if version == _VERSION:
+    accepts_gzip = request.accept_encodings["gzip"] > 0
+    response = Response(_gzipped(name) if accepts_gzip else _FILES[name], mimetype=_MIME_TYPES[Path(name).suffix])
+    response.headers.update({"Vary": "Accept-Encoding"} | ({"Content-Encoding": "gzip"} if accepts_gzip else {}))
+    if version == _CONTENT_HASH:
         response.headers["Cache-Control"] = "private, max-age=31536000, immutable"
     return response
 
 
 @functools.cache
-def _zipped(name: str) -> bytes:
+def _gzipped(name: str) -> bytes:
     return gzip.compress(_FILES[name], mtime=0)

@@ -1,9 +1,8 @@
-"""The dashboard: finds a request's cluster and route, and guards it."""
+"""The dashboard app. It finds each request's cluster and route, and checks that the request is allowed."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, Literal, TypeVar
 
 from werkzeug import Response
@@ -20,23 +19,53 @@ from robin.store.store import Store
 from robin.system import prometheus
 from robin.version import VERSION
 from robin.web import assets, guards
-from robin.web.extension import Extension, Mounted
+from robin.web.context import RouteContext
+from robin.web.extension import Extension, RegisteredExtension
 from robin.web.guards import Authorize
 from robin.web.mountable import Mountable, as_json
 from robin.web.request import Request
 from robin.web.routes import CHANGES, READS, jobs, processes
-from robin.web.streams import Streams
+from robin.web.streams import EventStreams
 
-Row = TypeVar("Row", bound=Callable[[Payload], object])
+InfoFunction = TypeVar("InfoFunction", bound=Callable[[Payload], object])
 
 _PAGES = "busy queues queue scheduled retries dead job batches batch limiters cron profiles profile metrics settings"
-_assets_path = re.compile(r"(https?://[\w.-]+(:\d+)?)?(/[\w.~%@+-]+)*/?", re.ASCII)
+_VALID_ASSETS_PATH = re.compile(r"(https?://[\w.-]+(:\d+)?)?(/[\w.~%@+-]+)*/?", re.ASCII)
 
 
 class Dashboard(Mountable):
-    """`authorize(request, action, resource)` is asked before anything but `/health`.
+    """The web dashboard, as a WSGI app. For an ASGI framework, mount its `asgi` attribute.
 
-    `clusters` names other apps or shards to choose from. By default they are this app and its named shards.
+    Args:
+        app: The app whose jobs it shows.
+        authorize: A function `(request, action, resource)` that decides who may do what. It is called for every
+            request except `/health`, with an action such as `"read"` and a resource such as `"queue:default"`. It
+            returns a bool, or a `werkzeug.Response` to send instead, such as a redirect to a login page.
+        read_only: Whether to refuse every change.
+        clusters: The apps or shards that the user can switch between, by name. The default is `app` and its named
+            shards.
+        live_updates: How pages stay up to date: `"poll"`, or `"stream"` for Server-Sent Events.
+        max_streams: The most event streams that may be open at once. Each holds one of the web server's threads.
+            A page whose stream is refused polls instead.
+        assets_path: The URL or path to which you have copied `robin.web.ASSETS`, such as on a CDN. By default the
+            dashboard serves those files itself.
+        extensions: Pages of your own. Each is passed to `register`.
+
+    Attributes:
+        authorize: The function that was given as `authorize`.
+
+    Raises:
+        ConfigError: An argument is not valid.
+        DefinitionError: `authorize` is async, or does not take three arguments.
+
+    Example:
+        >>> from werkzeug.test import Client
+        >>> from robin.web import Dashboard
+        >>> def authorize(request, action, resource):
+        ...     return request.user is not None and request.user.is_staff
+        >>> dashboard = Dashboard(app, authorize=authorize)
+        >>> Client(dashboard).get("/queues").status_code  # nobody is signed in
+        403
     """
 
     def __init__(
@@ -52,7 +81,7 @@ class Dashboard(Mountable):
         extensions: Iterable[Extension | type[Extension]] = (),
     ) -> None:
         check_handler("dashboard's authorize", authorize, ("request", "action", "resource"))
-        if assets_path is not None and not (assets_path and _assets_path.fullmatch(assets_path)):
+        if assets_path is not None and not (assets_path and _VALID_ASSETS_PATH.fullmatch(assets_path)):
             raise ConfigError("assets_path must be an http(s) URL or a path, such as https://cdn.example.com/robin/1/.")
         for name, target in (clusters or {}).items():
             if not isinstance(target, Robin | Shard):
@@ -60,144 +89,191 @@ class Dashboard(Mountable):
         self.authorize = authorize
         self._app = app
         self._read_only = validators.flag("read_only", read_only)
-        self._given = {validators.label("A cluster's name", name): each for name, each in (clusters or {}).items()}
+        self._configured_clusters = {
+            validators.label("A cluster's name", name): target for name, target in (clusters or {}).items()
+        }
         streaming = validators.one_of("poll", "stream")("live_updates", live_updates) == "stream"
-        self._streams = Streams(validators.whole(1, 10_000)("max_streams", max_streams)) if streaming else None
+        self._streams = EventStreams(validators.whole(1, 10_000)("max_streams", max_streams)) if streaming else None
         self._assets_path = assets_path and assets_path.rstrip("/") + "/"
-        self._policy = guards.policy(assets_path)
-        self._extensions: dict[str, Mounted] = {}
-        self._rows: dict[str, Callable[[Payload], object]] = {}
+        self._content_security_policy = guards.content_security_policy(assets_path)
+        self._extensions: dict[str, RegisteredExtension] = {}
+        self._job_info_rows: dict[str, Callable[[Payload], object]] = {}
         for extension in extensions:
             self.register(extension)
 
     def register(self, extension: Extension | type[Extension]) -> None:
-        """Add a page of your own."""
-        mounted = Mounted(extension() if isinstance(extension, type) else extension)
-        if self._extensions.setdefault(mounted.slug, mounted) is not mounted:
-            raise ConfigError(f"Two extensions have the slug {quoted(mounted.slug)}.")
+        """Add a page of your own to the dashboard.
 
-    def job_info(self, label: str) -> Callable[[Row], Row]:
-        """Add a row to each job's page. `(payload)` gives text, `{"text":, "href":}`, or None for no row."""
+        Args:
+            extension: An instance of a subclass of `Extension`, or the subclass, which is then called with no
+                arguments.
 
-        def add(function: Row) -> Row:
+        Raises:
+            ConfigError: Its slug is not valid or is already in use, or a file that it names is missing or malformed.
+
+        Example:
+            >>> from robin.web import Dashboard, Extension, allow_all
+            >>> class Billing(Extension):
+            ...     slug = "billing"
+            >>> Dashboard(app, authorize=allow_all).register(Billing)
+        """
+        registered = RegisteredExtension(extension() if isinstance(extension, type) else extension)
+        if self._extensions.setdefault(registered.slug, registered) is not registered:
+            raise ConfigError(f"Two extensions have the slug {quoted(registered.slug)}.")
+
+    def job_info(self, label: str) -> Callable[[InfoFunction], InfoFunction]:
+        """Add a row to the page that shows a job. Use it as a decorator.
+
+        The decorated function receives the job's payload. It returns the row's text, or `{"text": ..., "href": ...}`
+        for a link, or `None` to show no row for this job. A link must be an http(s) URL or a path.
+
+        Args:
+            label: The row's label.
+
+        Returns:
+            A decorator that registers the function, and returns it unchanged.
+
+        Raises:
+            ConfigError: The label is not valid.
+            DefinitionError: The decorated function is async, or does not take one argument.
+
+        Example:
+            >>> from robin.web import Dashboard, allow_all
+            >>> dashboard = Dashboard(app, authorize=allow_all)
+            >>> @dashboard.job_info("Order")
+            ... def order_link(payload):
+            ...     if payload["class"] == send_receipt.name:
+            ...         return {"text": "Open the order", "href": f"/orders/{payload['args'][0]}"}
+        """
+
+        def add(function: InfoFunction) -> InfoFunction:
             check_handler("job_info", function, ("payload",))
-            self._rows[label] = function
+            self._job_info_rows[label] = function
             return function
 
         validators.label("A row's label", label)
         return add
 
     def _answer(self, request: Request) -> Response:
-        path, changing = request.path.strip("/"), request.method == "POST"
-        if not (changing or request.method in ("GET", "HEAD")):
+        """Choose the request's cluster, and pass the request to the handler for its path."""
+        path, is_post = request.path.strip("/"), request.method == "POST"
+        if not (is_post or request.method in ("GET", "HEAD")):
             raise MethodNotAllowed
         if path == "health":
             return self._health()
         clusters = self._clusters()
-        wanted = request.args.get("cluster") or next(iter(clusters))
-        request.cluster = wanted if wanted in clusters else next(iter(clusters))
+        requested_cluster = request.args.get("cluster") or next(iter(clusters))
+        request.cluster = requested_cluster if requested_cluster in clusters else next(iter(clusters))
         request.app, store = clusters[request.cluster]
-        request._require = partial(guards.require, self.authorize, request)
+        context = RouteContext(request, self.authorize)
         with request.app._client.using(store):
             if path.startswith("api/"):
-                request._require("read", "dashboard")
-                if wanted not in clusters:
-                    raise NotFound(unknown("cluster", wanted, clusters))
+                context.require("read", "dashboard")
+                if requested_cluster not in clusters:
+                    raise NotFound(unknown("cluster", requested_cluster, clusters))
                 route = path.removeprefix("api/")
-                return as_json(self._change(request, route)) if changing else self._api(request, route, store)
-            if changing:
+                return as_json(self._api_post(context, route)) if is_post else self._api_get(context, route, store)
+            if is_post:
                 raise MethodNotAllowed
-            return self._outside_api(request, path)
+            return self._page_or_file(context, path)
 
-    def _outside_api(self, request: Request, path: str) -> Response:
+    def _page_or_file(self, context: RouteContext, path: str) -> Response:
+        """Answer a GET outside `api/`: the HTML page, a static file, or Prometheus's metrics."""
+        request = context.request
         for_browser = "text/html" in request.headers.get("Accept", "")
         if path == "metrics" and not for_browser:
-            request._require("read", "prometheus")
-            return Response(self._prometheus(request), content_type=prometheus.CONTENT_TYPE)
+            context.require("read", "prometheus")
+            return Response(self._prometheus(context), content_type=prometheus.CONTENT_TYPE)
         try:
-            request._require("read", "dashboard")
+            context.require("read", "dashboard")
         except Forbidden:
             if not for_browser:
                 raise
-            return Response(assets.DENIED, 403, mimetype="text/html")
+            return Response(assets.FORBIDDEN_PAGE, 403, mimetype="text/html")
         match path.split("/"):
             case ["assets", version, name]:
-                return assets.serve(request, version, name)
+                return assets.static_file(request, version, name)
             case ["extensions", slug, *file] if file:
-                return self._extension(request, slug).file(request, "/".join(file))
-        known = path in ("", *_PAGES.split(), *(f"extensions/{slug}" for slug in self._extensions))
-        return assets.page(request, self._assets_path, self._session(), 200 if known else 404)
+                return self._extension(context, slug).file(request, "/".join(file))
+        page_exists = path in ("", *_PAGES.split(), *(f"extensions/{slug}" for slug in self._extensions))
+        return assets.index_page(request, self._assets_path, self._frontend_config(), 200 if page_exists else 404)
 
-    def _api(self, request: Request, route: str, store: Store) -> Response:
+    def _api_get(self, context: RouteContext, route: str, store: Store) -> Response:
+        """Answer a GET under `api/`: with JSON, a profile to download, or a stream of events."""
         if route == "firefox":
-            response = as_json(READS[route](request))
+            response = as_json(READS[route](context))
             response.headers["Content-Disposition"] = 'attachment; filename="profile.json"'
             return response
         if not route.startswith("stream/"):
-            return as_json(self._read(request, route))
+            return as_json(self._read(context, route))
         if self._streams is None:
             raise NotFound('Streams are off. Give the dashboard live_updates="stream".')
 
         def read() -> object:
-            with request.app._client.using(store):
-                request._require("read", "dashboard")
-                return self._read(request, route.removeprefix("stream/"))
+            with context.app._client.using(store):
+                context.require("read", "dashboard")
+                return self._read(context, route.removeprefix("stream/"))
 
-        return self._streams.open(request, read)
+        return self._streams.open(context.request, read)
 
-    def _read(self, request: Request, route: str) -> object:
+    def _read(self, context: RouteContext, route: str) -> object:
+        """Call a route that reads data. A page's data is returned with the cluster's totals, for the navigation."""
         match route.split("/"):
             case ["extensions", slug]:
-                data = self._extension(request, slug).page(request)
+                data = self._extension(context, slug).page(context.request)
             case ["extensions", slug, "data", name]:
-                return self._extension(request, slug).data(request, name)
+                return self._extension(context, slug).data(context.request, name)
             case ["job"]:
-                data = jobs.details(request, self._rows)
+                data = jobs.job_details(context, self._job_info_rows)
             case [name] if name in READS:
-                data = READS[name](request)
+                data = READS[name](context)
             case _:
                 raise NotFound("There is no such route.")
-        return {"data": data, **READS["totals"](request)}
+        return {"data": data, **READS["totals"](context)}
 
-    def _change(self, request: Request, route: str) -> object:
-        guards.check_origin(request)
+    def _api_post(self, context: RouteContext, route: str) -> object:
+        """Answer a POST under `api/`, which changes something."""
+        guards.check_origin(context.request)
         if self._read_only:
             raise Forbidden("This dashboard is read-only.")
         match route.split("/"):
             case ["extensions", slug, "actions", name]:
-                request._require("extensions", f"extension:{slug}/{name}")
-                return self._extension(request, slug).act(request, name)
+                context.require("extensions", f"extension:{slug}/{name}")
+                return self._extension(context, slug).run_action(context.request, name)
             case ["processes", identity, verb]:
-                return {"count": processes.change_processes(request, verb, identity)}
+                return {"count": processes.change_processes(context, verb, identity)}
             case [subject, verb] if subject in CHANGES:
-                return {"count": int(CHANGES[subject](request, verb))}
+                return {"count": int(CHANGES[subject](context, verb))}
         raise NotFound("There is no such route.")
 
-    def _extension(self, request: Request, slug: str) -> Mounted:
-        request._require("read", f"extension:{slug}")
+    def _extension(self, context: RouteContext, slug: str) -> RegisteredExtension:
+        """Return the extension with this slug, if the user may see it."""
+        context.require("read", f"extension:{slug}")
         if slug not in self._extensions:
             raise NotFound("There is no such extension.")
         return self._extensions[slug]
 
     def _clusters(self) -> dict[str, tuple[Robin, Store]]:
+        """Return each cluster's app and store, by name. The first is the default."""
         app, stores = self._app, self._app._client.stores
-        given = self._given or {"default": app, **{name: stores.find(name) for name in stores.names()}}
+        targets = self._configured_clusters or {"default": app, **{name: stores.find(name) for name in stores.names()}}
         return {
-            name: (each, each._store()) if isinstance(each, Robin) else (app, each._store())
-            for name, each in given.items()
+            name: (target, target._store()) if isinstance(target, Robin) else (app, target._store())
+            for name, target in targets.items()
         }
 
-    def _session(self) -> dict[str, Any]:
+    def _frontend_config(self) -> dict[str, Any]:
+        """Return the settings that the frontend reads from the HTML page when it starts."""
         return {
             "version": VERSION,
             "readOnly": self._read_only,
             "stream": self._streams is not None,
             "clusters": list(self._clusters()),
-            "extensions": [each.described() for each in self._extensions.values()],
+            "extensions": [extension.navigation_entry() for extension in self._extensions.values()],
         }
 
     def _health(self) -> Response:
-        """Anyone may ask, so it names nothing."""
+        """Report whether every cluster's Redis answers. This needs no authorization, so it gives no details."""
         try:
             for _, store in self._clusters().values():
                 store.read([("PING",)])
@@ -205,13 +281,15 @@ class Dashboard(Mountable):
             return as_json({"ok": False}, 503)
         return as_json({"ok": True})
 
-    def _prometheus(self, request: Request) -> str:
+    def _prometheus(self, context: RouteContext) -> str:
+        """Return the metrics of every cluster that the user may read, in Prometheus's text format."""
+        request = context.request
         samples = prometheus.Samples()
         for name, (app, store) in self._clusters().items():
             request.app, request.cluster = app, name
-            up = prometheus.key("robin_up", cluster=name)
+            up_key = prometheus.key("robin_up", cluster=name)
             with suppress(Forbidden, StoreError), app._client.using(store):
-                request._require("read", "prometheus")
-                samples[up] = 0
-                samples |= {**app.metrics._samples(cluster=name), up: 1}
+                context.require("read", "prometheus")
+                samples[up_key] = 0
+                samples |= {**app.metrics._samples(cluster=name), up_key: 1}
         return prometheus.render(samples)

@@ -1,4 +1,4 @@
-"""Who may do what, and from where."""
+"""The dashboard's security checks: authorization, cross-site request forgery, and the content security policy."""
 
 import inspect
 from collections.abc import Callable
@@ -14,15 +14,32 @@ Authorize: TypeAlias = Callable[[Request, str, str], object]
 
 
 def allow_all(request: Request, action: str, resource: str) -> bool:
-    """For a dashboard that something else guards."""
+    """An `authorize` function that allows everything.
+
+    Use it only if something else protects the dashboard, such as a proxy that requires a login.
+
+    Args:
+        request: The request. It is ignored.
+        action: What the user wants to do, such as `"read"`. It is ignored.
+        resource: What the user wants to do it to, such as `"queue:default"`. It is ignored.
+
+    Returns:
+        Always `True`.
+
+    Example:
+        >>> from robin.web import Dashboard, allow_all
+        >>> dashboard = Dashboard(app, authorize=allow_all)
+    """
     return True
 
 
 def require(authorize: Authorize, request: Request, action: str, resource: str) -> None:
+    """Call `authorize`, and raise an HTTP error unless it allows the action. A response that it returns is sent."""
     answer = authorize(request, action, resource)
     if isinstance(answer, Response):
         raise HTTPException(response=answer)
-    # Another framework's redirect, a coroutine or a method that was not called would all pass for true.
+    # Don't accept just any truthy value. A Django redirect, a coroutine that was not awaited and a method that was
+    # not called are all truthy, and would let everyone in by mistake.
     if not isinstance(answer, int | None):
         if inspect.iscoroutine(answer):
             answer.close()
@@ -32,20 +49,24 @@ def require(authorize: Authorize, request: Request, action: str, resource: str) 
 
 
 def check_origin(request: Request) -> None:
-    """Another site can make a browser send a form, but not a header, unless this server agrees, and it never does."""
+    """Refuse a request that another site may have made the browser send (cross-site request forgery).
+
+    Another site can make a browser submit a form. It can't add a custom header without this server's permission (CORS),
+    which the dashboard never gives. So every change must have the header `X-Robin-Request`.
+    """
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
-    same = site == "same-origin" if site else origin is None or _host_of(origin) == request.host.lower()
-    if not (request.headers.get("X-Robin-Request") and same):
+    same_origin = site == "same-origin" if site else origin is None or _host_of(origin) == request.host.lower()
+    if not (request.headers.get("X-Robin-Request") and same_origin):
         raise Forbidden("A change needs the header X-Robin-Request, and must come from the dashboard's own origin.")
 
 
-def policy(assets_path: str | None) -> str:
+def content_security_policy(assets_path: str | None) -> str:
+    """Return a policy that allows no inline code, and files only from this origin and that of `assets_path`."""
     parts = urlsplit(assets_path or "")
     sources = f"'self' {parts.scheme}://{parts.netloc}" if parts.netloc else "'self'"
-    loaded = "; ".join(f"{kind}-src {sources}" for kind in ("script", "style", "img", "font"))
-    return (
-        f"default-src 'none'; {loaded}; connect-src 'self'; base-uri 'self'; form-action 'none'; frame-ancestors 'none'"
-    )
+    asset_rules = "; ".join(f"{kind}-src {sources}" for kind in ("script", "style", "img", "font"))
+    other_rules = "connect-src 'self'; base-uri 'self'; form-action 'none'; frame-ancestors 'none'"
+    return f"default-src 'none'; {asset_rules}; {other_rules}"
 
 
 def _host_of(origin: str) -> str:

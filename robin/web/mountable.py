@@ -1,4 +1,4 @@
-"""What the dashboard and the batch status have in common: WSGI, ASGI, and errors as JSON."""
+"""The base class of Robin's web apps. It provides the WSGI and ASGI interfaces, and turns errors into JSON."""
 
 import json
 import logging
@@ -20,34 +20,57 @@ from robin.web.request import Request
 
 
 class Mountable(ABC):
-    _policy = "default-src 'none'; frame-ancestors 'none'"
+    """A web app that can be mounted in a WSGI or ASGI server. A subclass implements `_answer`."""
+
+    _content_security_policy = "default-src 'none'; frame-ancestors 'none'"
 
     def __call__(self, environ: Any, start_response: Any) -> Iterable[bytes]:
+        """Answer a request as a WSGI app.
+
+        Args:
+            environ: The request's WSGI environment.
+            start_response: The WSGI server's function that receives the status and the headers.
+
+        Returns:
+            The response's body, in chunks.
+        """
         return self.respond(Request(environ))(environ, start_response)
 
     @cached_property
     def asgi(self) -> Any:
+        """This app as an ASGI app, to mount in FastAPI or Starlette. It answers requests in a pool of 20 threads."""
         extras.require("web", "a2wsgi", by="Serving through ASGI")
         from a2wsgi import WSGIMiddleware
 
         return WSGIMiddleware(self, workers=20)
 
     def respond(self, request: Request) -> Response:
+        """Answer a request. Use this to call the app from a view of another framework.
+
+        Args:
+            request: The request. Its path is relative to where the app is mounted.
+
+        Returns:
+            The response, with security headers. An error is not raised: it becomes a response with an HTTP error
+            status, and the JSON body `{"error": message}`.
+        """
         try:
             response = self._answer(request)
         except Exception as error:
-            response = response_for(error)
+            response = _error_response(error)
         response.headers.setdefault("Cache-Control", "no-store")
-        response.headers["Content-Security-Policy"] = self._policy
+        response.headers["Content-Security-Policy"] = self._content_security_policy
         response.headers["X-Content-Type-Options"] = "nosniff"
         response.headers["Referrer-Policy"] = "same-origin"
         return response
 
     @abstractmethod
-    def _answer(self, request: Request) -> Response: ...
+    def _answer(self, request: Request) -> Response:
+        """Return the response to a request, or raise an error for `respond` to turn into one."""
 
 
-def response_for(error: Exception) -> Response:
+def _error_response(error: Exception) -> Response:
+    """Turn an error into a response. An unexpected error is logged, and its message is not sent to the client."""
     if isinstance(error, HTTPException) and isinstance(error.response, Response):
         return error.response
     if isinstance(error, HTTPException):
@@ -61,14 +84,18 @@ def response_for(error: Exception) -> Response:
 
 
 def as_json(value: object, status: int = 200) -> Response:
+    """Return a JSON response. The value may contain dataclasses, dates and datetimes."""
     return Response(
-        json.dumps(value, separators=(",", ":"), allow_nan=False, default=_plain), status, mimetype="application/json"
+        json.dumps(value, separators=(",", ":"), allow_nan=False, default=_to_json_value),
+        status,
+        mimetype="application/json",
     )
 
 
-def _plain(value: object) -> object:
+def _to_json_value(value: object) -> object:
+    """Convert a value that `json` can't encode. A dataclass's private fields are left out."""
     if isinstance(value, datetime):
         return value.timestamp()
     if is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in fields(value) if not each.name.startswith("_")}
+        return {field.name: getattr(value, field.name) for field in fields(value) if not field.name.startswith("_")}
     return value.isoformat() if isinstance(value, date) else str(value)

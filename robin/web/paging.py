@@ -1,41 +1,55 @@
-"""Pages of a collection that is read by position, at a cost that does not grow with its size."""
+"""Pagination and search. The cost of a page does not grow with the size of the collection."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-SIZE = 25
+PAGE_SIZE = 25
 MAX_SEARCHED = 50_000
-_SLICE = 500
+_MAX_READ_SIZE = 500
 
 
-def page(
-    window: Callable[[int, int], Sequence[T]],
+def paginate(
+    read_range: Callable[[int, int], Sequence[T]],
     total: int,
     offset: int,
-    shape: Callable[[T], dict[str, Any]],
-    keep: Callable[[T], object] | None = None,
-    most_searched: int = MAX_SEARCHED,
+    to_row: Callable[[T], dict[str, Any]],
+    predicate: Callable[[T], object] | None = None,
+    max_searched: int = MAX_SEARCHED,
 ) -> dict[str, Any]:
-    """Each row has its `offset`. A search may stop short, and `next` is then where to go on."""
+    """Return one page of a collection.
+
+    Args:
+        read_range: Reads items, given the position of the first one and how many to read.
+        total: The size of the collection.
+        offset: The position at which the page starts.
+        to_row: Converts an item to a JSON object.
+        predicate: If given, only the items for which it is true are included.
+        max_searched: The most items to examine. A search that reaches this limit returns a page that is not full.
+
+    Returns:
+        `rows`, each with its own `offset`; the `total` and `offset` that were given; and `next`, the position at
+        which the next page starts, or `None` at the end.
+    """
     rows: list[dict[str, Any]] = []
-    at, end, count = offset, min(total, offset + most_searched), SIZE
-    while at < end and len(rows) < SIZE:
-        if not (items := window(at, min(count, end - at))):
-            at = total
+    position, end, count = offset, min(total, offset + max_searched), PAGE_SIZE
+    while position < end and len(rows) < PAGE_SIZE:
+        if not (items := read_range(position, min(count, end - position))):
+            position = total
         for item in items:
-            if len(rows) < SIZE:
-                rows += [{**shape(item), "offset": at}] if keep is None or keep(item) else []
-                at += 1
-        count = min(4 * count, _SLICE)
-    return {"rows": rows, "total": total, "offset": offset, "next": at if at < total else None}
+            if len(rows) < PAGE_SIZE:
+                rows += [{**to_row(item), "offset": position}] if predicate is None or predicate(item) else []
+                position += 1
+        count = min(4 * count, _MAX_READ_SIZE)
+    return {"rows": rows, "total": total, "offset": offset, "next": position if position < total else None}
 
 
-def of_list(items: Sequence[T], offset: int, shape: Callable[[T], dict[str, Any]]) -> dict[str, Any]:
-    return page(lambda start, count: items[start : start + count], len(items), offset, shape)
+def paginate_list(items: Sequence[T], offset: int, to_row: Callable[[T], dict[str, Any]]) -> dict[str, Any]:
+    """Return one page of a list that is already in memory."""
+    return paginate(lambda start, count: items[start : start + count], len(items), offset, to_row)
 
 
-def holds(text: str, *fields: object) -> bool:
-    """Whether a search finds `text` in any of the fields."""
-    return any(text.strip().casefold() in str(each).casefold() for each in fields)
+def matches_search(text: str, *fields: object) -> bool:
+    """Return whether any of the fields contains `text`, ignoring case."""
+    return any(text.strip().casefold() in str(field).casefold() for field in fields)

@@ -1,89 +1,102 @@
-"""A request, as `authorize`, the routes and extensions are given it."""
+"""The request object that `authorize` and extensions receive."""
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any
 
 import werkzeug
 from werkzeug.exceptions import BadRequest
 
 from robin.app import Robin
-from robin.model import validators
-from robin.store.store import Store
-
-T = TypeVar("T")
 
 MAX_BODY_BYTES = 2**20
-_offset = validators.whole(0, 10**12)
+TRANSLATIONS_KEY = "robin.translations"
+"""The key in the WSGI environ for the translations of the extension that is answering the request."""
 
 
 class Request(werkzeug.Request):
-    """Werkzeug's request. `app` is the chosen cluster's, and `cluster` its name."""
+    """A request to the dashboard, as `authorize` and an extension's methods receive it.
 
-    max_content_length = MAX_BODY_BYTES + 1  # a body with no stated length is cut here, and then refused
+    It is a `werkzeug.Request`, so it also has `headers`, `cookies`, `method` and the rest.
+
+    Attributes:
+        app: The app of the cluster that the request is about. The dashboard sets it.
+        cluster: That cluster's name. The dashboard sets it.
+        max_content_length: The most bytes of a body that are read. A body of more than 1 MiB is refused.
+
+    Example:
+        >>> from robin.web import Request
+        >>> request = Request.from_values("/?limit=50&locale=de")
+        >>> request.params["limit"], request.locale
+        ('50', 'de')
+    """
+
+    max_content_length = MAX_BODY_BYTES + 1  # one byte more, so that `body` can tell that a body was too long
     app: Robin
     cluster: str
-    _require: Callable[[str, str], None]
-    _words: Mapping[str, str] = MappingProxyType({})
 
     @property
     def params(self) -> Mapping[str, str]:
+        """The parameters in the URL's query string."""
         return self.args
 
     @property
     def locale(self) -> str:
-        """The language that the dashboard is shown in."""
-        given = self.args.get("locale", "")
-        return given if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z]{2,4})?", given) else "en"
+        """The language that the dashboard is shown in, such as `"de"` or `"pt-BR"`. The default is `"en"`."""
+        requested = self.args.get("locale", "")
+        return requested if re.fullmatch(r"[a-z]{2,3}(-[A-Za-z]{2,4})?", requested) else "en"
 
     @property
     def user(self) -> Any:
-        """Django's user, or the one that an ASGI middleware has put in the scope, or None."""
+        """Django's user, or the user that an ASGI middleware put in the scope. `None` if there is neither."""
         if "django.request" in self.environ:
             return getattr(self.environ["django.request"], "user", None)
         return self.environ.get("asgi.scope", {}).get("user")
 
     @cached_property
     def body(self) -> dict[str, Any]:
-        """The JSON object that was sent."""
+        """The JSON object in the request's body. An empty body gives an empty dict.
+
+        Raises:
+            werkzeug.exceptions.BadRequest: The body is not a JSON object.
+            werkzeug.exceptions.RequestEntityTooLarge: The body is larger than 1 MiB.
+        """
         if len(data := self.get_data()) > MAX_BODY_BYTES:
             raise werkzeug.exceptions.RequestEntityTooLarge
-        body = parsed(data or b"{}", "The request's body")
+        body = parse_json(data or b"{}", "The request's body")
         if not isinstance(body, dict):
             raise BadRequest("The request's body must be a JSON object.")
         return body
 
     def t(self, text: str, /, **details: object) -> str:
-        """An extension's text in the dashboard's language, with each `{name}` filled in."""
-        return re.sub(r"\{(\w+)\}", lambda found: str(details.get(found[1], found[0])), self._words.get(text, text))
+        """Translate an extension's text into the language that the dashboard is shown in.
 
-    @property
-    def _store(self) -> Store:
-        return self.app._client.store()
+        Args:
+            text: The English text, as it is written in the extension's `translations` files.
+            **details: A value for each `{name}` in the text. A `{name}` with no value is left as it is.
 
-    def _given(self, name: str, kind: type[T], default: T | None = None) -> T:
-        """From the query, or for a change, from the body."""
-        value = (self.body if self.method == "POST" else self.args).get(name, default)
-        if not isinstance(value, kind) or re.search("[\ud800-\udfff]", value if isinstance(value, str) else ""):
-            raise BadRequest(f'The request needs "{name}", as a {kind.__name__}.')
-        return value
+        Returns:
+            The translation, or the English text if there is none, with the values filled in.
 
-    def _text(self, name: str, default: str | None = None) -> str:
-        return self._given(name, str, default)
-
-    @property
-    def _offset(self) -> int:
-        return int(_offset("offset", self._given("offset", object, 0)))
+        Example:
+            >>> from robin.web import Request
+            >>> Request.from_values().t("{count} invoices are late", count=3)
+            '3 invoices are late'
+        """
+        translated = self.environ.get(TRANSLATIONS_KEY, {}).get(text, text)
+        return re.sub(r"\{(\w+)\}", lambda match: str(details.get(match[1], match[0])), translated)
 
 
-def parsed(text: str | bytes, what: str) -> Any:
-    """Python's reader keeps integers of any size."""
+def parse_json(text: str | bytes, description: str) -> Any:
+    """Parse JSON from a client, or raise a `BadRequest` whose message starts with `description`.
+
+    It uses the standard library's parser, because orjson would round very large integers.
+    """
     try:
         return json.loads(text)
     except ValueError as error:
-        raise BadRequest(f"{what} is not JSON: {error}.") from None
+        raise BadRequest(f"{description} is not JSON: {error}.") from None
     except RecursionError:
-        raise BadRequest(f"{what} is nested too deeply.") from None
+        raise BadRequest(f"{description} is nested too deeply.") from None

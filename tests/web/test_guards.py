@@ -196,7 +196,7 @@ def test_a_page_costs_the_same_however_long_the_queue_and_a_search_stops_short(r
     for count in (100, 100, 60_000):
         job.perform_bulk([n] for n in range(count))
         relay.requests.clear()
-        assert len(read(web, "jobs", in_="queue:default", offset=50)["rows"]) == paging.SIZE
+        assert len(read(web, "jobs", in_="queue:default", offset=50)["rows"]) == paging.PAGE_SIZE
         trips.append(len(relay.requests))
     first = read(web, "jobs", in_="queue:default", q="[59999]")
     rest = read(web, "jobs", in_="queue:default", q="[59999]", offset=first["next"])
@@ -213,7 +213,7 @@ def test_streams_are_limited_and_end_when_their_user_is_no_longer_allowed(app, m
         allowed[0] = False
         assert list(events) == []
     allowed[0] = True
-    monkeypatch.setattr(streams, "LIFETIME", 0)
+    monkeypatch.setattr(streams, "MAX_STREAM_SECONDS", 0)
     with web.get("/api/stream/queues?interval=1") as stream:
         assert stream.text.count("data: ") == 1
     assert client(app).get("/api/stream/queues").status_code == 404

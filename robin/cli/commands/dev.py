@@ -55,10 +55,10 @@ def dev(swarm_flags: tuple[str, ...], web_port: int) -> None:
 
 def _serve_dashboard(app: Robin, port: int) -> None:
     from robin.web import Dashboard, allow_all
-    from robin.web.standalone import Standalone
+    from robin.web.standalone import DashboardServer
 
     try:
-        server = Standalone(Dashboard(app, authorize=allow_all), "127.0.0.1", port, None)
+        server = DashboardServer(Dashboard(app, authorize=allow_all), "127.0.0.1", port, None)
     except ConfigError as error:
         return log(logging.WARNING, f"{error} Choose another with --web-port.")
     threading.Thread(target=server.serve, daemon=True).start()

@@ -36,7 +36,7 @@ def web(
 ) -> None:
     """Serve the dashboard."""
     from robin.web import Dashboard, allow_all
-    from robin.web.standalone import Standalone
+    from robin.web.standalone import DashboardServer
 
     if own and (authorize or read_only):
         raise click.UsageError("With --dashboard, give authorize and read_only to it in the code.")
@@ -50,7 +50,7 @@ def web(
     if not isinstance(dashboard, Dashboard):
         raise ConfigError(f"{quoted(own)} is not a robin.web.Dashboard.")
     log_setup.before_import(app.config.log_format)
-    server = Standalone(dashboard, host, port, password)
+    server = DashboardServer(dashboard, host, port, password)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         click.echo(f"The dashboard is at {server.url}")

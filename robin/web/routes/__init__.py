@@ -1,36 +1,40 @@
-"""The JSON routes, under `api/`. Each asks `authorize` about what it reads or changes."""
+"""The dashboard's JSON API, under `api/`, with one module for each subject.
+
+A route is a function that takes a `RouteContext`. It calls `context.require` for whatever it reads or changes.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-from robin.web.request import Request
+from robin.web.context import RouteContext
 from robin.web.routes import batches, cron, jobs, limiters, metrics, overview, processes, profiles, queues
 
-READS: dict[str, Callable[[Request], dict[str, Any]]] = {
+READS: dict[str, Callable[[RouteContext], dict[str, Any]]] = {
     "totals": overview.totals,
     "overview": overview.overview,
     "busy": processes.busy,
-    "queues": queues.queues,
-    "queue": queues.queue,
-    "jobs": jobs.listing,
-    "errors": jobs.groups,
-    "batches": batches.batches,
-    "batch": batches.batch,
-    "limiters": limiters.limiters,
-    "cron": cron.cron,
-    "metrics": metrics.metrics,
+    "queues": queues.list_queues,
+    "queue": queues.queue_details,
+    "jobs": jobs.list_jobs,
+    "errors": jobs.error_groups,
+    "batches": batches.list_batches,
+    "batch": batches.batch_details,
+    "limiters": limiters.list_limiters,
+    "cron": cron.list_entries,
+    "metrics": metrics.all_job_metrics,
     "job_metrics": metrics.job_metrics,
     "queue_metrics": metrics.queue_metrics,
-    "profiles": profiles.profiles,
-    "profile": profiles.profile,
-    "firefox": profiles.firefox,
+    "profiles": profiles.list_profiles,
+    "profile": profiles.profile_details,
+    "firefox": profiles.export_for_firefox,
 }
+"""The routes for `GET api/<name>`."""
 
-CHANGES: dict[str, Callable[[Request, str], int]] = {
+CHANGES: dict[str, Callable[[RouteContext, str], int]] = {
     "queue": queues.change_queue,
     "processes": processes.change_processes,
-    "jobs": jobs.change,
+    "jobs": jobs.change_jobs,
     "batch": batches.change_batch,
-    "cron": cron.change_cron,
+    "cron": cron.change_entry,
 }
-"""Each is given the verb that follows its name, and returns how many things it changed."""
+"""The routes for `POST api/<name>/<verb>`. Each receives the verb, and returns how many things it changed."""

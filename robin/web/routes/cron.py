@@ -6,25 +6,32 @@ from werkzeug.exceptions import NotFound
 
 from robin.features.cron.api import CronEntry
 from robin.web import paging
-from robin.web.request import Request
+from robin.web.context import RouteContext
 
 
-def cron(request: Request) -> dict[str, Any]:
-    request._require("read", "cron")
-    text = request._text("q", "")
-    entries = [each for each in request.app.cron.values() if paging.holds(text, each.name, each.job, each.description)]
-    return paging.of_list(entries, request._offset, _entry)
+def list_entries(context: RouteContext) -> dict[str, Any]:
+    """Return a page of the cron entries that match the search text `q`."""
+    context.require("read", "cron")
+    text = context.text_param("q", "")
+    entries = [
+        entry
+        for entry in context.app.cron.values()
+        if paging.matches_search(text, entry.name, entry.job, entry.description)
+    ]
+    return paging.paginate_list(entries, context.offset, _entry_row)
 
 
-def change_cron(request: Request, verb: str) -> int:
-    request._require("cron", f"cron:{(name := request._text('name'))}")
-    if verb not in ("pause", "resume", "run") or (entry := request.app.cron.get(name)) is None:
+def change_entry(context: RouteContext, verb: str) -> int:
+    """Pause, resume or run a cron entry. Return 0 if uniqueness or a middleware stopped its job's push."""
+    context.require("cron", f"cron:{(name := context.text_param('name'))}")
+    if verb not in ("pause", "resume", "run") or (entry := context.app.cron.get(name)) is None:
         raise NotFound("There is no such cron entry.")
     handle = getattr(entry, verb)()
     return handle is None or handle.pushed
 
 
-def _entry(entry: CronEntry) -> dict[str, Any]:
+def _entry_row(entry: CronEntry) -> dict[str, Any]:
+    """Return an entry's settings, its next run and its latest runs."""
     names = ("name", "expression", "tz", "job", "queue", "description", "paused")
     return {
         **{name: getattr(entry, name) for name in names},

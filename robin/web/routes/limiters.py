@@ -5,14 +5,15 @@ from typing import Any
 
 from robin.features.limiters import storage
 from robin.web import paging
-from robin.web.request import Request
+from robin.web.context import RouteContext
 
 _MAX_LIMITERS = 2000
 
 
-def limiters(request: Request) -> dict[str, Any]:
-    request._require("read", "limiters")
-    store, text = request._store, request._text("q", "")
-    found = islice((rule for rule in storage.rules(store) if paging.holds(text, rule.name)), _MAX_LIMITERS)
-    ordered = sorted(found, key=lambda rule: (rule.name, rule.kind, rule.period))
-    return paging.of_list(ordered, request._offset, lambda rule: {"usage": storage.usage(store, rule)})
+def list_limiters(context: RouteContext) -> dict[str, Any]:
+    """Return a page of the limiters whose name matches the search text `q`, with their usage."""
+    context.require("read", "limiters")
+    store, text = context.store, context.text_param("q", "")
+    matching = islice((rule for rule in storage.rules(store) if paging.matches_search(text, rule.name)), _MAX_LIMITERS)
+    ordered = sorted(matching, key=lambda rule: (rule.name, rule.kind, rule.period))
+    return paging.paginate_list(ordered, context.offset, lambda rule: {"usage": storage.usage(store, rule)})

@@ -6,43 +6,53 @@ from werkzeug.exceptions import NotFound
 
 from robin.data.processes import Process, Work
 from robin.web import paging
-from robin.web.request import Request
+from robin.web.context import RouteContext
 from robin.web.routes import jobs
 
 
-def busy(request: Request) -> dict[str, Any]:
-    request._require("read", "busy")
-    text = request._text("q", "")
-    running = [each for each in request.app.running if paging.holds(text, each.raw.decode(), each.process)]
-    live = sorted(request.app.processes, key=lambda each: (each.hostname, each.swarm or 0, each.info.get("child", 0)))
+def busy(context: RouteContext) -> dict[str, Any]:
+    """Return the Busy page's data: every server process, and a page of the running jobs, oldest first."""
+    context.require("read", "busy")
+    text = context.text_param("q", "")
+    running = [work for work in context.app.running if paging.matches_search(text, work.raw.decode(), work.process)]
+    processes = sorted(
+        context.app.processes, key=lambda process: (process.hostname, process.swarm or 0, process.info.get("child", 0))
+    )
     return {
-        "processes": [_process(each) for each in live],
-        "running": paging.of_list(sorted(running, key=lambda each: (each._score, each.jid)), request._offset, _work),
+        "processes": [_process_row(process) for process in processes],
+        "running": paging.paginate_list(
+            sorted(running, key=lambda work: (work._score, work.jid)), context.offset, _running_job_row
+        ),
     }
 
 
-def change_processes(request: Request, verb: str, identity: str | None = None) -> int:
+def change_processes(context: RouteContext, verb: str, identity: str | None = None) -> int:
+    """Ask processes to go quiet, stop or resize. They are named by `identity`, or by the parameter `identities`."""
     if verb not in ("quiet", "stop", "resize"):
         raise NotFound("There is no such route.")
-    wanted = {identity} if identity else {str(each) for each in request._given("identities", list)}
-    for each in wanted:
-        request._require("process_control", f"process:{each}")
-    given = (
-        (str(request._given("concurrency", object)), request._text("capsule", "default")) if verb == "resize" else ()
+    identities = {identity} if identity else {str(target) for target in context.param("identities", list)}
+    for target in identities:
+        context.require("process_control", f"process:{target}")
+    arguments = (
+        (str(context.param("concurrency", object)), context.text_param("capsule", "default"))
+        if verb == "resize"
+        else ()
     )
-    return sum(getattr(live, verb)(*given) for live in request.app.processes if live.identity in wanted)
+    return sum(
+        getattr(process, verb)(*arguments) for process in context.app.processes if process.identity in identities
+    )
 
 
-def _process(each: Process) -> dict[str, Any]:
+def _process_row(process: Process) -> dict[str, Any]:
     names = ("identity", "hostname", "pid", "swarm", "tag", "state", "leader", "busy", "concurrency", "capsules")
     return {
-        **{name: getattr(each, name) for name in names},
-        "rss": each.rss_kb * 1024,
-        "gil": each.gil_contention,
-        "started": each.info.get("started_at"),
-        "queues": each.info.get("queues", []),
+        **{name: getattr(process, name) for name in names},
+        "rss": process.rss_kb * 1024,
+        "gil": process.gil_contention,
+        "started": process.info.get("started_at"),
+        "queues": process.info.get("queues", []),
     }
 
 
-def _work(each: Work) -> dict[str, Any]:
-    return {**jobs.row(each), "process": each.process.rpartition(":")[0], "progress": each.progress}
+def _running_job_row(work: Work) -> dict[str, Any]:
+    return {**jobs.job_row(work), "process": work.process.rpartition(":")[0], "progress": work.progress}

@@ -7,43 +7,51 @@ from werkzeug.exceptions import NotFound
 
 from robin.data.profiles import Profile
 from robin.web import paging
-from robin.web.request import Request
+from robin.web.context import RouteContext
 
-_MIN_SHARE = 0.001  # of a profile: a narrower frame could not be seen
-
-
-def profiles(request: Request) -> dict[str, Any]:
-    request._require("read", "profiles")
-    text = request._text("q", "")
-    found = [each for each in request.app.profiles.values() if paging.holds(text, each.name, each.label, each.jid)]
-    return paging.of_list(found, request._offset, lambda each: {"profile": each})
+_MIN_SHARE = 0.001  # a frame with less than this share of the total time would be too narrow to see
 
 
-def profile(request: Request) -> dict[str, Any]:
-    stacks = (found := _profile(request)).stacks()
-    least = _MIN_SHARE * sum(seconds for _, seconds in stacks)
-    return {"profile": found, "frames": _frames(stacks, 0, least)}
+def list_profiles(context: RouteContext) -> dict[str, Any]:
+    """Return a page of the profiles that match the search text `q`."""
+    context.require("read", "profiles")
+    text = context.text_param("q", "")
+    matching = [
+        profile
+        for profile in context.app.profiles.values()
+        if paging.matches_search(text, profile.name, profile.label, profile.jid)
+    ]
+    return paging.paginate_list(matching, context.offset, lambda profile: {"profile": profile})
 
 
-def firefox(request: Request) -> dict[str, Any]:
-    return _profile(request).firefox()
+def profile_details(context: RouteContext) -> dict[str, Any]:
+    """Return one profile, with the call tree for its flame graph."""
+    stacks = (profile := _find_profile(context)).stacks()
+    min_seconds = _MIN_SHARE * sum(seconds for _, seconds in stacks)
+    return {"profile": profile, "frames": _call_tree(stacks, 0, min_seconds)}
 
 
-def _profile(request: Request) -> Profile:
-    request._require("read", "profiles")
-    if (found := request.app.profiles.get(request._text("jid"))) is None:
+def export_for_firefox(context: RouteContext) -> dict[str, Any]:
+    """Return one profile in the format that the Firefox Profiler reads."""
+    return _find_profile(context).firefox()
+
+
+def _find_profile(context: RouteContext) -> Profile:
+    context.require("read", "profiles")
+    if (profile := context.app.profiles.get(context.text_param("jid"))) is None:
         raise NotFound("There is no such profile.")
-    return found
+    return profile
 
 
-def _frames(stacks: Sequence[tuple[Sequence[Any], float]], depth: int, least: float) -> list[dict[str, Any]]:
+def _call_tree(stacks: Sequence[tuple[Sequence[Any], float]], depth: int, min_seconds: float) -> list[dict[str, Any]]:
+    """Merge the stacks into a tree, starting at `depth`. Frames that took less than `min_seconds` are left out."""
     by_frame: dict[Any, list[tuple[Sequence[Any], float]]] = {}
     for stack, seconds in stacks:
         if len(stack) > depth:
             by_frame.setdefault(stack[depth], []).append((stack, seconds))
-    totals = {frame: sum(seconds for _, seconds in inside) for frame, inside in by_frame.items()}
+    totals = {frame: sum(seconds for _, seconds in frame_stacks) for frame, frame_stacks in by_frame.items()}
     return [
-        {**frame._asdict(), "seconds": totals[frame], "children": _frames(by_frame[frame], depth + 1, least)}
+        {**frame._asdict(), "seconds": totals[frame], "children": _call_tree(by_frame[frame], depth + 1, min_seconds)}
         for frame in sorted(totals, key=lambda frame: -totals[frame])
-        if totals[frame] >= least
+        if totals[frame] >= min_seconds
     ]
