@@ -1,1 +1,1 @@
-"""The data API: what is in Redis, as Python values."""
+"""The data API: inspect and manage the queues, job sets, processes and metrics in Redis."""

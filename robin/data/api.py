@@ -1,4 +1,4 @@
-"""The data API's part of an app."""
+"""The methods and properties of `Robin` that make up the data API."""
 
 from collections.abc import Mapping
 from types import EllipsisType
@@ -20,39 +20,81 @@ from robin.model.validators import Duration
 
 
 class ReadsData:
+    """A base class of `Robin` that provides the data API. It needs only Redis, and is safe to use while servers run.
+
+    Attributes:
+        config: The app's settings.
+    """
+
     config: Config
     _source: DataContext
     _dead_sets: dict[str, dict[str, object]]
 
     def stats(self) -> Stats:
-        """The totals, and each queue's size and latency."""
+        """Read the current job counts, and each queue's size and latency.
+
+        Returns:
+            A snapshot, which does not change afterwards.
+
+        Example:
+            >>> send_receipt.perform_async(42)
+            >>> app.stats().queues
+            {'default': 1}
+        """
         return stats.read(self._source.current().store())
 
     @property
     def queues(self) -> Queues:
+        """The queues, as a mapping by name.
+
+        Example:
+            >>> app.queues["mail"].size
+            0
+        """
         return Queues(self._source.current())
 
     @property
     def scheduled(self) -> JobSet:
+        """The jobs that are scheduled to run later, in the order in which they are due."""
         return JobSet(self._source.current(), Status.SCHEDULED)
 
     @property
     def retries(self) -> JobSet:
+        """The failed jobs that are waiting for a retry, in the order in which they are due."""
         return JobSet(self._source.current(), Status.RETRYING)
 
     @property
     def dead(self) -> JobSet:
+        """The default dead set (dead-letter queue): jobs that will not be retried, oldest first."""
         return JobSet(self._source.current(), Status.DEAD)
 
     @property
     def dead_sets(self) -> Mapping[str, JobSet]:
-        """The named dead sets that servers have declared or jobs have died into."""
+        """The named dead sets that a server has declared or a job has been sent to, by name."""
         return sets.dead_sets(self._source.current())
 
     def dead_set(
         self, name: str, *, max_jobs: int | EllipsisType | None = ..., keep_for: Duration | EllipsisType = ...
     ) -> JobSet:
-        """The dead set of the jobs that have `dead=name`. Limits that are given here are its own from now on."""
+        """Get the dead set for jobs that have the option `dead=name`, and optionally set its limits.
+
+        Args:
+            name: The name of the dead set.
+            max_jobs: The maximum number of jobs that it keeps, or `None` for no limit. The default is the setting
+                `dead_max_jobs`.
+            keep_for: How long it keeps a job. The default is the setting `dead_keep_for`.
+
+        Returns:
+            The dead set. Limits that were given in an earlier call still apply.
+
+        Raises:
+            ConfigError: The name or a limit is not valid.
+
+        Example:
+            >>> payments = app.dead_set("payments", keep_for=timedelta(days=365))
+            >>> len(payments)
+            0
+        """
         name = validators.word("A dead set's name", name)
         for option, value in (("max_jobs", max_jobs), ("keep_for", keep_for)):
             if value is not ...:
@@ -61,26 +103,46 @@ class ReadsData:
 
     @property
     def processes(self) -> list[Process]:
-        """The servers that have a heartbeat."""
+        """The server processes that are alive, according to their heartbeats."""
         return processes.processes(self._source.current().store())
 
     @property
     def running(self) -> list[Work]:
-        """The jobs that were running at each server's last heartbeat."""
+        """The jobs that were running at each server's last heartbeat.
+
+        Each is an `Entry` that also has `process`, `capsule` and `progress`.
+        """
         return processes.running(self._source.current())
 
     @property
     def metrics(self) -> Metrics:
+        """The metrics that servers have recorded for jobs and queues, by minute, hour or day."""
         return Metrics(self._source.current().store(), self.deploys)
 
     @property
     def deploys(self) -> Deploys:
+        """The deploy markers, which are shown on the charts of metrics."""
         return Deploys(self._source.current().store(), self.config.metrics_retention_days)
 
     @property
     def profiles(self) -> Profiles:
+        """The profiles of the job runs that were profiled, as a mapping by jid."""
         return Profiles(self._source.current().store())
 
     def locate(self, jid: str) -> Entry | None:
-        """Search every place for a job. The entry's `status` says where it is."""
+        """Find a job, whether it is queued, scheduled, running, waiting for a retry or dead.
+
+        This takes time in proportion to the number of jobs in Redis. The setting `jid_index` can speed it up.
+
+        Args:
+            jid: The job's ID.
+
+        Returns:
+            The job, whose `status` says where it is, or `None` if it was not found.
+
+        Example:
+            >>> handle = send_receipt.perform_in(60, 42)
+            >>> print(app.locate(handle.jid).status)
+            scheduled
+        """
         return locating.locate(self._source.current(), jid)

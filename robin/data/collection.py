@@ -1,4 +1,4 @@
-"""What can be done to any collection of jobs."""
+"""`Entries`: the operations that queues and job sets share, such as searching, clearing and retrying."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,14 +15,14 @@ from robin.store import listing
 from robin.store.listing import JobContainer
 
 OnProgress: TypeAlias = Callable[[int], object] | None
-"""Called after each page of a long change, with how many entries that page had."""
+"""A function that is called after each page of a bulk change, with the number of entries in that page."""
 
 
 class Entries(ABC):
-    """Jobs in Redis, read a page at a time. Deleting while iterating skips nothing."""
+    """The base class of `Queue` and `JobSet`. Jobs are read a page at a time, and deleting while iterating is safe."""
 
-    def __init__(self, source: DataContext, status: Status) -> None:
-        self._source = source
+    def __init__(self, context: DataContext, status: Status) -> None:
+        self._source = context
         self._status = status
 
     def __iter__(self) -> Iterator[Entry]:
@@ -32,50 +32,120 @@ class Entries(ABC):
     def __len__(self) -> int: ...
 
     def scan(self, text: str) -> Iterator[Entry]:
-        """The entries whose JSON holds `text`, which is not a pattern. Redis does the searching."""
+        """Search for jobs whose JSON contains some text. The search runs inside Redis.
+
+        Args:
+            text: The exact text to look for. It is not a pattern.
+
+        Returns:
+            An iterator over the matching entries.
+
+        Example:
+            >>> send_receipt.perform_async(42)
+            >>> [entry.args for entry in app.queues["default"].scan("send_receipt")]
+            [[42]]
+        """
         return (entry for page in self._pages(text.encode(errors="backslashreplace")) for entry in page)
 
     def _window(self, start: int, count: int) -> list[Entry]:
-        """By position, for a page that someone is looking at. It knows nothing of a filter."""
+        """Return up to `count` entries from position `start`, for the dashboard's pages. It ignores any filter."""
         entries: list[Entry] = []
-        for shelf in self._shelves():
-            length, found = listing.window(self._source.store(), shelf, start, count - len(entries))
-            entries += [Entry(self._source, raw, self._status, shelf, score) for raw, score in found]
+        for container in self._containers():
+            length, found = listing.window(self._source.store(), container, start, count - len(entries))
+            entries += [Entry(self._source, raw, self._status, container, score) for raw, score in found]
             start = max(0, start - length)
             if len(entries) == count:
                 break
         return entries
 
     def find(self, jid: str) -> Entry | None:
+        """Find one job in this collection.
+
+        Args:
+            jid: The job's ID.
+
+        Returns:
+            The job, or `None` if it is not here.
+
+        Example:
+            >>> handle = send_receipt.perform_in(60, 42)
+            >>> app.scheduled.find(handle.jid).args
+            [42]
+        """
         return next((entry for page in self._pages(jid_text(jid)) for entry in page if entry.jid == jid), None)
 
     def clear(self, *, progress: OnProgress = None) -> int:
-        """Delete them all, and return how many."""
-        return self._change(lambda page, _: shift(page, "away"), progress)
+        """Delete every job in this collection.
+
+        Args:
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were deleted.
+
+        Example:
+            >>> send_receipt.perform_async(42)
+            >>> app.queues["default"].clear()
+            1
+        """
+        return self._change_all(lambda page, _: shift(page, "away"), progress)
 
     def kill_all(self, *, progress: OnProgress = None) -> int:
-        return self._change(lambda page, _: kill(page), progress)
+        """Move every job in this collection to its dead set, and call this app's death handlers for each.
+
+        Args:
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were moved.
+        """
+        return self._change_all(lambda page, _: kill(page), progress)
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
-        """Queue them all, at once or evenly over `spread_interval`. Entries that are not jobs stay."""
-        return self._retry(spread_interval, Entry._retried, progress)
+        """Enqueue every job in this collection again, as `Entry.retry` does. Entries that are not valid jobs stay.
+
+        Args:
+            spread_interval: Schedule the jobs evenly over this much time. With 0, they are all enqueued now.
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were moved.
+        """
+        return self._retry_spread(spread_interval, Entry._retried, progress)
 
     def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
-        """Put them all at the back of another queue, now, each at its own priority."""
-        name = queue_name("The queue", queue)
-        return self._change(lambda page, _: shift(_jobs_in(page), "queue", lambda each: each._moved(name)), progress)
+        """Move every job in this collection to the back of a queue, now. Each keeps its priority.
 
-    def _retry(
-        self, interval: Duration, rewrite: Callable[[Entry], bytes], progress: OnProgress, before: int = 0
+        Args:
+            queue: The name of the queue.
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were moved.
+
+        Raises:
+            ConfigError: The queue's name is not valid.
+        """
+        name = queue_name("The queue", queue)
+        return self._change_all(
+            lambda page, _: shift(_jobs_in(page), "queue", lambda entry: entry._moved(name)), progress
+        )
+
+    def _retry_spread(
+        self, interval: Duration, rewrite: Callable[[Entry], bytes], progress: OnProgress, already_moved: int = 0
     ) -> int:
+        """Enqueue each job as `rewrite` encodes it, spread over `interval`. `already_moved` continues a spread."""
         spread = validators.duration("spread_interval", interval)
 
-        def retry(page: list[Entry], done: int) -> list[Entry]:
-            return shift(_jobs_in(page), "queue", rewrite, lambda n: spread * spread_share(before + done + n))
+        def retry(page: list[Entry], moved: int) -> list[Entry]:
+            return shift(
+                _jobs_in(page), "queue", rewrite, lambda index: spread * spread_share(already_moved + moved + index)
+            )
 
-        return self._change(retry, progress)
+        return self._change_all(retry, progress)
 
-    def _change(self, move: Callable[[list[Entry], int], list[Entry]], progress: OnProgress) -> int:
+    def _change_all(self, move: Callable[[list[Entry], int], list[Entry]], progress: OnProgress) -> int:
+        """Call `move(page, moved_so_far)` for each page, and return the total number of entries that it moved."""
         moved = 0
         for page in self._pages():
             moved += len(move(page, moved))
@@ -84,13 +154,16 @@ class Entries(ABC):
         return moved
 
     @abstractmethod
-    def _shelves(self) -> list[JobContainer]: ...
+    def _containers(self) -> list[JobContainer]:
+        """Return the Redis lists or sorted sets that hold these jobs, in the order in which to read them."""
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
-        for shelf in self._shelves():
-            for page in listing.pages(self._source.store(), shelf, text):
-                yield [Entry(self._source, raw, self._status, shelf, score) for raw, score in page]
+        """Yield the entries whose JSON contains `text`, a page at a time."""
+        for container in self._containers():
+            for page in listing.pages(self._source.store(), container, text):
+                yield [Entry(self._source, raw, self._status, container, score) for raw, score in page]
 
 
 def _jobs_in(page: list[Entry]) -> list[Entry]:
+    """Leave out the entries that are not valid jobs."""
     return [entry for entry in page if entry.payload]

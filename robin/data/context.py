@@ -10,13 +10,22 @@ from robin.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class DataContext:
+    """The parts of an app that the data API uses.
+
+    Attributes:
+        store: Returns the store to read. It is a function because the app's Redis settings can change.
+        registry: The app's jobs, for checking new arguments in `Entry.retry`.
+        hooks: The app's handlers, which are called when a job is killed.
+    """
+
     store: Callable[[], Store]
     registry: Registry
     hooks: Hooks
 
     def on(self, store: Store) -> "DataContext":
+        """Return a context that always uses `store`."""
         return DataContext(lambda: store, self.registry, self.hooks)
 
     def current(self) -> "DataContext":
-        """For the shard that this code is using now, which what is read through it then stays with."""
+        """Return a context for the shard of the enclosing `app.via` block, which it keeps after the block ends."""
         return self.on(store) if (store := self.registry.client.via.get()) else self

@@ -1,4 +1,4 @@
-"""One job as it lies in Redis, and the moves of such jobs."""
+"""`Entry`, a job as it is stored in Redis, and the functions that move entries between queues and sets."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -21,20 +21,40 @@ from robin.store.listing import JobContainer, Target
 
 
 class Entry:
-    """A job as it was when it was read. Each change is atomic, and returns False if the job had moved on by then."""
+    """A job in a queue or a job set, as it was when it was read.
+
+    Each method that changes the job is atomic. It returns `False` if the job is no longer where it was read, for
+    example because a worker has fetched it.
+
+    Attributes:
+        raw: The bytes that are stored in Redis.
+        status: Where the job was when it was read: queued, scheduled, running, retrying or dead.
+
+    Example:
+        >>> send_receipt.perform_in(timedelta(hours=1), 42)
+        >>> for entry in app.scheduled:
+        ...     if entry.args == [42]:
+        ...         entry.delete()
+        True
+    """
 
     def __init__(
-        self, source: DataContext, raw: bytes, status: Status, shelf: JobContainer | None, score: float | None = None
+        self,
+        context: DataContext,
+        raw: bytes,
+        status: Status,
+        container: JobContainer | None,
+        score: float | None = None,
     ) -> None:
         self.raw = raw
         self.status = status
-        self._source = source
-        self._shelf = shelf  # None while it runs
+        self._source = context
+        self._shelf = container  # None for a running job
         self._score = score
 
     @cached_property
     def payload(self) -> Payload:
-        """Empty if the entry is not a job, whose bytes are then in `raw`."""
+        """The job's decoded JSON. It is empty if the entry is not a valid job, and `raw` then has its bytes."""
         try:
             return payload.decode(self.raw)
         except errors.CorruptJob:
@@ -42,72 +62,134 @@ class Entry:
 
     @property
     def jid(self) -> str:
+        """The job's ID."""
         return str(self.payload.get("jid", ""))
 
     @property
     def name(self) -> str:
+        """The job's name, such as `"shop.jobs.send_receipt"`."""
         return str(self.payload.get("class", ""))
 
     @property
     def args(self) -> list[Any]:
+        """The job's positional arguments."""
         return list(self.payload.get("args", ()))
 
     @property
     def kwargs(self) -> dict[str, Any]:
+        """The job's keyword arguments."""
         return dict(self.payload.get("kwargs", ()))
 
     @property
     def encrypted(self) -> bool:
-        """If so, `args` and `kwargs` are empty."""
+        """Whether the job's arguments are encrypted. If they are, `args` and `kwargs` are empty."""
         return "encrypted" in self.payload
 
     @property
     def queue(self) -> str:
+        """The name of the job's queue."""
         return str(self.payload.get("queue", "default"))
 
     @property
     def at(self) -> datetime | None:
-        """When it is due, or when it died."""
+        """When the job is due, or when it died. For a job in `app.running`, when it started. Otherwise `None`."""
         return None if self._score is None else datetime.fromtimestamp(min(max(self._score, 0), 2.5e11), UTC)
 
     @property
     def error_class(self) -> str | None:
+        """The class name of the exception from the job's last failure, or `None` if it has not failed."""
         return self.payload.get("error_class")
 
     @property
     def error_message(self) -> str | None:
+        """The message of the exception from the job's last failure, or `None` if it has not failed."""
         return self.payload.get("error_message")
 
     @property
     def error_backtrace(self) -> list[str] | None:
+        """The lines of the backtrace from the job's last failure, or `None` if none was stored."""
         return payload.unpack_backtrace(self.payload.get("error_backtrace"))
 
     def retry(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bool:
-        """Queue it now, with new arguments if any are given. This run uses none of its retries."""
+        """Enqueue the job now, optionally with new arguments. This extra run does not use up one of its retries.
+
+        Args:
+            args: New positional arguments. `None` keeps the stored ones.
+            kwargs: New keyword arguments. `None` keeps the stored ones.
+
+        Returns:
+            Whether the job was moved.
+
+        Raises:
+            ArgumentError: The new arguments don't fit the job.
+            CorruptJob: The entry is not a valid job.
+
+        Example:
+            >>> handle = send_receipt.perform_in(60, 42)
+            >>> app.scheduled.find(handle.jid).retry(args=[43])
+            True
+        """
         return bool(shift([self], "queue", lambda entry: entry._retried(args, kwargs)))
 
     def add_to_queue(self) -> bool:
-        """Queue it now, as it is."""
-        payload.decode(self.raw)
+        """Enqueue the job now, unchanged. Unlike `retry`, this leaves its count of failures as it is.
+
+        Returns:
+            Whether the job was moved.
+
+        Raises:
+            CorruptJob: The entry is not a valid job.
+        """
+        payload.decode(self.raw)  # raises CorruptJob if the entry is not a job
         return bool(shift([self], "queue"))
 
     def move_to(self, queue: str) -> bool:
-        """Put it at the back of another queue, now."""
+        """Move the job to the back of a queue, now.
+
+        Args:
+            queue: The name of the queue.
+
+        Returns:
+            Whether the job was moved.
+
+        Raises:
+            ConfigError: The queue's name is not valid.
+            CorruptJob: The entry is not a valid job.
+        """
         name = queue_name("The queue", queue)
         return bool(shift([self], "queue", lambda entry: entry._moved(name)))
 
     def reschedule(self, wait: Duration) -> bool:
-        """Put it in the schedule, to run after `wait`."""
+        """Move the job to the schedule, to run after a delay.
+
+        Args:
+            wait: The delay from now, in seconds or as a `timedelta`.
+
+        Returns:
+            Whether the job was moved.
+
+        Raises:
+            ConfigError: The delay is not more than 0.
+            CorruptJob: The entry is not a valid job.
+        """
         seconds = validators.interval("The delay", wait)
-        payload.decode(self.raw)
+        payload.decode(self.raw)  # raises CorruptJob if the entry is not a job
         return bool(shift([self], "queue", wait=lambda _: seconds))
 
     def kill(self) -> bool:
-        """Move it to its dead set, and call this app's death handlers."""
+        """Move the job to its dead set, and call this app's death handlers.
+
+        Returns:
+            Whether the job was moved.
+        """
         return bool(kill([self]))
 
     def delete(self) -> bool:
-        """Remove it. A running job is cancelled, and is then neither retried nor recovered."""
+        """Delete the job. A running job is cancelled instead, and is then neither retried nor recovered.
+
+        Returns:
+            Whether the job was deleted or cancelled.
+        """
         if self._shelf is None:
             if not self._source.store().run("holder", [jid_text(self.jid)]):
                 return False
@@ -119,12 +201,17 @@ class Entry:
         return f"<Entry {self.name!r} jid={self.jid!r} {self.status}>"
 
     def _moved(self, queue: str) -> bytes:
+        """Return the job's JSON with its queue changed."""
         return payload.encode({**payload.decode(self.raw), "queue": queue})
 
     def _retried(
-        self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, stamps: Payload | None = None
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        extra_fields: Payload | None = None,
     ) -> bytes:
-        job = payload.decode(self.raw) | (stamps or {})
+        """Return the job's JSON for a manual retry: with one failure fewer, and no expiry or wait counters."""
+        job = payload.decode(self.raw) | (extra_fields or {})
         if args is not None or kwargs is not None:
             job = self._with_arguments(job, args, kwargs)
         if (failures := payload.failures_of(job)) > 1:
@@ -136,16 +223,16 @@ class Entry:
         return payload.encode(job)
 
     def _with_arguments(self, job: Payload, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None) -> Payload:
-        """The job with new arguments, under the rules of a push. Encrypted ones stay so."""
+        """Return the job with new arguments, validated as for a push. An encrypted job stays encrypted."""
         if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
             raise errors.ArgumentError("retry takes args as a list and kwargs as a dict, as in retry(args=[1]).")
         client = self._source.registry.client
         route = client.route(self._source.registry.to_push(self.name) or self.name, {})
-        keys, partly = client.config.encryption_keys, args is None or kwargs is None
-        old = cipher.open_arguments(keys, job) if self.encrypted and partly else job
-        given = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
-        new = as_stored(route.payload(self.jid, *given, client.config), client.config)
-        for name in ("kwargs", "iteration", "unique_key"):  # a cursor and a lock belong to the old arguments
+        keys, keeps_some = client.config.encryption_keys, args is None or kwargs is None
+        old = cipher.open_arguments(keys, job) if self.encrypted and keeps_some else job
+        arguments = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
+        new = as_stored(route.payload(self.jid, *arguments, client.config), client.config)
+        for name in ("kwargs", "iteration", "unique_key"):  # the cursor and the lock were for the old arguments
             job.pop(name, None)
         job |= {name: new[name] for name in ("args", "kwargs") if name in new}
         return cipher.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
@@ -157,14 +244,25 @@ def shift(
     rewrite: Callable[[Entry], bytes] = lambda entry: b"",
     wait: Callable[[int], float] = lambda index: 0,
 ) -> list[Entry]:
-    """Move entries that lie on one shelf, and return those that were still there."""
-    if not entries or (shelf := entries[0]._shelf) is None or shelf.kind == to:
+    """Move entries that are all in the same Redis list or sorted set.
+
+    Args:
+        entries: The entries to move.
+        to: Where to move them: to their "queue", to their "dead" set, or "away", which deletes them.
+        rewrite: Returns an entry's new JSON, or empty bytes to keep it unchanged.
+        wait: Takes an entry's index, and returns its delay in seconds. A delayed entry goes to the schedule.
+
+    Returns:
+        The entries that were still there, and so were moved.
+    """
+    if not entries or (container := entries[0]._shelf) is None or container.kind == to:
         return []
     moves = [(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
-    return [entries[index] for index in listing.shift(entries[0]._source.store(), shelf, to, moves)]
+    return [entries[index] for index in listing.shift(entries[0]._source.store(), container, to, moves)]
 
 
 def kill(entries: Sequence[Entry]) -> list[Entry]:
+    """Move entries to their dead sets, call the event and death handlers, and return the entries that were moved."""
     killed = shift(entries, "dead")
     for entry in killed:
         if entry.payload:
@@ -174,5 +272,5 @@ def kill(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def jid_text(jid: str) -> bytes:
-    """What the bytes of a job with this jid are sure to hold."""
+    """Return the jid as a JSON string, which is the text to search for in stored jobs."""
     return orjson.dumps(validators.label("A jid", jid))

@@ -13,39 +13,46 @@ from robin.store.listing import JobContainer
 
 
 class _AllQueues(Entries):
+    """Every queue's jobs as one collection."""
+
     def __len__(self) -> int:
         return sum(queue.size for queue in self._states())
 
-    def _shelves(self) -> list[JobContainer]:
+    def _containers(self) -> list[JobContainer]:
         return [JobContainer(lane.key, "lane") for queue in self._states() for lane in queue.lanes]
 
     def _states(self) -> list[QueueState]:
         store = self._source.store()
-        now, *_, described = store.run("stats")
-        return [QueueState.of(store.keys, now, each) for each in described]
+        now, *_, queue_replies = store.run("stats")
+        return [QueueState.of(store.keys, now, reply) for reply in queue_replies]
 
 
-def locate(source: DataContext, jid: str) -> Entry | None:
-    """A search is many steps, and the job may move between them. So it goes the way that jobs do, and twice round."""
-    return next(filter(None, (found for _ in range(2) for found in _search(source, jid))), None)
+def locate(context: DataContext, jid: str) -> Entry | None:
+    """Find a job, wherever it is.
+
+    The search takes many Redis calls, and the job may move between them. To make a miss unlikely, it visits the
+    places in the order in which jobs move through them, and does so twice.
+    """
+    return next(filter(None, (found for _ in range(2) for found in _search(context, jid))), None)
 
 
-def in_flight(source: DataContext, jid: str) -> tuple[str, Entry] | None:
-    """The identity of the process that holds the job, and the job."""
-    for identity, _, raw in source.store().run("holder", [jid_text(jid)]):
-        if (entry := Entry(source, raw, Status.RUNNING, None)).jid == jid:
+def in_flight(context: DataContext, jid: str) -> tuple[str, Entry] | None:
+    """Find a job that a process has fetched. Return that process's identity and the job, or `None`."""
+    for identity, _, raw in context.store().run("holder", [jid_text(jid)]):
+        if (entry := Entry(context, raw, Status.RUNNING, None)).jid == jid:
             return identity.decode(), entry
     return None
 
 
-def _search(source: DataContext, jid: str) -> Iterator[Entry | None]:
-    yield held[1] if (held := in_flight(source, jid)) else None
-    store = source.store()
-    if indexed := store.read([("GET", store.keys.jid + jid.encode())])[0]:
-        yield Queue(source, indexed.decode()).find(jid)
-    yield JobSet(source, Status.RETRYING).find(jid)
-    yield JobSet(source, Status.SCHEDULED).find(jid)
-    yield _AllQueues(source, Status.QUEUED).find(jid)
-    yield held[1] if (held := in_flight(source, jid)) else None
-    for dead in (JobSet(source, Status.DEAD), *sets.dead_sets(source).values()):
+def _search(context: DataContext, jid: str) -> Iterator[Entry | None]:
+    """Look in each place once, and yield the job or `None` for each."""
+    yield running[1] if (running := in_flight(context, jid)) else None
+    store = context.store()
+    if indexed_queue := store.read([("GET", store.keys.jid + jid.encode())])[0]:
+        yield Queue(context, indexed_queue.decode()).find(jid)
+    yield JobSet(context, Status.RETRYING).find(jid)
+    yield JobSet(context, Status.SCHEDULED).find(jid)
+    yield _AllQueues(context, Status.QUEUED).find(jid)
+    yield running[1] if (running := in_flight(context, jid)) else None
+    for dead in (JobSet(context, Status.DEAD), *sets.dead_sets(context).values()):
         yield dead.find(jid)

@@ -18,20 +18,43 @@ from robin.telemetry.records import JobMetrics, QueueMetrics, Record
 
 @dataclass(frozen=True, slots=True)
 class Deploy:
+    """A marker that records when a deploy happened.
+
+    Attributes:
+        at: When it was marked, in UTC.
+        label: The text that was given to `app.deploys.mark`, such as a version or a commit.
+    """
+
     at: datetime
     label: str
 
 
 class Deploys:
-    """The markers, from the oldest."""
+    """`app.deploys`: the deploy markers. Iterating gives each `Deploy`, oldest first."""
 
-    def __init__(self, store: Store, days: int) -> None:
+    def __init__(self, store: Store, retention_days: int) -> None:
         self._store = store
-        self._days = days
+        self._retention_days = retention_days
 
     def mark(self, label: str) -> bool:
-        """Returns False if that label was marked in the last hour, so every process may mark the same deploy."""
-        return bool(self._store.run("deploy", [validators.label("A deploy's label", label), self._days * DAY]))
+        """Record that a deploy happened now, so that the charts of metrics show it.
+
+        Args:
+            label: Text that identifies the deploy, such as a version or a commit.
+
+        Returns:
+            `False` if the same label was marked in the last hour, in which case no marker is added. It is therefore
+            safe for every process to mark the same deploy.
+
+        Example:
+            >>> app.deploys.mark("v1.4.2")
+            True
+            >>> app.deploys.mark("v1.4.2")
+            False
+        """
+        return bool(
+            self._store.run("deploy", [validators.label("A deploy's label", label), self._retention_days * DAY])
+        )
 
     def __iter__(self) -> Iterator[Deploy]:
         for member in self._store.read([("ZRANGE", self._store.keys.deploys, 0, -1)])[0]:
@@ -41,7 +64,13 @@ class Deploys:
 
 @dataclass(frozen=True, slots=True)
 class Period:
-    """It has the jobs and queues for which something was recorded."""
+    """The metrics of one minute, hour or day. Jobs and queues with no activity in it are left out.
+
+    Attributes:
+        at: When the period starts, in UTC.
+        jobs: The metrics of each job, by name.
+        queues: The metrics of each queue, by name.
+    """
 
     at: datetime
     jobs: dict[str, JobMetrics]
@@ -50,7 +79,15 @@ class Period:
 
 @dataclass(frozen=True, slots=True)
 class Series:
-    """`periods` are `step` seconds each, from the oldest to the present one. `jobs` and `queues` are their totals."""
+    """The metrics of consecutive periods, and their totals.
+
+    Attributes:
+        step: The length of each period, in seconds.
+        periods: The periods, oldest first. The last one is the current period.
+        jobs: Each job's totals over all the periods, by name.
+        queues: Each queue's totals over all the periods, by name.
+        deploys: The deploys that were marked during these periods.
+    """
 
     step: int
     periods: list[Period]
@@ -60,64 +97,111 @@ class Series:
 
 
 class Metrics:
-    """With `job` or `queue`, a query reads only that one."""
+    """`app.metrics`: reads the metrics that servers have recorded."""
 
     def __init__(self, store: Store, deploys: Deploys) -> None:
         self._store = store
         self._deploys = deploys
 
     def recent(self, minutes: int = 60, *, job: str | None = None, queue: str | None = None) -> Series:
+        """Read the metrics of each recent minute.
+
+        Args:
+            minutes: How many minutes to read, including the current one.
+            job: A job's name. If `job` or `queue` is given, only the metrics that they name are read.
+            queue: A queue's name.
+
+        Returns:
+            A series with one period for each minute.
+
+        Example:
+            >>> len(app.metrics.recent(15, job=send_receipt.name).periods)
+            15
+        """
         return self._series(MINUTE, validators.whole(1, metrics.MINUTES_KEPT)("minutes", minutes), job, queue)
 
     def hourly(self, hours: int = 24, *, job: str | None = None, queue: str | None = None) -> Series:
+        """Read the metrics of each recent hour.
+
+        Args:
+            hours: How many hours to read, including the current one.
+            job: A job's name. If `job` or `queue` is given, only the metrics that they name are read.
+            queue: A queue's name.
+
+        Returns:
+            A series with one period for each hour.
+        """
         return self._series(HOUR, validators.whole(1, 24 * 3660)("hours", hours), job, queue)
 
     def daily(self, days: int = 90, *, job: str | None = None, queue: str | None = None) -> Series:
+        """Read the metrics of each recent day, in UTC.
+
+        Args:
+            days: How many days to read, including today.
+            job: A job's name. If `job` or `queue` is given, only the metrics that they name are read.
+            queue: A queue's name.
+
+        Returns:
+            A series with one period for each day.
+        """
         return self._series(DAY, validators.whole(1, 3660)("days", days), job, queue)
 
     def prometheus(self) -> str:
-        """The whole cluster's state, in Prometheus's text format."""
+        """Report the current state of all queues, job sets and processes for Prometheus.
+
+        Returns:
+            The body of a `/metrics` response, in Prometheus's text format.
+
+        Example:
+            >>> "robin_processes 0.0" in app.metrics.prometheus()
+            True
+        """
         return prometheus.render(self._samples())
 
     def _samples(self, **labels: str) -> Samples:
+        """Read the current state as Prometheus samples, each with the extra `labels`."""
         totals, samples = stats.read(self._store), Samples()
 
-        def put(name: str, value: float, **own: str) -> None:
-            samples[prometheus.key(f"robin_{name}", **own, **labels)] = value
+        def add_sample(name: str, value: float, **own_labels: str) -> None:
+            samples[prometheus.key(f"robin_{name}", **own_labels, **labels)] = value
 
         for name, value in {"processed_total": totals.processed, "failed_total": totals.failed}.items():
-            put(name, value)
+            add_sample(name, value)
         for name, value in {"scheduled": totals.scheduled, "retries": totals.retries, "dead": totals.dead}.items():
-            put("set_size", value, set=name)
+            add_sample("set_size", value, set=name)
         for queue, size in totals.queues.items():
-            put("queue_size", size, queue=queue)
-            put("queue_latency_seconds", totals.latency[queue], queue=queue)
-            put("queue_paused", queue in totals.paused, queue=queue)
-            put("queue_unworked", queue in totals.unworked, queue=queue)
+            add_sample("queue_size", size, queue=queue)
+            add_sample("queue_latency_seconds", totals.latency[queue], queue=queue)
+            add_sample("queue_paused", queue in totals.paused, queue=queue)
+            add_sample("queue_unworked", queue in totals.unworked, queue=queue)
         live = processes(self._store)
-        put("processes", len(live))
-        put("busy", totals.busy)
-        put("leaders", sum(each.leader for each in live))
-        for each in live:
-            put("process_busy", each.busy, process=each.identity)
-            put("process_concurrency", each.concurrency, process=each.identity)
-            put("process_rss_bytes", each.rss_kb * 1024, process=each.identity)
-            if each.gil_contention is not None:
-                put("process_gil_contention_percent", each.gil_contention, process=each.identity)
+        add_sample("processes", len(live))
+        add_sample("busy", totals.busy)
+        add_sample("leaders", sum(process.leader for process in live))
+        for process in live:
+            add_sample("process_busy", process.busy, process=process.identity)
+            add_sample("process_concurrency", process.concurrency, process=process.identity)
+            add_sample("process_rss_bytes", process.rss_kb * 1024, process=process.identity)
+            if process.gil_contention is not None:
+                add_sample("process_gil_contention_percent", process.gil_contention, process=process.identity)
         return samples
 
     def _series(self, step: int, count: int, job: str | None, queue: str | None) -> Series:
-        chosen = [kind + name for kind, name in ((records.JOB, job), (records.QUEUE, queue)) if name is not None]
+        """Read the last `count` periods of `step` seconds each, and add up their totals."""
+        record_names = [kind + name for kind, name in ((records.JOB, job), (records.QUEUE, queue)) if name is not None]
         periods, totals = [], dict[str, Record]()
-        for at, found in metrics.read(self._store, step, count, chosen):
-            periods.append(Period(datetime.fromtimestamp(at, UTC), *_typed(found)))
-            for name, record in found.items():
+        for at, period_records in metrics.read(self._store, step, count, record_names):
+            periods.append(Period(datetime.fromtimestamp(at, UTC), *_jobs_and_queues(period_records)))
+            for name, record in period_records.items():
                 records.merge(totals.setdefault(name, {}), record)
-        return Series(step, periods, *_typed(totals), [each for each in self._deploys if each.at >= periods[0].at])
+        return Series(
+            step, periods, *_jobs_and_queues(totals), [deploy for deploy in self._deploys if deploy.at >= periods[0].at]
+        )
 
 
-def _typed(found: Mapping[str, Record]) -> tuple[dict[str, JobMetrics], dict[str, QueueMetrics]]:
-    ordered = sorted(found.items())
+def _jobs_and_queues(records_by_name: Mapping[str, Record]) -> tuple[dict[str, JobMetrics], dict[str, QueueMetrics]]:
+    """Split stored records into job metrics and queue metrics, by the two-character prefix of their names."""
+    ordered = sorted(records_by_name.items())
     return (
         {name[2:]: JobMetrics.of(record) for name, record in ordered if name.startswith(records.JOB)},
         {name[2:]: QueueMetrics.of(record) for name, record in ordered if name.startswith(records.QUEUE)},

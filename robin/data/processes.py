@@ -21,16 +21,37 @@ from robin.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Process:
-    """Each command returns False if the process is gone, and otherwise does not wait for it to obey."""
+    """A server process, as its last heartbeat described it.
+
+    `quiet`, `stop` and `resize` send a command through Redis, and return without waiting for the process to act.
+
+    Attributes:
+        identity: The unique name of the process.
+        hostname: The name of its host.
+        pid: Its process ID on that host.
+        tag: Its `tag` setting.
+        state: `"running"`, `"quiet"` (fetching no more jobs) or `"stopping"`.
+        busy: The number of jobs that it is running.
+        concurrency: The number of its worker threads.
+        capsules: The `concurrency` setting of each of its capsules, by name.
+        rss_kb: Its resident memory, in kilobytes.
+        beat: The time of its last heartbeat, in UTC.
+        info: Everything that the heartbeat says about the process, as decoded JSON.
+
+    Example:
+        >>> for process in app.processes:
+        ...     if process.hostname == "worker-3":
+        ...         process.quiet()
+    """
 
     identity: str
     hostname: str
     pid: int
     tag: str
-    state: str  # "running", "quiet" or "stopping"
+    state: str
     busy: int
     concurrency: int
-    capsules: dict[str, int | str]  # each one's concurrency
+    capsules: dict[str, int | str]
     rss_kb: int
     beat: datetime
     info: dict[str, Any] = field(repr=False)
@@ -39,79 +60,119 @@ class Process:
 
     @property
     def swarm(self) -> int | None:
-        """Its master's PID."""
+        """The PID of the swarm's master, or `None` if the process is not part of a swarm."""
         return self.info.get("swarm")
 
     @property
     def leader(self) -> bool:
+        """Whether the process is the leader, which enqueues scheduled, retried and cron jobs."""
         return bool(self.info.get("leader"))
 
     @property
     def gil_contention(self) -> float | None:
-        """A percentage, unless it is not measured."""
+        """The percentage of time for which its threads wait for the GIL, or `None` if that is not measured."""
         return self.info.get("gil")
 
     def quiet(self) -> bool:
-        """As TSTP does."""
+        """Tell the process to fetch no more jobs, as the signal TSTP does. Its running jobs continue.
+
+        Returns:
+            `False` if the process no longer exists.
+        """
         return heartbeat.command(self._store, self.identity, "TSTP")
 
     def stop(self) -> bool:
-        """As TERM does. A swarm starts no other child in its place until its next rolling restart."""
+        """Tell the process to shut down, as the signal TERM does.
+
+        A swarm does not replace a child that is stopped this way until its next rolling restart.
+
+        Returns:
+            `False` if the process no longer exists.
+        """
         return heartbeat.command(self._store, self.identity, "TERM")
 
     def resize(self, concurrency: int | str, capsule: str = DEFAULT) -> bool:
-        """Change a capsule's threads until the process restarts. Shrinking interrupts no job."""
+        """Change the number of a capsule's worker threads, until the process restarts. No running job is interrupted.
+
+        Args:
+            concurrency: The number of threads, from 1 to 1,000, or a range such as `"5-10"`.
+            capsule: The name of the capsule.
+
+        Returns:
+            `False` if the process no longer exists.
+
+        Raises:
+            ConfigError: The concurrency is not valid, or the process has no such capsule.
+        """
         threads = capsules.concurrency("The concurrency", concurrency)
         if capsule not in self.capsules:
             raise ConfigError(unknown("capsule", capsule, self.capsules))
         return heartbeat.command(self._store, self.identity, f"RESIZE {threads} {capsule}")
 
     def takes(self, queue: str, priority: int = 0) -> bool:
-        """Whether it would fetch such a job."""
-        return self.state == "running" and any(each.place(queue, priority) is not None for each in self._selections)
+        """Check whether the process would fetch a job from a queue.
+
+        Args:
+            queue: The name of the queue.
+            priority: The job's priority.
+
+        Returns:
+            `True` if the process is not quiet or stopping, and one of its capsules works that queue and priority.
+        """
+        return self.state == "running" and any(
+            selection.place(queue, priority) is not None for selection in self._selections
+        )
 
 
 class Work(Entry):
-    """A running job."""
+    """A job that was running at its process's last heartbeat.
 
-    def __init__(self, source: DataContext, process: str, record: dict[str, Any]) -> None:
+    Attributes:
+        process: The identity of the process that runs it.
+        capsule: The name of the capsule that runs it.
+        progress: The progress that the job last reported, or `None`.
+    """
+
+    def __init__(self, context: DataContext, process: str, record: dict[str, Any]) -> None:
         raw = record["payload"].encode()
-        super().__init__(source, raw, Status.RUNNING, None, record["run_at"])
+        super().__init__(context, raw, Status.RUNNING, None, record["run_at"])
         self.process = process
         self.capsule: str = record.get("capsule", DEFAULT)
         self.progress = Progress(**record["progress"]) if record.get("progress") else None
 
 
 def processes(store: Store) -> list[Process]:
+    """Return the processes whose heartbeat has not expired, sorted by identity."""
     identities = sorted(store.read([("SMEMBERS", store.keys.processes)])[0])
     fields = ("info", "busy", "quiet", "rss", "beat")
-    asked = [("HMGET", store.keys.process + identity, *fields) for identity in identities]
-    leader, *records = store.read([("HGET", store.keys.leader, "holder"), *asked])
+    commands = [("HMGET", store.keys.process + identity, *fields) for identity in identities]
+    leader, *records = store.read([("HGET", store.keys.leader, "holder"), *commands])
     return [
-        _process(store, identity, identity == leader, *record)
+        _parse_process(store, identity, identity == leader, *record)
         for identity, record in zip(identities, records, strict=True)
         if record[0]
     ]
 
 
-def running(source: DataContext, identity: str | None = None) -> list[Work]:
-    """Every process's jobs, or one's."""
-    store = source.store()
+def running(context: DataContext, identity: str | None = None) -> list[Work]:
+    """Return the running jobs of every process, or only of the process with this `identity`."""
+    store = context.store()
     identities = [identity.encode()] if identity else sorted(store.read([("SMEMBERS", store.keys.processes)])[0])
-    records = store.read([("HVALS", store.keys.process + each + b":work") for each in identities])
+    records = store.read([("HVALS", store.keys.process + process + b":work") for process in identities])
     return [
-        Work(source, each.decode(), orjson.loads(record))
-        for each, of_process in zip(identities, records, strict=True)
-        for record in of_process
+        Work(context, process.decode(), orjson.loads(record))
+        for process, process_records in zip(identities, records, strict=True)
+        for record in process_records
     ]
 
 
-def _process(
-    store: Store, identity: bytes, leader: bool, described: bytes, busy: bytes, quiet: bytes, rss: bytes, beat: bytes
+def _parse_process(
+    store: Store, identity: bytes, leader: bool, info_json: bytes, busy: bytes, quiet: bytes, rss: bytes, beat: bytes
 ) -> Process:
-    info = {**orjson.loads(described), "leader": leader}
-    own = info.get("capsules", [])
-    selections = [Selection.restored(each["selection"]) for each in own]
+    """Build a `Process` from the fields of its heartbeat hash."""
+    info = {**orjson.loads(info_json), "leader": leader}
+    capsule_infos = info.get("capsules", [])
+    selections = [Selection.restored(capsule["selection"]) for capsule in capsule_infos]
     return Process(
         identity=identity.decode(),
         hostname=info.get("hostname", ""),
@@ -120,7 +181,7 @@ def _process(
         state=info.get("state", "quiet" if quiet == b"true" else "running"),
         busy=int(busy or 0),
         concurrency=info.get("concurrency", 0),
-        capsules={each["name"]: each["concurrency"] for each in own},
+        capsules={capsule["name"]: capsule["concurrency"] for capsule in capsule_infos},
         rss_kb=int(rss or 0),
         beat=datetime.fromtimestamp(float(beat or 0), UTC),
         info=info,

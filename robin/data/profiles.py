@@ -13,6 +13,17 @@ from robin.telemetry.profiling import Frame, unpack
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """The profile of one run of a job.
+
+    Attributes:
+        jid: The job's ID.
+        name: The job's name.
+        label: The label that was given with the job's `profile` option.
+        at: When the run ended, in UTC.
+        seconds: How long the run took.
+        failed: Whether the run raised an exception.
+    """
+
     jid: str
     name: str
     label: str
@@ -22,17 +33,26 @@ class Profile:
     _store: Store = field(repr=False, compare=False)
 
     def stacks(self) -> list[tuple[list[Frame], float]]:
-        """Each stack that was seen, from the outermost frame, with its seconds. Empty once the profile is gone."""
+        """Read the call stacks that were sampled.
+
+        Returns:
+            Pairs of a stack, with its outermost frame first, and the seconds spent in it. The list is empty if the
+            profile has expired.
+        """
         packed = profiles.data(self._store, self.jid)
         return unpack(packed) if packed else []
 
     def firefox(self) -> dict[str, Any]:
-        """As JSON, the Firefox Profiler opens this."""
+        """Convert the profile to the format of the Firefox Profiler.
+
+        Returns:
+            A dict that the Firefox Profiler can open once it is saved as JSON.
+        """
         return firefox.profile_of(self.name, self.at.timestamp() - self.seconds, self.stacks())
 
 
 class Profiles(Mapping[str, Profile]):
-    """By jid, from the newest."""
+    """`app.profiles`: a mapping from a job's jid to its `Profile`, newest first."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -47,21 +67,23 @@ class Profiles(Mapping[str, Profile]):
         return len(self._all())
 
     def values(self) -> ValuesView[Profile]:
+        """Return every profile, newest first, with one read of the list from Redis."""
         return self._all().values()
 
     def items(self) -> ItemsView[str, Profile]:
+        """Return every `(jid, profile)` pair, newest first, with one read of the list from Redis."""
         return self._all().items()
 
     def _all(self) -> dict[str, Profile]:
         return {
             jid: Profile(
                 jid,
-                each["name"],
-                each["label"],
+                summary["name"],
+                summary["label"],
                 datetime.fromtimestamp(at, UTC),
-                each["seconds"],
-                each["failed"],
+                summary["seconds"],
+                summary["failed"],
                 self._store,
             )
-            for jid, at, each in profiles.listed(self._store)
+            for jid, at, summary in profiles.listed(self._store)
         }

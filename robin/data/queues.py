@@ -1,4 +1,4 @@
-"""The queues."""
+"""`app.queues`: inspect, pause and change the queues."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -19,15 +19,18 @@ from robin.store.listing import JobContainer
 
 @dataclass(frozen=True, slots=True)
 class QueueState:
+    """A snapshot of one queue. `latency` is how many seconds its oldest job has waited."""
+
     name: str
     paused: bool
     latency: float
     size: int
-    lanes: list[Lane]  # those that hold jobs, in the order in which they are served
+    lanes: list[Lane]  # the Redis lists of this queue that hold jobs, in the order in which they are fetched from
 
     @classmethod
-    def of(cls, keys: Keys, now: bytes, described: list[Any]) -> "QueueState":
-        name, paused, oldest, lengths = described
+    def of(cls, keys: Keys, now: bytes, reply: list[Any]) -> "QueueState":
+        """Build it from a script's description of a queue. `now` is Redis's time, in epoch seconds."""
+        name, paused, oldest, lengths = reply
         lanes = [Lane.named(keys, tag + b":" + name) for tag, _ in lengths]
         return cls(
             name.decode(errors="backslashreplace"),
@@ -39,10 +42,21 @@ class QueueState:
 
 
 class Queue(Entries):
-    """One queue with all its priorities, in the order in which its jobs will run."""
+    """One queue, as `app.queues[name]` returns it.
 
-    def __init__(self, source: DataContext, name: str) -> None:
-        super().__init__(source, Status.QUEUED)
+    Iterating gives an `Entry` for each job, of every priority, in the order in which they will run.
+
+    Attributes:
+        name: The queue's name.
+
+    Example:
+        >>> send_receipt.perform_async(42)
+        >>> [entry.args for entry in app.queues["default"]]
+        [[42]]
+    """
+
+    def __init__(self, context: DataContext, name: str) -> None:
+        super().__init__(context, Status.QUEUED)
         self.name = name
 
     def __len__(self) -> int:
@@ -50,34 +64,75 @@ class Queue(Entries):
 
     @property
     def size(self) -> int:
+        """The number of jobs that are waiting in the queue. `len(queue)` is the same."""
         return self._state().size
 
     @property
     def latency(self) -> float:
-        """The seconds for which its oldest job has waited."""
+        """How many seconds the oldest job has been waiting, or 0 if the queue is empty."""
         return self._state().latency
 
     @property
     def paused(self) -> bool:
+        """Whether the queue is paused."""
         return self._state().paused
 
     def pause(self) -> None:
-        """From now on no process fetches from it. It still takes pushes."""
+        """Stop every process from fetching jobs from this queue, until `resume`. Jobs can still be pushed to it.
+
+        Example:
+            >>> app.queues["mail"].pause()
+            >>> app.queues["mail"].paused
+            True
+        """
         self._source.store().run("pause", [self.name, 1])
 
     def resume(self) -> None:
+        """Let processes fetch jobs from this queue again, after `pause`."""
         self._source.store().run("pause", [self.name, 0])
 
     def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
+        """Move every job in this queue to the back of another queue. Each keeps its priority.
+
+        Args:
+            queue: The name of the other queue.
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were moved.
+
+        Raises:
+            ConfigError: The name is not valid, or is this queue's own.
+
+        Example:
+            >>> send_receipt.perform_async(42)
+            >>> app.queues["default"].move_to("mail")
+            1
+        """
         if queue == self.name:
             raise ConfigError(f"The jobs are in the queue {quoted(queue)} already.")
         return super().move_to(queue, progress=progress)
 
     def delete_by_class(self, name: str, *, progress: OnProgress = None) -> int:
-        """Delete the jobs of that name, inside Redis, and return how many. The others keep their order."""
+        """Delete every job with a given name from this queue. The other jobs keep their order.
+
+        The work is done inside Redis, so on a long queue this is much faster than deleting entries one by one.
+
+        Args:
+            name: The job's name.
+            progress: Called after each part of the queue, with the number of entries in that part.
+
+        Returns:
+            The number of jobs that were deleted.
+
+        Example:
+            >>> send_receipt.perform_async(42)
+            >>> app.queues["default"].delete_by_class(send_receipt.name)
+            1
+        """
         store, name, total = self._source.store(), validators.label("A job's name", name), 0
-        for shelf in self._shelves():
-            for deleted, read in listing.sift(store, shelf, name):
+        for container in self._containers():
+            for deleted, read in listing.sift(store, container, name):
                 total += deleted
                 if progress:
                     progress(read)
@@ -90,21 +145,25 @@ class Queue(Entries):
         store = self._source.store()
         return QueueState.of(store.keys, *store.run("queue", [self.name]))
 
-    def _shelves(self) -> list[JobContainer]:
+    def _containers(self) -> list[JobContainer]:
         return [JobContainer(lane.key, "lane") for lane in self._state().lanes]
 
 
 class Queues(Mapping[str, Queue]):
-    """The known queues, by name. Any valid name can be looked up, as to pause a queue before its first job."""
+    """`app.queues`: a mapping from each queue's name to its `Queue`.
 
-    def __init__(self, source: DataContext) -> None:
-        self._source = source
+    Iterating gives the names that Redis knows. Any valid name can be looked up, so that a queue can be paused before
+    its first job is pushed.
+    """
+
+    def __init__(self, context: DataContext) -> None:
+        self._source = context
 
     def __getitem__(self, name: str) -> Queue:
         try:
             return Queue(self._source, queue_name("A queue", name))
         except ConfigError:
-            if name in self:  # another program's, by other rules
+            if name in self:  # another program created it, with a name that Robin would refuse
                 return Queue(self._source, name)
             raise
 

@@ -1,4 +1,4 @@
-"""The schedule, the retry set and the dead sets."""
+"""`JobSet`: the schedule, the retry set and the dead sets, each of which is a sorted set in Redis."""
 
 from collections.abc import Callable, Iterator
 
@@ -14,19 +14,27 @@ from robin.store.listing import JobContainer
 
 
 class JobSet(Entries):
-    """In the order in which its jobs are due, or died."""
+    """A set of jobs ordered by time: `app.scheduled`, `app.retries`, `app.dead` or a named dead set.
+
+    Iterating gives an `Entry` for each job, in the order in which they are due or died. `len()` counts them.
+
+    Example:
+        >>> send_receipt.perform_in(60, 42)
+        >>> [entry.args for entry in app.scheduled]
+        [[42]]
+    """
 
     def __init__(
-        self, source: DataContext, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
+        self, context: DataContext, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
     ) -> None:
-        super().__init__(source, status)
+        super().__init__(context, status)
         self._name = name
         self._keep = keep
 
     def __len__(self) -> int:
         if self._keep:
             return sum(map(len, self._pages()))
-        return int(self._source.store().read([("ZCARD", self._shelves()[0].key)])[0])
+        return int(self._source.store().read([("ZCARD", self._containers()[0].key)])[0])
 
     def filter(
         self,
@@ -36,30 +44,62 @@ class JobSet(Entries):
         error_class: str | type[BaseException] | None = None,
         since: Moment | None = None,
     ) -> "JobSet":
-        """The part of this set that matches all that is given. `since` is compared with each entry's `at`."""
-        kind = class_name(error_class) if isinstance(error_class, type) else error_class
-        wanted = {"queue": queue, "name": name, "error_class": kind}
+        """Narrow this set to the jobs that match all the given conditions.
+
+        Args:
+            queue: The name of the job's queue.
+            name: The job's name.
+            error_class: The exception class of the job's last failure, or its dotted name. Subclasses don't match.
+            since: The earliest `Entry.at` to include, as an aware `datetime` or epoch seconds.
+
+        Returns:
+            A view of this set. Its methods, such as `retry_all` and `clear`, act only on the matching jobs.
+
+        Example:
+            >>> yesterday = datetime.now(UTC) - timedelta(days=1)
+            >>> app.dead.filter(error_class=TimeoutError, since=yesterday).retry_all()
+            0
+        """
+        error_name = class_name(error_class) if isinstance(error_class, type) else error_class
+        wanted = {"queue": queue, "name": name, "error_class": error_name}
         earliest = float("-inf") if since is None else validators.moment("since", since)
 
         def keep(entry: Entry) -> bool:
-            fits = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
-            return fits and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
+            matches = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
+            return matches and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
 
         return JobSet(self._source, self._status, self._name, keep)
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
-        """Spread jobs go to the schedule. If that is where they are, each is stamped, so that it moves only once."""
+        """Enqueue every job in this set again, as `Entry.retry` does. Entries that are not valid jobs stay.
+
+        Args:
+            spread_interval: Schedule the jobs evenly over this much time. With 0, they are all enqueued now.
+            progress: Called after each page, with the number of entries in that page.
+
+        Returns:
+            The number of jobs that were moved.
+
+        Example:
+            >>> app.dead.retry_all(spread_interval=timedelta(minutes=10))
+            0
+        """
         if self._status is not Status.SCHEDULED or not validators.duration("spread_interval", spread_interval):
             return super().retry_all(spread_interval, progress=progress)
-        began, total = float(self._source.store().run("time")), 0
+        # These jobs move from the schedule to the schedule, so the scan would meet them again. Each is marked with
+        # this call's start time, and jobs that have the mark, or were pushed since, are skipped.
+        started_at, total = float(self._source.store().run("time")), 0
 
-        def waits(entry: Entry) -> bool:
-            old = entry.payload.get("spread") != began and (seconds_of(entry.payload.get("created_at")) or 0) <= began
-            return old and (self._keep is None or self._keep(entry))
+        def not_yet_moved(entry: Entry) -> bool:
+            is_old = (
+                entry.payload.get("spread") != started_at
+                and (seconds_of(entry.payload.get("created_at")) or 0) <= started_at
+            )
+            return is_old and (self._keep is None or self._keep(entry))
 
-        rest = JobSet(self._source, self._status, keep=waits)
-        while moved := rest._retry(
-            spread_interval, lambda entry: entry._retried(stamps={"spread": began}), progress, total
+        remaining = JobSet(self._source, self._status, keep=not_yet_moved)
+        while moved := remaining._retry_spread(
+            spread_interval, lambda entry: entry._retried(extra_fields={"spread": started_at}), progress, total
         ):
             total += moved
         return total
@@ -67,7 +107,7 @@ class JobSet(Entries):
     def __repr__(self) -> str:
         return f"<JobSet {self._status}{f' {self._name!r}' if self._name else ''}>"
 
-    def _shelves(self) -> list[JobContainer]:
+    def _containers(self) -> list[JobContainer]:
         keys = self._source.store().keys
         if self._status is not Status.DEAD:
             return [JobContainer(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "later")]
@@ -77,7 +117,7 @@ class JobSet(Entries):
         return (list(filter(self._keep, page)) for page in super()._pages(text))
 
 
-def dead_sets(source: DataContext) -> dict[str, JobSet]:
-    """The named dead sets that Redis knows of."""
-    names = source.store().read([("HKEYS", source.store().keys.dead_sets)])[0]
-    return {name: JobSet(source, Status.DEAD, name) for name in sorted(map(bytes.decode, filter(None, names)))}
+def dead_sets(context: DataContext) -> dict[str, JobSet]:
+    """Return the named dead sets that are registered in Redis, by name."""
+    names = context.store().read([("HKEYS", context.store().keys.dead_sets)])[0]
+    return {name: JobSet(context, Status.DEAD, name) for name in sorted(map(bytes.decode, filter(None, names)))}

@@ -1,4 +1,4 @@
-"""A store's totals."""
+"""`app.stats()`: counts of jobs, queues and processes."""
 
 from dataclasses import InitVar, dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -11,6 +11,14 @@ from robin.store.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Day:
+    """The counts of one day, as `Stats.history` returns them.
+
+    Attributes:
+        date: The day, in UTC.
+        processed: The number of runs that ended on that day, including failures.
+        failed: The number of runs that failed on that day.
+    """
+
     date: date
     processed: int
     failed: int
@@ -18,7 +26,23 @@ class Day:
 
 @dataclass(frozen=True)
 class Stats:
-    """One moment's counts. `processed` counts every run that ended, failures included, and `dead` every dead set."""
+    """A snapshot of the counts of jobs and processes, as `app.stats()` returns it.
+
+    Attributes:
+        processed: The number of runs that have ever ended, including failures.
+        failed: The number of runs that have ever failed.
+        enqueued: The number of jobs that are waiting in queues.
+        scheduled: The number of jobs that are scheduled to run later.
+        retries: The number of failed jobs that are waiting for a retry.
+        dead: The number of jobs in all the dead sets.
+        processes: The number of live server processes.
+        busy: The number of jobs that were running at the last heartbeats.
+        queues: The size of each queue, by name.
+        latency: How many seconds each queue's oldest job has waited, by the queue's name.
+        paused: The names of the paused queues.
+        unworked: The names of the queues that hold jobs which no live process will fetch.
+        origin: The store and the time of the snapshot. It is only a constructor argument, which `history` uses.
+    """
 
     processed: int
     failed: int
@@ -32,17 +56,27 @@ class Stats:
     latency: dict[str, float]
     paused: list[str]
     unworked: list[str]
-    """The queues that hold jobs which no live process will take."""
     origin: InitVar[tuple[Store, float]]
 
     def __post_init__(self, origin: tuple[Store, float]) -> None:
-        vars(self)["_origin"] = origin
+        vars(self)["_origin"] = origin  # not a field, so that asdict() gives only the counts
 
     def history(self, days: int = 7) -> list[Day]:
-        """The counts of each day in UTC, from the oldest to today."""
+        """Read how many runs ended and failed on each recent day, in UTC.
+
+        Args:
+            days: How many days to read, including the day of this snapshot.
+
+        Returns:
+            The days, oldest first.
+
+        Example:
+            >>> [day.failed for day in app.stats().history(days=3)]
+            [0, 0, 0]
+        """
         store, now = vars(self)["_origin"]
         today, count = datetime.fromtimestamp(now, UTC).date(), validators.whole(1, 5 * 366)("days", days)
-        dates = [today - timedelta(back) for back in reversed(range(count))]
+        dates = [today - timedelta(days_ago) for days_ago in reversed(range(count))]
         totals = (store.keys.processed, store.keys.failed)
         counts = store.read([("MGET", *(total + f":{day}".encode() for day in dates)) for total in totals])
         return [
@@ -52,8 +86,9 @@ class Stats:
 
 
 def read(store: Store) -> Stats:
-    now, processed, failed, scheduled, retries, dead, described = store.run("stats")
-    queues = [QueueState.of(store.keys, now, each) for each in sorted(described, key=lambda each: each[0])]
+    """Take a snapshot of a store's counts."""
+    now, processed, failed, scheduled, retries, dead, queue_replies = store.run("stats")
+    queues = [QueueState.of(store.keys, now, reply) for reply in sorted(queue_replies, key=lambda reply: reply[0])]
     live = processes(store)
     return Stats(
         origin=(store, float(now)),
