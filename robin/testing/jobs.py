@@ -1,10 +1,11 @@
-"""What a test does with an app's jobs in fake or inline mode."""
+"""`FakeJobs`, with which a test inspects and runs an app's jobs in fake or inline mode."""
 
 import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from robin.app import Robin
@@ -30,33 +31,68 @@ from robin.testing.drainer import Drainer, promote
 from robin.testing.memory import MemoryStore
 
 T = TypeVar("T")
-Wait: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
+RunCoroutine: TypeAlias = Callable[[Coroutine[Any, Any, Any]], Any]
+"""A function that runs a coroutine to completion, and returns its result."""
 
 MAX_RUNS = 10_000
 
 
 class FakeJobs:
-    """It begins empty. Each shard is a store of its own, and its methods cover them all."""
+    """The jobs that an app has pushed in fake or inline mode, with methods to inspect and run them.
 
-    def __init__(self, app: Robin, *, eager: bool) -> None:
+    Get one from `robin.testing.fake`, `robin.testing.inline` or the pytest fixture `robin_jobs`. It starts with no
+    jobs. Each of the app's shards gets its own in-memory Redis, and every method here covers all of them.
+
+    Example:
+        >>> import robin.testing
+        >>> with robin.testing.fake(app) as jobs:
+        ...     handle = send_receipt.perform_async(7)
+        ...     print(len(jobs.of(send_receipt)), "waiting")
+        ...     print(jobs.drain(), "run")
+        1 waiting
+        1 run
+    """
+
+    def __init__(self, app: Robin, *, inline: bool) -> None:
         extras.require("testing", "fakeredis", "lupa", by="robin.testing")
         self._app = app
-        self._eager = eager
+        self._inline = inline
         self._overrides: dict[object, Any] = {}
-        self._stores: dict[Store, MemoryStore] = {}
-        self._ahead = 0.0
+        self._stores: dict[Store, MemoryStore] = {}  # The replacement for each real store.
+        self._clock_offset = 0.0  # The total number of seconds by which `advance` has moved the clock.
         self._lock = threading.Lock()
 
     @property
     def aio(self) -> "AsyncFakeJobs":
+        """The async version of `drain`, for async tests: `await jobs.aio.drain()`."""
         return AsyncFakeJobs(self)
 
     def of(self, job: object = None) -> list[Entry]:
-        """The entries of a job, or of all, that wait: the queued, then the scheduled, then those to be retried."""
+        """List the jobs that are waiting to run.
+
+        Args:
+            job: A job, or its name, to list only that job's entries. By default, all entries are listed.
+
+        Returns:
+            For each shard: the queued jobs, oldest first, then the scheduled jobs, then those that wait for a retry.
+            Encrypted arguments are decrypted.
+
+        Raises:
+            ConfigError: `job` is not a job or a name.
+
+        Example:
+            >>> import robin.testing
+            >>> with robin.testing.fake(app) as jobs:
+            ...     later = send_receipt.perform_in(60, 1)
+            ...     now = send_receipt.perform_async(2)
+            ...     print([entry.args for entry in jobs.of(send_receipt)])
+            [[2], [1]]
+        """
         target = job_behind(job)
         if not isinstance(target, BaseJob | str | None):
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
-        name, found = target.name if isinstance(target, BaseJob) else target, []
+        name = target.name if isinstance(target, BaseJob) else target
+        found = []
         for source in map(self._app._source.on, list(self._stores.values())):
             queued = [entry for queue in Queues(source).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
@@ -66,111 +102,211 @@ class FakeJobs:
         return [entry for entry in found if name in (None, entry.name)]
 
     def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MAX_RUNS) -> int:
-        """Run the jobs that are due, and those that they push, on this thread. Returns how many runs there were.
+        """Run the jobs that are due, and any jobs that they push, on this thread.
 
-        A job that fails goes where it would on a server, and then its exception is raised here.
+        Higher priorities run first. Middleware and error handlers run as they do on a server, and a job that fails
+        goes to the retry set or the dead set before its exception is raised here.
+
+        Args:
+            queue: Run only the jobs of this queue. By default, run those of every queue that is not paused.
+            raise_errors: If true, stop at the first job that fails, and raise its exception. If false, continue.
+            limit: The maximum number of runs. It ends the test if a job keeps pushing itself.
+
+        Returns:
+            The number of runs, including those that failed.
+
+        Raises:
+            ConfigError: Jobs are still waiting after `limit` runs.
+            UnknownJob: The app has no job with a queued job's name, and `raise_errors` is true.
+            Exception: Whatever a job raised, if `raise_errors` is true. `robin.Retry`, `robin.Discard` and
+                `robin.Kill` take effect, but are not raised.
+
+        Example:
+            >>> import robin.testing
+            >>> with robin.testing.fake(app) as jobs:
+            ...     handle = send_receipt.perform_async(7)
+            ...     print(jobs.drain())
+            1
         """
-        return self._drain(self._wait, queue, raise_errors, limit)
+        return self._drain(self._run_coroutine, queue, raise_errors, limit)
 
     def advance(self, duration: Duration) -> None:
-        """Move Redis's clock on, and queue what falls due: scheduled and debounced jobs, retries, and cron's ticks."""
+        """Move the in-memory Redis's clock forward, and enqueue the jobs that become due.
+
+        Those are scheduled jobs, debounced jobs, retries, and one job for each cron tick in that time. In inline mode
+        they also run. Python's clock does not change, so `time.time()` and `datetime.now()` are not affected.
+
+        Args:
+            duration: Seconds or a `timedelta`.
+
+        Raises:
+            ConfigError: The duration is not valid, or cron would tick more than 10,000 times in it.
+
+        Example:
+            >>> import robin.testing
+            >>> with robin.testing.fake(app) as jobs:
+            ...     handle = send_receipt.perform_in(timedelta(hours=1), 7)
+            ...     print(jobs.drain())
+            ...     jobs.advance(timedelta(hours=1))
+            ...     print(jobs.drain())
+            0
+            1
+        """
         seconds = validators.duration("The duration", duration)
         modes.context_for(self._app, self).run(self._advance, seconds)
         self._after_push()
 
     def override(self, resource: Resource[T], value: object) -> None:
-        """Have a resource give `value` until the mode ends."""
+        """Replace a resource's value, for example with a mock, until the mode ends.
+
+        Args:
+            resource: A resource that was declared with `@app.resource`.
+            value: What the resource returns instead. The resource's own function is not called.
+
+        Raises:
+            ConfigError: `resource` is not a resource.
+
+        Example:
+            >>> import robin.testing
+            >>> @app.resource
+            ... def mail_host():
+            ...     yield "smtp.example.com"
+            >>> with robin.testing.fake(app) as jobs:
+            ...     jobs.override(mail_host, "localhost")
+            ...     print(mail_host.get())
+            localhost
+        """
         if not isinstance(resource, Resource):
             raise ConfigError(f"override takes what @app.resource made, not a {type(resource).__name__}.")
         self._overrides[resource] = value
 
     def clear(self) -> None:
-        """Forget every job, batch, lock and result."""
+        """Delete every job, batch, lock and result. The clock and the resource overrides stay as they are."""
         for store in list(self._stores.values()):
             store.connect().call("FLUSHALL")
-            store.move_on(0)
+            store.advance_clock(0)  # FLUSHALL also deleted the key that holds the clock's offset.
 
-    def _store_for(self, real: Store) -> MemoryStore:
+    def _store_for(self, real_store: Store) -> MemoryStore:
+        """Return the in-memory replacement for a real store, creating it on first use."""
         with self._lock:
-            if real not in self._stores:
-                self._stores[real] = MemoryStore(real.settings, self._after_push, self._before_wait)
-                self._stores[real].move_on(self._ahead)
-            return self._stores[real]
+            if real_store not in self._stores:
+                self._stores[real_store] = MemoryStore(real_store.settings, self._after_push, self._before_wait)
+                self._stores[real_store].advance_clock(self._clock_offset)
+            return self._stores[real_store]
 
     def _after_push(self) -> None:
-        """What a job from the store pushes runs after it. One in `perform_inline` has no timestamps."""
-        if self._eager and not ((job := running.get()) and job.payload.get("created_at")):
+        """In inline mode, run the jobs that are due, unless the push came from a job that `drain` is running.
+
+        In that case the `drain` that is in progress runs them next. A job that `perform_inline` runs is not part of a
+        drain, and can be recognized because its payload has no `created_at`.
+        """
+        if self._inline and not ((job := running.get()) and job.payload.get("created_at")):
             self.drain()
 
     def _before_wait(self) -> None:
-        if self._eager:
+        """In inline mode, run the jobs that are due, since the caller is about to wait for a result."""
+        if self._inline:
             self.drain()
 
-    def _drain(self, wait: Wait, queue: str | None, raise_errors: bool, limit: int) -> int:
+    def _drain(self, run_coroutine: RunCoroutine, queue: str | None, raise_errors: bool, limit: int) -> int:
+        """Drain the stores in turn until none has a job to run, since a job may push to another shard."""
         self._app._registry.load()
-        runs, before = 0, -1
-        while runs > before:
-            before = runs
+        runs, previous_runs = 0, -1
+        while runs > previous_runs:
+            previous_runs = runs
             for store in list(self._stores.values()):
-                runs += self._drain_store(store, wait, queue, raise_errors, limit - runs)
+                runs += self._drain_store(store, run_coroutine, queue, raise_errors, limit - runs)
         return runs
 
-    def _drain_store(self, store: MemoryStore, wait: Wait, queue: str | None, raise_errors: bool, most: int) -> int:
-        runs, runner = 0, Drainer(self._app, store, wait)
-        if runner.next_lane(queue) is None:
+    def _drain_store(
+        self, store: MemoryStore, run_coroutine: RunCoroutine, queue: str | None, raise_errors: bool, limit: int
+    ) -> int:
+        runs, drainer = 0, Drainer(self._app, store, run_coroutine)
+        if drainer.next_lane(queue) is None:
             return 0
-        with runner:
-            while lane := runner.next_lane(queue):
-                if runs >= most:
+        with drainer:
+            while lane := drainer.next_lane(queue):
+                if runs >= limit:
                     raise ConfigError(
                         f"drain has reached its limit, and the queue {quoted(lane.queue)} still has jobs. "
                         "If no job pushes itself for ever, give it a higher limit=."
                     )
-                error = modes.context_for(self._app, self).run(runner.run_next, lane)
+                error = modes.context_for(self._app, self).run(drainer.run_next, lane)
                 if error is not None and (raise_errors or isinstance(error, KeyboardInterrupt)):
                     raise error
                 runs += 1
         return runs
 
-    def _wait(self, coroutine: Coroutine[Any, Any, T]) -> Any:
+    def _run_coroutine(self, coroutine: Coroutine[Any, Any, T]) -> Any:
+        """Run an async job to completion, for the synchronous `drain`."""
         if not on_loop():
             return self._app._await_in_tests(coroutine)
-        with ThreadPoolExecutor(1) as thread:  # this thread's loop is held up by the caller
+        # The caller is blocking this thread's event loop, so the job needs a loop on another thread.
+        with ThreadPoolExecutor(1) as thread:
             return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
 
     def _advance(self, seconds: float) -> None:
+        """Move the clock forward, stopping at each cron tick on the way to enqueue its job."""
         client, table = self._app._client, self._app.cron._table
-        end, began = self._ahead + seconds, client.stores.own()
-        assert isinstance(began, MemoryStore)
+        final_offset, own_store = self._clock_offset + seconds, client.stores.own()
+        assert isinstance(own_store, MemoryStore)
         ticks = []
         for entry in table.plan().values():
-            store, tick = client.store_for(entry.route), began.now()
+            store, tick = client.store_for(entry.route), own_store.now()
             storage.announce(store, [entry.described], first=True)
-            while (tick := entry.schedule.after(tick)) <= began.now() + seconds:
+            while (tick := entry.schedule.after(tick)) <= own_store.now() + seconds:
                 ticks.append((tick, entry, store))
                 if len(ticks) > MAX_RUNS:
                     raise ConfigError(f"Cron would tick over {MAX_RUNS:,} times in that time. Advance by less.")
-        for tick, entry, store in sorted(ticks, key=lambda each: each[0]):
-            self._move_on(tick - began.now())
+        for tick, entry, store in sorted(ticks, key=itemgetter(0)):
+            self._advance_clocks(tick - own_store.now())
             table.fire(entry, int(tick), store)
-        self._move_on(end - self._ahead)
+        self._advance_clocks(final_offset - self._clock_offset)
 
-    def _move_on(self, seconds: float) -> None:
-        self._ahead += (seconds := max(0.0, seconds))
+    def _advance_clocks(self, seconds: float) -> None:
+        """Move every store's clock forward, and enqueue the scheduled jobs and retries that become due."""
+        self._clock_offset += (seconds := max(0.0, seconds))
         for store in list(self._stores.values()):
-            store.move_on(seconds)
+            store.advance_clock(seconds)
             promote(store)
 
 
 class AsyncFakeJobs:
+    """The methods of `FakeJobs` that an async test can await. Get it from `FakeJobs.aio`."""
+
     def __init__(self, jobs: FakeJobs) -> None:
         self._jobs = jobs
 
     async def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MAX_RUNS) -> int:
-        """Async jobs run on the caller's loop, and sync ones on a thread."""
+        """Run the jobs that are due, as `FakeJobs.drain` does, without blocking the event loop.
+
+        Async jobs run on the caller's event loop, so they can use the test's async fixtures. Other jobs run on a
+        thread.
+
+        Args:
+            queue: Run only the jobs of this queue. By default, run those of every queue that is not paused.
+            raise_errors: If true, stop at the first job that fails, and raise its exception. If false, continue.
+            limit: The maximum number of runs. It ends the test if a job keeps pushing itself.
+
+        Returns:
+            The number of runs, including those that failed.
+
+        Raises:
+            ConfigError: Jobs are still waiting after `limit` runs.
+            UnknownJob: The app has no job with a queued job's name, and `raise_errors` is true.
+            Exception: Whatever a job raised, if `raise_errors` is true. `robin.Retry`, `robin.Discard` and
+                `robin.Kill` take effect, but are not raised.
+
+        Example:
+            >>> import robin.testing
+            >>> with robin.testing.fake(app) as jobs:
+            ...     handle = await send_receipt.aio.perform_async(7)
+            ...     print(await jobs.aio.drain())
+            1
+        """
         loop = asyncio.get_running_loop()
 
-        def wait(coroutine: Coroutine[Any, Any, T]) -> T:
+        def run_on_callers_loop(coroutine: Coroutine[Any, Any, T]) -> T:
             return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
 
-        return await asyncio.to_thread(self._jobs._drain, wait, queue, raise_errors, limit)
+        return await asyncio.to_thread(self._jobs._drain, run_on_callers_loop, queue, raise_errors, limit)

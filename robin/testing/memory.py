@@ -1,4 +1,4 @@
-"""A store in memory, on which Robin's own scripts run, with a clock that can be moved on."""
+"""An in-memory store for tests. It runs Robin's real Lua scripts on fakeredis, with a clock that can be advanced."""
 
 import threading
 import time
@@ -17,43 +17,45 @@ from robin.store.redis.topology import Topology
 from robin.store.scripts import Scripts
 from robin.store.store import Store
 
-_AHEAD = "robin.testing:ahead"
-_CLOCK = f"""local reading
+_CLOCK_OFFSET_KEY = "robin.testing:ahead"
+# Replaces the scripts' own `clock` function. It adds the offset, in microseconds, to Redis's time.
+_CLOCK_LUA = f"""local cached_time
 local function clock()
-  if not reading then
+  if not cached_time then
     local time = redis.call('TIME')
-    local micro = time[1] * 1e6 + time[2] + (redis.call('GET', '{_AHEAD}') or 0)
-    reading = {{string.format('%.0f', math.floor(micro / 1e6)), string.format('%.0f', micro % 1e6)}}
+    local micro = time[1] * 1e6 + time[2] + (redis.call('GET', '{_CLOCK_OFFSET_KEY}') or 0)
+    cached_time = {{string.format('%.0f', math.floor(micro / 1e6)), string.format('%.0f', micro % 1e6)}}
   end
-  return reading
+  return cached_time
 end
 """
 
 
-class MemoryLink(Connection):
-    """One serves every thread, in turn."""
+class MemoryConnection(Connection):
+    """A connection to a private fakeredis server. All threads share it, and `after_send` is called after each use."""
 
-    def __init__(self, topology: Topology, after: Callable[[], None]) -> None:
+    def __init__(self, topology: Topology, after_send: Callable[[], None]) -> None:
         import fakeredis
 
         super().__init__(topology)
         client = fakeredis.FakeRedis(server=fakeredis.FakeServer(), protocol=2)
-        self._fake: Any = client.connection_pool.make_connection()
+        self._fake_connection: Any = client.connection_pool.make_connection()
         self._lock = threading.RLock()
-        self._after = after
+        self._after_send = after_send
 
     def send(self, packed: bytes, count: int) -> list[Any]:
         with self._lock:
-            self._fake.send_packed_command([packed])
-            replies = [self._reply() for _ in range(count)]
-        self._after()
+            self._fake_connection.send_packed_command([packed])
+            replies = [self._read_reply() for _ in range(count)]
+        self._after_send()
         return replies
 
-    def _reply(self) -> Any:
+    def _read_reply(self) -> Any:
+        """Read one reply. An error is returned rather than raised, as hiredis does on a real connection."""
         import redis
 
         try:
-            return self._fake.read_response()
+            return self._fake_connection.read_response()
         except redis.exceptions.NoScriptError:
             return hiredis.ReplyError("NOSCRIPT")
         except redis.ResponseError as error:
@@ -61,29 +63,41 @@ class MemoryLink(Connection):
 
 
 class MemoryStore(Store):
-    """`on_push` is called after each push, and before anyone waits for a result."""
+    """A `Store` that keeps its data in this process. It also acts as its own `KeyWaiters`.
+
+    Args:
+        settings: The settings of the real store that this one replaces.
+        on_push: Called after each script that may have enqueued jobs.
+        on_wait: Called before a caller starts to wait for a job's result.
+
+    Attributes:
+        clock_offset: How many seconds this store's clock is ahead of the real time.
+    """
 
     takes_servers = False
 
     def __init__(self, settings: StoreSettings, on_push: Callable[[], None], on_wait: Callable[[], None]) -> None:
         super().__init__(settings)
-        self.scripts = Scripts(self.keys, {"now": _CLOCK})
-        self.ahead = 0.0
+        self.scripts = Scripts(self.keys, {"now": _CLOCK_LUA})
+        self.clock_offset = 0.0
         self._on_push = on_push
         self._on_wait = on_wait
-        self._expected: list[tuple[bytes, Future[bytes]]] = []
-        self._telling = threading.Lock()
-        self._connection = MemoryLink(self.topology, self._tell_waiters)
+        self._waiting_futures: list[tuple[bytes, Future[bytes]]] = []
+        self._notify_lock = threading.Lock()
+        self._connection = MemoryConnection(self.topology, self._notify_waiters)
 
     def now(self) -> float:
-        return time.time() + self.ahead
+        """Return the time on this store's clock, in seconds since the epoch."""
+        return time.time() + self.clock_offset
 
-    def move_on(self, seconds: float) -> None:
-        connection, self.ahead = self._connection, self.ahead + seconds
-        connection.call("SET", _AHEAD, round(self.ahead * 1e6))
+    def advance_clock(self, seconds: float) -> None:
+        """Move the clock forward. fakeredis expires keys by the real time, so this also shortens every TTL."""
+        connection = self._connection
+        self.clock_offset += seconds
+        connection.call("SET", _CLOCK_OFFSET_KEY, round(self.clock_offset * 1e6))
         for key in connection.call("KEYS", "*"):
-            if (left := connection.call("PTTL", key)) >= 0:
-                connection.call("PEXPIRE", key, round(left - seconds * 1000))
+            if (ttl_ms := connection.call("PTTL", key)) >= 0:
+                connection.call("PEXPIRE", key, round(ttl_ms - seconds * 1000))
 
     def connect(self) -> Connection:
         return self._connection
@@ -102,23 +116,29 @@ class MemoryStore(Store):
 
     @contextmanager
     def expect(self, key: bytes) -> Iterator[Future[bytes]]:
+        """Give a future that receives the key's value once the key exists.
+
+        Waiting for the result of a job that has not ended raises at once, because no server will run the job.
+        """
         if key.startswith(self.keys.ending):
             self._on_wait()
             if not self._connection.call("EXISTS", key):
                 raise ResultTimeout("The job has not ended, and in this test none runs until drain() or advance().")
-        self._expected.append(waiter := (key, Future[bytes]()))
+        self._waiting_futures.append(waiter := (key, Future[bytes]()))
         try:
-            self._tell_waiters()
+            self._notify_waiters()
             yield waiter[1]
         finally:
-            self._expected.remove(waiter)
+            self._waiting_futures.remove(waiter)
 
-    def _tell_waiters(self) -> None:
-        if not self._telling.acquire(blocking=False):
+    def _notify_waiters(self) -> None:
+        """Complete the future of each waiter whose key now exists."""
+        # The GET below calls this method again, through `after_send`. The lock ends that recursion.
+        if not self._notify_lock.acquire(blocking=False):
             return
         try:
-            for key, future in list(self._expected):
+            for key, future in list(self._waiting_futures):
                 if not future.done() and (value := self._connection.call("GET", key)) is not None:
                     future.set_result(value)
         finally:
-            self._telling.release()
+            self._notify_lock.release()

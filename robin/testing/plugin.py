@@ -1,4 +1,4 @@
-"""The pytest plugin: two fixtures, which do nothing until a test asks for one."""
+"""Robin's pytest plugin. It provides two fixtures, and has no effect on tests that do not use them."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,16 @@ from robin.integrations.finding import find_app
 
 @pytest.fixture(scope="session")
 def robin_app() -> Robin:
-    """The app that `robin` would find. To use another, define a fixture with this name."""
+    """Find the app under test, in the same way as the `robin` command does.
+
+    To test a different app, define your own fixture named `robin_app` in `conftest.py`.
+
+    Returns:
+        The project's app.
+
+    Raises:
+        ConfigError: No app was found.
+    """
     try:
         return find_app(loading.gather())
     except ConfigError as error:
@@ -22,6 +31,13 @@ def robin_app() -> Robin:
 
 @pytest.fixture
 def robin_jobs(robin_app: Robin) -> Iterator[testing.FakeJobs]:
-    """Puts the app in fake mode, on every thread, for one test."""
+    """Put the app in fake mode, on every thread, for one test.
+
+    Args:
+        robin_app: The fixture that gives the app.
+
+    Yields:
+        A `FakeJobs` with no jobs. Use its `of` to inspect what the test pushed, and its `drain` to run that.
+    """
     with testing.fake(robin_app, default=True) as jobs:
         yield jobs
