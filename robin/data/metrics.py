@@ -188,7 +188,9 @@ class Metrics:
 
     def _series(self, step: int, count: int, job: str | None, queue: str | None) -> Series:
         """Read the last `count` periods of `step` seconds each, and add up their totals."""
-        record_names = [kind + name for kind, name in ((records.JOB, job), (records.QUEUE, queue)) if name is not None]
+        record_names = [
+            kind + name for kind, name in ((records.JOB_PREFIX, job), (records.QUEUE_PREFIX, queue)) if name is not None
+        ]
         periods, totals = [], dict[str, Record]()
         for at, period_records in metrics.read(self._store, step, count, record_names):
             periods.append(Period(datetime.fromtimestamp(at, UTC), *_jobs_and_queues(period_records)))
@@ -203,6 +205,6 @@ def _jobs_and_queues(records_by_name: Mapping[str, Record]) -> tuple[dict[str, J
     """Split stored records into job metrics and queue metrics, by the two-character prefix of their names."""
     ordered = sorted(records_by_name.items())
     return (
-        {name[2:]: JobMetrics.of(record) for name, record in ordered if name.startswith(records.JOB)},
-        {name[2:]: QueueMetrics.of(record) for name, record in ordered if name.startswith(records.QUEUE)},
+        {name[2:]: JobMetrics.of(record) for name, record in ordered if name.startswith(records.JOB_PREFIX)},
+        {name[2:]: QueueMetrics.of(record) for name, record in ordered if name.startswith(records.QUEUE_PREFIX)},
     )

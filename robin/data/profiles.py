@@ -48,7 +48,7 @@ class Profile:
         Returns:
             A dict that the Firefox Profiler can open once it is saved as JSON.
         """
-        return firefox.profile_of(self.name, self.at.timestamp() - self.seconds, self.stacks())
+        return firefox.to_gecko_format(self.name, self.at.timestamp() - self.seconds, self.stacks())
 
 
 class Profiles(Mapping[str, Profile]):

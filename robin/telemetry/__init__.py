@@ -1,1 +1,1 @@
-"""Metrics and profiles, as a server records them."""
+"""Collects a server's metrics and profiles, and formats them for Redis, Prometheus, StatsD and profile viewers."""

@@ -1,4 +1,4 @@
-"""Sums what was harvested: by minute for Redis, and since the process began for Prometheus."""
+"""Adds up the recorder's snapshots: by minute for Redis, and since the process started for Prometheus."""
 
 from itertools import accumulate
 
@@ -6,54 +6,75 @@ from robin.store.metrics import MINUTE, MINUTES_KEPT
 from robin.system import prometheus
 from robin.telemetry import records
 from robin.telemetry.recorder import Snapshot
-from robin.telemetry.records import BOUNDS, JOB, QUEUE, Record
+from robin.telemetry.records import BUCKET_BOUNDS, JOB_PREFIX, QUEUE_PREFIX, Record
 
-_MAX_QUEUES = 1000  # for Prometheus, which keeps each for good; later ones share the name "*"
+# Prometheus's totals are never dropped, so their number is limited. Further queues are counted together as "*".
+_MAX_QUEUES = 1000
 _OUTCOMES = ("retried", "died", "discarded", "rescheduled", "interrupted")
 
 
 class Aggregator:
+    """A server's running totals. It is not thread-safe.
+
+    Attributes:
+        unsent: The records that are not in Redis yet: by the Unix time of their minute, and then by name. The caller
+            deletes each minute once it has stored it.
+        changed: Whether the totals for Prometheus have changed since `samples` was last called.
+    """
+
     def __init__(self) -> None:
         self.unsent: dict[int, dict[str, Record]] = {}
         self.changed = False
         self._jobs: dict[str, Record] = {}
         self._queues: dict[str, Record] = {}
 
-    def enter(self, harvest: Snapshot, now: float, clock_offset: float) -> Record:
-        """Returns the job name's record."""
-        counts, waits = harvest.counts, harvest.waits
-        of_job: Record = {**(records.of_times(harvest.times) if harvest.times else {}), "failed": counts["failed"]}
-        of_queue: Record = {name: counts[name] for name in ("retried", "died", "discarded") if counts[name]}
-        of_queue["ran"] = len(harvest.times) + counts["ran"]
-        if waits:
-            least, mean, most = (
-                max(0.0, each + clock_offset) for each in (min(waits), sum(waits) / len(waits), max(waits))
-            )
-            of_queue |= {"waits": len(waits), "wait": mean * len(waits), "wait_min": least, "wait_max": most}
-        if not any((*of_job.values(), *of_queue.values(), *map(counts.get, _OUTCOMES))):
-            return of_job  # only StatsD counts recoveries
-        self.add(now, QUEUE + harvest.queue, of_queue)
-        if harvest.job and (harvest.times or counts["failed"]):
-            self.add(now, JOB + harvest.job, of_job)
-        records.merge(self._jobs.setdefault(harvest.job, {}), {**counts, **of_job})
-        queue = harvest.queue if harvest.queue in self._queues or len(self._queues) < _MAX_QUEUES else "*"
-        records.merge(self._queues.setdefault(queue, {}), of_queue)
-        self.changed = True
-        return of_job
+    def add_snapshot(self, snapshot: Snapshot, now: float, clock_offset: float) -> Record:
+        """Add a snapshot to the totals, and return the record for its job name.
 
-    def add(self, now: float, name: str, record: Record) -> None:
+        Args:
+            snapshot: What one job name did on one queue since the last snapshot.
+            now: The Unix time, by Redis's clock.
+            clock_offset: Redis's clock minus this host's monotonic clock. The snapshot's waits start on the first
+                clock and end on the second, and adding this corrects them.
+        """
+        counts, waits = snapshot.counts, snapshot.waits
+        job_record: Record = {
+            **(records.from_durations(snapshot.times) if snapshot.times else {}),
+            "failed": counts["failed"],
+        }
+        queue_record: Record = {name: counts[name] for name in ("retried", "died", "discarded") if counts[name]}
+        queue_record["ran"] = len(snapshot.times) + counts["ran"]
+        if waits:
+            shortest, mean, longest = (
+                max(0.0, wait + clock_offset) for wait in (min(waits), sum(waits) / len(waits), max(waits))
+            )
+            queue_record |= {"waits": len(waits), "wait": mean * len(waits), "wait_min": shortest, "wait_max": longest}
+        if not any((*job_record.values(), *queue_record.values(), *map(counts.get, _OUTCOMES))):
+            return job_record  # the snapshot has only recovered jobs, which are reported to StatsD alone
+        self.add_record(now, QUEUE_PREFIX + snapshot.queue, queue_record)
+        if snapshot.job and (snapshot.times or counts["failed"]):
+            self.add_record(now, JOB_PREFIX + snapshot.job, job_record)
+        records.merge(self._jobs.setdefault(snapshot.job, {}), {**counts, **job_record})
+        queue = snapshot.queue if snapshot.queue in self._queues or len(self._queues) < _MAX_QUEUES else "*"
+        records.merge(self._queues.setdefault(queue, {}), queue_record)
+        self.changed = True
+        return job_record
+
+    def add_record(self, now: float, name: str, record: Record) -> None:
+        """Merge a record into those waiting to be sent to Redis, in the minute that contains `now`."""
         if (minute := int(now - now % MINUTE)) not in self.unsent and len(self.unsent) >= MINUTES_KEPT:
-            del self.unsent[min(self.unsent)]  # Redis has been away for hours
+            del self.unsent[min(self.unsent)]  # Redis has been unreachable for hours: drop the oldest minute
         records.merge(self.unsent.setdefault(minute, {}).setdefault(name, {}), record)
 
     def samples(self) -> prometheus.Samples:
+        """Return the totals since the process started, as Prometheus samples."""
         self.changed = False
         samples, key = prometheus.Samples(), prometheus.key
         for job, record in self._jobs.items():
             for outcome in ("succeeded", *_OUTCOMES):
                 samples[key("robin_jobs_total", name=job, outcome=outcome)] = record.get(outcome, 0)
-            counts = accumulate(record.get(f"h{place}", 0) for place in range(len(BOUNDS)))
-            for bound, count in zip([*map(str, map(float, BOUNDS[:-1])), "+Inf"], counts, strict=True):
+            counts = accumulate(record.get(f"h{index}", 0) for index in range(len(BUCKET_BOUNDS)))
+            for bound, count in zip([*map(str, map(float, BUCKET_BOUNDS[:-1])), "+Inf"], counts, strict=True):
                 samples[key("robin_job_duration_seconds_bucket", name=job, le=bound)] = count
             samples[key("robin_job_duration_seconds_count", name=job)] = record.get("succeeded", 0)
             samples[key("robin_job_duration_seconds_sum", name=job)] = record.get("seconds", 0)

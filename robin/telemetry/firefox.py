@@ -1,4 +1,4 @@
-"""A profile in the Gecko format, version 24, which the Firefox Profiler reads."""
+"""Converts a profile to the Gecko format (version 24), which the Firefox Profiler reads."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,11 +6,15 @@ from typing import Any
 from robin.telemetry.profiling import Frame
 
 _MAX_SAMPLES = 50_000
-_OF_FRAME = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"
+_FRAME_COLUMNS = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"
 
 
-def profile_of(name: str, began: float, stacks: Sequence[tuple[Sequence[Frame], float]]) -> dict[str, Any]:
-    """Its samples have no weights, so each stack gets as many as its time is worth. Their order means nothing."""
+def to_gecko_format(name: str, started_at: float, stacks: Sequence[tuple[Sequence[Frame], float]]) -> dict[str, Any]:
+    """Convert call stacks, each with the seconds that were spent in it, to a Gecko profile.
+
+    A sample in this format has no weight, so each stack is repeated in proportion to its time. The order of the samples
+    does not show the order in which the code ran.
+    """
     interval = max(1.0, sum(seconds for _, seconds in stacks) * 1000 / _MAX_SAMPLES)
     frames: dict[Frame, int] = {}
     nodes: dict[tuple[int | None, int], int] = {}
@@ -32,16 +36,18 @@ def profile_of(name: str, began: float, stacks: Sequence[tuple[Sequence[Frame], 
         "markers": _table("name startTime endTime phase category data", ()),
         "samples": _table("stack time responsiveness", samples),
         "stackTable": _table("prefix frame", nodes),
-        "frameTable": _table(_OF_FRAME, ([n, False, 0, None, None, None, None, 0, 0] for n in frames.values())),
+        "frameTable": _table(
+            _FRAME_COLUMNS, ([index, False, 0, None, None, None, None, 0, 0] for index in frames.values())
+        ),
         "stringTable": [
-            f"{each.function} ({each.file}:{each.line})" if each.line else each.function for each in frames
+            f"{frame.function} ({frame.file}:{frame.line})" if frame.line else frame.function for frame in frames
         ],
     }
     meta = {
         "version": 24,
         "product": name,
         "interval": interval,
-        "startTime": began * 1000,
+        "startTime": started_at * 1000,
         "shutdownTime": None,
         "presymbolicated": True,
         "categories": [{"name": "Python", "color": "grey", "subcategories": ["Other"]}],
@@ -52,4 +58,5 @@ def profile_of(name: str, began: float, stacks: Sequence[tuple[Sequence[Frame], 
 
 
 def _table(columns: str, rows: Iterable[Sequence[Any]]) -> dict[str, Any]:
-    return {"schema": {name: place for place, name in enumerate(columns.split())}, "data": list(map(list, rows))}
+    """Build a Gecko table. `columns` is the column names, separated by spaces."""
+    return {"schema": {name: index for index, name in enumerate(columns.split())}, "data": list(map(list, rows))}

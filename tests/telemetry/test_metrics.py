@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import robin
 from robin.store import metrics
 from robin.telemetry import records
-from robin.telemetry.records import BOUNDS, JobMetrics
+from robin.telemetry.records import BUCKET_BOUNDS, JobMetrics
 from tests.support.clock import START
 from tests.support.jobs import recording
 from tests.support.waiting import until
@@ -95,9 +95,13 @@ def test_names_beyond_a_periods_limit_share_one(app, clock):
 @given(st.lists(st.floats(0, 5000), min_size=1), st.integers(1, 100))
 def test_a_percentile_is_in_the_bucket_of_the_true_one(times, percent):
     true = sorted(times)[math.ceil(len(times) * percent / 100) - 1]
-    place = next(place for place, bound in enumerate(BOUNDS) if true <= bound)
-    found = JobMetrics.of(records.of_times(times))
-    assert (0, *BOUNDS)[place] <= found.percentile(percent) <= min(BOUNDS[place], max(times)) * (1 + 1e-9) + 1e-300
+    place = next(place for place, bound in enumerate(BUCKET_BOUNDS) if true <= bound)
+    found = JobMetrics.of(records.from_durations(times))
+    assert (
+        (0, *BUCKET_BOUNDS)[place]
+        <= found.percentile(percent)
+        <= min(BUCKET_BOUNDS[place], max(times)) * (1 + 1e-9) + 1e-300
+    )
     assert sum(found.histogram.values()) == len(times)
 
 

@@ -28,7 +28,7 @@ class MetricsFlusher(Service):
         super().__init__("metrics", state)
         config = state.config
         self.samples = prometheus.Samples()  # replaced whole, so that any thread may read it
-        self.gil = gil.Gauge() if config.gil_monitoring else None
+        self.gil = gil.ContentionMonitor() if config.gil_monitoring else None
         self._busy = busy
         self._leading = leading
         self._ledger = Aggregator()
@@ -53,7 +53,7 @@ class MetricsFlusher(Service):
                 self._reported = beats
                 self._check_gil()
                 self._send(sampling=sampling and self._leading())
-        return min(max(self._state.config.heartbeat_interval / gil.SAMPLES, 0.05), 0.25)
+        return min(max(self._state.config.heartbeat_interval / gil.WINDOW_SAMPLES, 0.05), 0.25)
 
     def close(self) -> None:
         with self._lock:
@@ -66,7 +66,7 @@ class MetricsFlusher(Service):
     def _sum(self, with_samples: bool) -> None:
         state, statsd = self._state, self._statsd
         for harvest in state.recorder.harvest():
-            record = self._ledger.enter(harvest, state.now(), state.now() - time.monotonic())
+            record = self._ledger.add_snapshot(harvest, state.now(), state.now() - time.monotonic())
             if statsd:
                 tags = [("class", harvest.job), ("queue", harvest.queue)] if harvest.job else []
                 for word in ("recovered", "orphaned", "poison"):
@@ -97,7 +97,7 @@ class MetricsFlusher(Service):
         for queue, size in totals.queues.items():
             if size:
                 record = {"size_max": size, "latency_max": totals.latency[queue]}
-                self._ledger.add(self._state.now(), records.QUEUE + queue, record)
+                self._ledger.add_record(self._state.now(), records.QUEUE_PREFIX + queue, record)
             if self._statsd:
                 self._statsd.gauge("queue.size", size, [("queue", queue)])
                 self._statsd.gauge("queue.latency", totals.latency[queue], [("queue", queue)])
@@ -125,7 +125,7 @@ class MetricsFlusher(Service):
             statsd.gauge("gil.contention", self.gil.percent)
 
     def _check_gil(self) -> None:
-        if self.gil and self.gil.due_a_warning(time.monotonic()):
+        if self.gil and self.gil.should_warn(time.monotonic()):
             log(
                 logging.WARNING,
                 f"This process's threads wait for the GIL {self.gil.percent:.0f}% of the time, so its jobs are "
