@@ -1,4 +1,4 @@
-"""The flags that commands share. One that stands for a setting is checked as that setting is."""
+"""The command-line options that several commands share."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -11,7 +11,9 @@ from robin.errors import ConfigError
 Decorator: TypeAlias = Callable[[Any], Any]
 
 
-def setting(name: str, *flags: str, metavar: str, help: str, multiple: bool = False) -> Decorator:
+def setting_option(name: str, *flags: str, metavar: str, help: str, multiple: bool = False) -> Decorator:
+    """Return an option that sets one of Robin's settings, and is validated in the same way as that setting."""
+
     def check(context: click.Context, parameter: click.Parameter, value: object) -> object:
         try:
             return None if value in (None, ()) else check_setting(name, value, "/".join(flags))
@@ -21,13 +23,17 @@ def setting(name: str, *flags: str, metavar: str, help: str, multiple: bool = Fa
     return click.option(*flags, name, metavar=metavar, help=help, multiple=multiple, callback=check)
 
 
-def given(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings among a command's flags that were given."""
-    settings = {name: value for name, value in flags.items() if value is not None and name not in ("config", "verbose")}
-    return {**settings, "log_level": "debug"} if flags.get("verbose") else settings
+def settings_from(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that the user gave on the command line, from a command's parsed options."""
+    settings = {
+        name: value for name, value in options.items() if value is not None and name not in ("config", "verbose")
+    }
+    return {**settings, "log_level": "debug"} if options.get("verbose") else settings
 
 
-def all_of(*decorators: Decorator) -> Decorator:
+def combine(*decorators: Decorator) -> Decorator:
+    """Return one decorator that has the same effect as these decorators, written one above the other."""
+
     def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -36,28 +42,33 @@ def all_of(*decorators: Decorator) -> Decorator:
     return apply
 
 
-of_config = all_of(
+# For every command that reads the config file.
+config_options = combine(
     click.option(
         "-C", "--config", metavar="FILE", help="A YAML or TOML file. [default: config/robin.yml, pyproject.toml]"
     ),
-    setting("environment", "-e", "--environment", metavar="NAME", help="The config file's section to use."),
+    setting_option("environment", "-e", "--environment", metavar="NAME", help="The config file's section to use."),
 )
 
-of_client = all_of(
+# For commands that load the app or connect to Redis.
+client_options = combine(
     click.option("-r", "--require", "app", metavar="APP", help="pkg.module, pkg.module:app, a file or a directory."),
-    setting("shard", "--shard", metavar="NAME|URL", help="Use this shard, in place of the app's own Redis."),
-    of_config,
+    setting_option("shard", "--shard", metavar="NAME|URL", help="Use this shard, in place of the app's own Redis."),
+    config_options,
 )
 
-health_port = setting("health_port", "--health-port", metavar="PORT", help="The port for HTTP health checks.")
+health_port_option = setting_option(
+    "health_port", "--health-port", metavar="PORT", help="The port for HTTP health checks."
+)
 
-of_server = all_of(
-    of_client,
-    setting(
+# For commands that run jobs.
+server_options = combine(
+    client_options,
+    setting_option(
         "concurrency", "-c", "--concurrency", metavar="N|N-M", help="Worker threads, or a range of them. [default: 10]"
     ),
-    setting("async_concurrency", "--async-concurrency", metavar="N", help="Async jobs at once. [default: 100]"),
-    setting(
+    setting_option("async_concurrency", "--async-concurrency", metavar="N", help="Async jobs at once. [default: 100]"),
+    setting_option(
         "queues",
         "-q",
         "--queue",
@@ -66,21 +77,25 @@ of_server = all_of(
         multiple=True,
         help="Queues or patterns to work: in strict order, or by weight if any has one. [default: all]",
     ),
-    setting(
+    setting_option(
         "exclude_queues", "--exclude-queue", metavar="NAME", multiple=True, help="A queue or pattern to leave out."
     ),
-    setting("min_priority", "--min-priority", metavar="N", help="Take no job below this priority."),
-    setting("max_priority", "--max-priority", metavar="N", help="Take no job above this priority."),
-    setting("only_capsules", "--capsule", metavar="NAME", multiple=True, help="Run only this capsule. [default: all]"),
-    setting(
+    setting_option("min_priority", "--min-priority", metavar="N", help="Take no job below this priority."),
+    setting_option("max_priority", "--max-priority", metavar="N", help="Take no job above this priority."),
+    setting_option(
+        "only_capsules", "--capsule", metavar="NAME", multiple=True, help="Run only this capsule. [default: all]"
+    ),
+    setting_option(
         "shutdown_timeout",
         "-t",
         "--shutdown-timeout",
         metavar="SECONDS",
         help="How long running jobs get after TERM. [default: 25]",
     ),
-    setting("tag", "-g", "--tag", metavar="TEXT", help="Shown in the process title. [default: the folder's name]"),
-    health_port,
-    setting("log_format", "--log-format", metavar="text|json", help="[default: text]"),
+    setting_option(
+        "tag", "-g", "--tag", metavar="TEXT", help="Shown in the process title. [default: the folder's name]"
+    ),
+    health_port_option,
+    setting_option("log_format", "--log-format", metavar="text|json", help="[default: text]"),
     click.option("-v", "--verbose", is_flag=True, help="Log at the debug level."),
 )

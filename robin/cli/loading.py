@@ -1,4 +1,4 @@
-"""Loads the app for a command, and turns its failures into messages."""
+"""Finds and imports the user's app for a command, and turns a failure to do so into a readable message."""
 
 import importlib
 import os
@@ -19,12 +19,19 @@ from robin.model.text import message_of, printable
 from robin.supervisor.loaded_app import BootError
 from robin.system.signals import Abort
 
-_OWN_CODE = (str(Path(robin.__file__).parent) + os.sep, "<frozen importlib", str(Path(importlib.__file__).parent))
+_HIDDEN_FRAME_PATHS = (
+    str(Path(robin.__file__).parent) + os.sep,
+    "<frozen importlib",
+    str(Path(importlib.__file__).parent),
+)
 
 
-def read_settings(given: Mapping[str, Any], *, server: bool) -> ExternalSettings:
-    """Gather the flags, the environment and the file. A directory given as the app is entered first."""
-    settings, file = flags.given(given), given.get("config")
+def read_settings(options: Mapping[str, Any], *, server: bool) -> ExternalSettings:
+    """Collect the settings from the command line, the environment and the config file.
+
+    If the app is given as a directory, this first makes it the working directory.
+    """
+    settings, file = flags.settings_from(options), options.get("config")
     target = settings.get("app") or os.environ.get("ROBIN_APP")
     if target and os.path.isdir(target) and (not target.isidentifier() or not Path(target, "__init__.py").is_file()):
         file = file and os.path.abspath(file)
@@ -34,32 +41,44 @@ def read_settings(given: Mapping[str, Any], *, server: bool) -> ExternalSettings
     return loading.gather(settings, file, server=server)
 
 
-def load_app(outside: ExternalSettings) -> Robin:
-    """Import the app and all that it includes."""
-    with apps_code():
-        return find_app(outside)
+def load_app(external_settings: ExternalSettings) -> Robin:
+    """Import the app, and the modules that define its jobs."""
+    with reporting_app_errors():
+        return find_app(external_settings)
 
 
-def load_client(given: Mapping[str, Any], outside: ExternalSettings | None = None) -> Robin:
-    """The app if one is named or this is a Django project. Otherwise a bare one, which has the outside settings."""
-    outside = outside or read_settings(given, server=False)
-    with apps_code():
-        if outside.app or given.get("app") or os.environ.get("ROBIN_APP") or is_django_project(outside):
-            return find_app(outside)
-    with loading.applied(outside):
+def load_client(options: Mapping[str, Any], external_settings: ExternalSettings | None = None) -> Robin:
+    """Return an app for a command that only talks to Redis.
+
+    It is the user's app if one is named, or if this is a Django project. Otherwise it is a new app with no jobs, which
+    has the settings from the command line, the environment and the config file.
+    """
+    external_settings = external_settings or read_settings(options, server=False)
+    with reporting_app_errors():
+        if (
+            external_settings.app
+            or options.get("app")
+            or os.environ.get("ROBIN_APP")
+            or is_django_project(external_settings)
+        ):
+            return find_app(external_settings)
+    with loading.applied(external_settings):
         return Robin()
 
 
 @contextmanager
-def apps_code() -> Iterator[None]:
-    """Turn whatever the app's code raises into a `BootError` that shows where, without Robin's own frames."""
+def reporting_app_errors() -> Iterator[None]:
+    """Wrap a block that runs the user's code, and turn any error from it into a `BootError`.
+
+    The error's message is the traceback, without the frames of Robin and of the import system.
+    """
     try:
         yield
     except (Abort, BootError):
         raise
     except BaseException as error:
         report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_CODE)]
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_HIDDEN_FRAME_PATHS)]
         if isinstance(error, RobinError) and not report.stack:
             raise BootError(f"Error: {message_of(error)}") from None
         lines = "".join(report.format()).rstrip().split("\n")

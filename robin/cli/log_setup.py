@@ -1,31 +1,38 @@
-"""Where a server's log lines go, if the app has not said."""
+"""Sets up logging for a server, in two steps, so that the app's own logging configuration takes priority."""
 
 import io
 import logging
 import sys
 
-from robin.cli.log_stream import SharedWrites
+from robin.cli.log_stream import BatchingStreamHandler
 from robin.config import Config
 from robin.logs import JsonFormatter, TextFormatter, logger
 
-_handler = SharedWrites()
+_handler = BatchingStreamHandler()
 
 
 def before_import(log_format: str | None) -> None:
-    """Show Robin's own lines. The root logger is left bare, so that the app's `basicConfig` still works."""
+    """Print Robin's own log lines while the app is being imported.
+
+    The root logger gets no handler yet, because that would make the app's call of `logging.basicConfig` do nothing.
+    """
     _handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
     logger.addHandler(_handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # so that a job's print() shows at once, and survives a KILL
+        sys.stdout.reconfigure(line_buffering=True)  # so that a job's print() shows at once, and isn't lost on KILL
 
 
 def after_import(config: Config) -> None:
-    """Use the app's handlers if it has set any up and no format is asked for. Otherwise, Robin's own."""
+    """Choose the final handlers, now that the app has had its chance to configure logging.
+
+    If the app added no handler, Robin's handler prints the lines of every logger. If it added one, Robin's lines go to
+    the app's handlers, unless `log_format` is set.
+    """
     _handler.setFormatter(JsonFormatter() if config.log_format == "json" else TextFormatter())
-    root, own = logging.getLogger(), [each for each in logger.handlers if each is not _handler]
-    if not (root.handlers or own):
+    root, app_handlers = logging.getLogger(), [handler for handler in logger.handlers if handler is not _handler]
+    if not (root.handlers or app_handlers):
         logger.removeHandler(_handler)
         root.addHandler(_handler)
         if root.level == logging.WARNING:
@@ -33,10 +40,10 @@ def after_import(config: Config) -> None:
         logger.propagate = True
     elif config.log_format is None:
         logger.removeHandler(_handler)
-        logger.propagate = logger.propagate or not own
+        logger.propagate = logger.propagate or not app_handlers
     elif _handler not in logger.handlers:
         logger.addHandler(_handler)
     if config.log_level is not None:
         logger.setLevel(config.log_level)
-    # `dictConfig` turns off every logger that it finds and does not name.
+    # By default, `dictConfig` disables every existing logger that the configuration does not mention.
     logger.disabled = logging.getLogger("robin.job").disabled = False

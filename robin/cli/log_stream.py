@@ -1,31 +1,33 @@
-"""The handler that writes a server's lines, where the app has none of its own."""
+"""The log handler that a server uses if the app has not configured one."""
 
 import logging
 import os
 from collections import deque
 from typing import TextIO
 
-_MAX_WAITING = 1000
+_MAX_PENDING_LINES = 1000
 
 
-class SharedWrites(logging.StreamHandler[TextIO]):
-    """A line that comes while another thread is writing goes out with that thread's next write.
+class BatchingStreamHandler(logging.StreamHandler[TextIO]):
+    """A stream handler in which a thread does not wait for another thread's write.
 
-    A write hands over the GIL, so threads that queued for their turn would spend more on waiting than on their jobs.
-    A warning or an error waits until it is written, as does any line once the stream has fallen behind.
+    If another thread is writing, the line is left in a queue, and that thread writes it next. Each write releases the
+    GIL, so threads that took turns to write would spend more time waiting than running jobs.
+
+    A thread does wait if its line is a warning or worse, or if too many lines are already queued.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._waiting: deque[str] = deque()
-        os.register_at_fork(after_in_child=self._waiting.clear)
+        self._pending: deque[str] = deque()
+        os.register_at_fork(after_in_child=self._pending.clear)
 
     def handle(self, record: logging.LogRecord) -> bool:
         if self.filters and not self.filter(record):
             return False
         try:
-            self._waiting.append(self.format(record))
-            self._write(wait=record.levelno >= logging.WARNING or len(self._waiting) > _MAX_WAITING)
+            self._pending.append(self.format(record))
+            self._write(wait=record.levelno >= logging.WARNING or len(self._pending) > _MAX_PENDING_LINES)
         except Exception:
             self.handleError(record)
         return True
@@ -35,11 +37,12 @@ class SharedWrites(logging.StreamHandler[TextIO]):
         super().flush()
 
     def _write(self, *, wait: bool) -> None:
-        waiting, lock = self._waiting, self.lock
+        """Write the queued lines. Unless `wait` is true, leave them to another thread that is already writing."""
+        pending, lock = self._pending, self.lock
         assert lock
-        while (wait or waiting) and lock.acquire(blocking=wait):
+        while (wait or pending) and lock.acquire(blocking=wait):
             try:
-                if lines := [waiting.popleft() for _ in range(len(waiting))]:
+                if lines := [pending.popleft() for _ in range(len(pending))]:
                     self.stream.write("\n".join(lines) + "\n")
                     self.stream.flush()
             finally:

@@ -1,4 +1,4 @@
-"""The command group. With no command named, it is `robin run`."""
+"""The entry point of the `robin` command."""
 
 from typing import Any
 
@@ -26,10 +26,12 @@ from robin.supervisor.loaded_app import BootError
 from robin.version import VERSION
 
 
-class _Group(click.Group):
+class _RootGroup(click.Group):
+    """The top-level group. It defaults to `robin run`, and prints Robin's errors without a traceback."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        implied = not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"))
-        return super().parse_args(ctx, ["run", *args] if implied and not ctx.resilient_parsing else args)
+        run_is_implied = not args or (args[0].startswith("-") and args[0] not in ("-h", "--help", "--version"))
+        return super().parse_args(ctx, ["run", *args] if run_is_implied and not ctx.resilient_parsing else args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -42,7 +44,7 @@ class _Group(click.Group):
 
 
 @click.group(
-    cls=_Group,
+    cls=_RootGroup,
     commands=[
         *(init, dev, run, swarm, restart, health, completion, celery),
         *(stats, top, web, queue, dead, retries, scheduled, process, cron),

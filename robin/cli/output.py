@@ -1,4 +1,4 @@
-"""How commands print and ask: tables for people, and JSON for scripts."""
+"""Output and prompts for the commands: tables for people, and JSON for scripts."""
 
 import json
 import sys
@@ -15,32 +15,37 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 Row: TypeAlias = Sequence[str | int | Sequence[str]]
-"""A cell is a number, a line or several lines."""
+"""One row of a table. Each cell is a number, a line of text, or a list of lines."""
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-yes = click.option("-y", "--yes", is_flag=True, help="Don't ask first.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Don't ask first.")
 
 
 def show_json(value: object) -> None:
+    """Print a value as indented JSON. Datetimes are written in ISO 8601."""
     click.echo(json.dumps(value, indent=2, default=lambda moment: moment.isoformat()))
 
 
-def say(as_json: bool, text: str, **fields: object) -> None:
+def show_result(as_json: bool, text: str, **fields: object) -> None:
+    """Print what a command did: `fields` as JSON if `--json` was given, and otherwise `text`."""
     if as_json:
         show_json(fields)
     else:
         click.echo(printable(text))
 
 
-def table_of(columns: Sequence[str], rows: Iterable[Row], *, cropped: bool = False) -> "Table":
-    """Its text is never read as markup. If it is `cropped`, each row keeps to its lines."""
+def build_table(columns: Sequence[str], rows: Iterable[Row], *, cropped: bool = False) -> "Table":
+    """Build a Rich table. Text in the cells is never interpreted as Rich's markup.
+
+    With `cropped`, a line that is too long is cut short. Otherwise it wraps.
+    """
     from rich.table import Table
     from rich.text import Text
 
     rows = list(rows)
     table = Table(box=None, pad_edge=False)
-    for place, name in enumerate(columns):
-        numeric = any(isinstance(row[place], int) for row in rows)
+    for index, name in enumerate(columns):
+        numeric = any(isinstance(row[index], int) for row in rows)
         table.add_column(name, justify="right" if numeric else "left", overflow="ellipsis" if cropped else "fold")
     for row in rows:
         cells = ([f"{cell:,}"] if isinstance(cell, int) else [cell] if isinstance(cell, str) else cell for cell in row)
@@ -49,27 +54,31 @@ def table_of(columns: Sequence[str], rows: Iterable[Row], *, cropped: bool = Fal
 
 
 def show_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    """Print a table. If the output is not a terminal, lines are not wrapped, so that tools like grep work on them."""
     from rich.console import Console
 
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table_of(columns, rows))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(build_table(columns, rows))
 
 
-def when(moment: datetime | None) -> str:
+def format_time(moment: datetime | None) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S %Z}" if moment else ""
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
+    """Format a duration roughly, such as `3 h` or `1.5 s`."""
     for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.1f} s"
 
 
-def jobs(count: int) -> str:
+def format_job_count(count: int) -> str:
+    """Format a number of jobs, such as `1 job` or `2,000 jobs`."""
     return f"{count:,} job{'s' * (count != 1)}"
 
 
 def confirm(question: str, yes: bool) -> None:
+    """Ask the user to confirm, unless `--yes` was given. Stop the command if they don't, or there is no terminal."""
     if not (yes or sys.stdin.isatty()):
         raise click.UsageError(f"{printable(question)} With no terminal to ask at, say so with --yes.")
     if not yes:
@@ -77,12 +86,12 @@ def confirm(question: str, yes: bool) -> None:
 
 
 @contextmanager
-def progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar, if standard error is a terminal."""
+def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Show a progress bar if standard error is a terminal. Yield a function that advances it by a count."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bars:
-        bar = bars.add_task(what, total=total)
+        bar = bars.add_task(label, total=total)
         yield lambda count: bars.advance(bar, count)

@@ -1,4 +1,7 @@
-"""The Redis that `robin dev` starts, at the app's own address, so that other processes find it there too."""
+"""The Redis that `robin dev` starts if none is running.
+
+It listens at the address that the app is configured with, so the user's other processes can connect to it too.
+"""
 
 import logging
 import shutil
@@ -13,20 +16,24 @@ from robin.logs import log
 from robin.store.store import Store
 
 _LOOPBACK = {"localhost": "127.0.0.1", "127.0.0.1": "127.0.0.1", "::1": "::1"}
-_START_WITHIN = 30.0
+_START_TIMEOUT = 30.0
 
 
 @contextmanager
-def redis_for(store: Store, folder: Path) -> Iterator[None]:
-    if _answers(store):
+def ensure_redis(store: Store, folder: Path) -> Iterator[None]:
+    """Make sure that the store's Redis is running during the block.
+
+    If it is not, start one with its data in `folder`, and stop it afterwards.
+    """
+    if _is_reachable(store):
         yield
         return
-    config = _config(store, folder.absolute())
+    config = _redis_config(store, folder.absolute())
     if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
         raise ConfigError(f"No Redis answers at {store.topology.address}, and redis-server is not installed.")
     folder.mkdir(exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
-    # In a session of its own, so that Ctrl-C does not take it from the swarm that is still stopping.
+    # Start it in a new session, so that Ctrl-C does not reach it. The swarm still needs it while shutting down.
     with (
         (folder / "redis.log").open("wb") as output,
         subprocess.Popen(
@@ -35,11 +42,11 @@ def redis_for(store: Store, folder: Path) -> Iterator[None]:
     ):
         try:
             assert server.stdin
-            server.stdin.write(config.encode())  # not in its arguments, where others could read the password
+            server.stdin.write(config.encode())  # as arguments, the password would be visible in `ps`
             server.stdin.close()
-            give_up = time.monotonic() + _START_WITHIN
-            while not _answers(store):
-                if server.poll() is not None or time.monotonic() > give_up:
+            deadline = time.monotonic() + _START_TIMEOUT
+            while not _is_reachable(store):
+                if server.poll() is not None or time.monotonic() > deadline:
                     raise ConfigError(f"The private Redis did not start. See {folder}/redis.log.")
                 time.sleep(0.05)
             log(logging.INFO, f"Started a private Redis at {store.topology.address}, with its data in {folder}/.")
@@ -48,24 +55,25 @@ def redis_for(store: Store, folder: Path) -> Iterator[None]:
             server.terminate()
 
 
-def _answers(store: Store) -> bool:
-    with closing(store.connect()) as link:
+def _is_reachable(store: Store) -> bool:
+    with closing(store.connect()) as connection:
         try:
-            return bool(link.call("PING"))
+            return bool(connection.call("PING"))
         except (RedisUnavailable, ReplyLost):
             return False
 
 
-def _config(store: Store, folder: Path) -> str:
+def _redis_config(store: Store, folder: Path) -> str:
+    """Return the text of a redis.conf for the store's address. Raise `ConfigError` if it is not a simple local one."""
     address = store.topology.address
-    local = address.node is None or address.node[0] in _LOOPBACK
-    if not local or address.tls or store.topology.moves or address.options.get("username", "default") != "default":
+    is_local = address.node is None or address.node[0] in _LOOPBACK
+    if not is_local or address.tls or store.topology.moves or address.options.get("username", "default") != "default":
         raise ConfigError(f"No Redis answers at {address}. `robin dev` starts only a plain one, on this machine.")
-    place = {"bind": _LOOPBACK[address.node[0]], "port": address.node[1]} if address.node else {}
-    place = place or {"port": 0, "unixsocket": address.options["path"], "unixsocketperm": 700}
+    listen = {"bind": _LOOPBACK[address.node[0]], "port": address.node[1]} if address.node else {}
+    listen = listen or {"port": 0, "unixsocket": address.options["path"], "unixsocketperm": 700}
     login = {"requirepass": address.options["password"]} if address.options.get("password") else {}
     settings = {
-        **place,
+        **listen,
         **login,
         "dir": folder,
         "appendonly": "yes",
@@ -75,4 +83,5 @@ def _config(store: Store, folder: Path) -> str:
 
 
 def _escaped(value: object) -> str:
+    """Write every byte as a hex escape, so that no value can break the quoting in redis.conf."""
     return "".join(f"\\x{byte:02x}" for byte in str(value).encode())

@@ -1,4 +1,4 @@
-"""What `robin run` and `robin swarm` have in common: loading the app for a server, and booting one."""
+"""The start-up steps that `robin run` and `robin swarm` share."""
 
 import logging
 import platform
@@ -7,7 +7,7 @@ from typing import Any
 
 from robin.app import Robin
 from robin.cli import log_setup
-from robin.cli.loading import apps_code, load_app
+from robin.cli.loading import load_app, reporting_app_errors
 from robin.config.capsules import CapsuleSettings
 from robin.config.loading import ExternalSettings
 from robin.logs import log
@@ -18,46 +18,56 @@ from robin.worker import startup_checks
 from robin.worker.server import Server
 
 
-def load_for_server(outside: ExternalSettings) -> Robin:
-    app = load_app(outside)
+def load_for_server(external_settings: ExternalSettings) -> Robin:
+    """Import the app, run its `loaded` hooks, check its capsules and jobs, and finish setting up logging."""
+    app = load_app(external_settings)
     startup_checks.capsules_of(app, app.config)
-    with apps_code():
+    with reporting_app_errors():
         app._hooks.boot("loaded")
         startup_checks.check_jobs(app)
-    app._store().pool.close()  # this also checks the URL
+    app._store().pool.close()  # creating the store also validates the URL
     log_setup.after_import(app.config)
     return app
 
 
-def greet(app: Robin, outside: ExternalSettings) -> None:
+def log_startup(app: Robin, external_settings: ExternalSettings) -> None:
+    """Log what the server is about to run, and any warnings about its configuration."""
     config = app.config
-    capsules = "; ".join(map(_describe, startup_checks.capsules_of(app, config)))
+    capsules = "; ".join(map(_describe_capsule, startup_checks.capsules_of(app, config)))
     log(
         logging.INFO,
         f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
         f"{config.environment}, on Redis at {app._store().topology.address}. {capsules}.",
     )
-    unpinned = [name for name, each in app.cron._table.plan().items() if each.route.shard is None]
+    unpinned = [name for name, entry in app.cron._table.plan().items() if entry.route.shard is None]
     if config.shard and unpinned:
         log(logging.WARNING, f"These cron entries have no shard=, so they fire on every shard: {', '.join(unpinned)}.")
-    for warning in outside.warnings:
+    for warning in external_settings.warnings:
         log(logging.WARNING, warning)
 
 
-def _describe(capsule: CapsuleSettings) -> str:
-    chosen = capsule.selection
-    queues = " ".join(",".join(str(part) for part in queue if part) for queue in chosen.queues) or "all"
-    queues += f" but {' '.join(chosen.excluded)}" if chosen.excluded else ""
-    if (chosen.lowest, chosen.highest) != (LOWEST, HIGHEST):
-        queues += f", priorities {chosen.lowest} to {chosen.highest}"
+def _describe_capsule(capsule: CapsuleSettings) -> str:
+    """Describe a capsule's threads and queues for the start-up log line."""
+    selection = capsule.selection
+    queues = " ".join(",".join(str(part) for part in queue if part) for queue in selection.queues) or "all"
+    queues += f" but {' '.join(selection.excluded)}" if selection.excluded else ""
+    if (selection.lowest, selection.highest) != (LOWEST, HIGHEST):
+        queues += f", priorities {selection.lowest} to {selection.highest}"
     return f"Capsule {capsule.name}: {capsule.concurrency} threads, queues {queues}"
 
 
 def boot(server: Server, signals: Signals, *, warn: bool, attempt: Callable[[Callable[[], Any]], Any]) -> None:
-    """Check Redis, through `attempt`, and run the startup hooks."""
+    """Check Redis, and run the app's `startup` hooks.
+
+    Args:
+        server: The server that is starting.
+        signals: The server's signal handlers. They are installed again, in case a hook replaced them.
+        warn: Whether to log warnings about Redis's configuration. In a swarm, only one child does.
+        attempt: Calls the function that checks Redis, and returns its result. It may retry while Redis is down.
+    """
     for warning in attempt(lambda: startup_checks.check_redis(server.state.store)):
         if warn:
             log(logging.WARNING, warning)
-    with apps_code():
+    with reporting_app_errors():
         server.state.hooks.boot("startup")
     signals.reclaim()

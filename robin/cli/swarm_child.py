@@ -1,4 +1,4 @@
-"""A swarm's child, which runs a server."""
+"""The code that each child of a swarm runs after the fork."""
 
 import os
 import time
@@ -9,7 +9,7 @@ from typing import Any
 from robin.app import Robin
 from robin.cli import serving
 from robin.cli.errand import ChildIdentity
-from robin.cli.loading import apps_code
+from robin.cli.loading import reporting_app_errors
 from robin.errors import ConfigError, RedisUnavailable, ReplyLost, RobinError
 from robin.supervisor.child import MasterConnection
 from robin.supervisor.child_processes import resident_mb
@@ -22,15 +22,16 @@ _RETRY_SECONDS = 0.25
 
 
 def main(app: Robin, master: MasterConnection) -> int:
+    """Start a server in this child, run it until it stops, and return the exit status."""
     config = master.config
     signals = Signals(SERVER_SIGNALS, of_app=config.app_handlers)
     try:
         with signals.booting():
-            with apps_code():
+            with reporting_app_errors():
                 app._hooks.boot("fork")
             signals.reclaim()
             server = Server(app, None, master.deadlines, {"swarm": master.pid, "child": config.slot})
-            attempt = partial(_attempt, server, master)
+            attempt = partial(_call_with_retries, server, master)
             serving.boot(
                 server,
                 signals,
@@ -54,8 +55,12 @@ def main(app: Robin, master: MasterConnection) -> int:
     return 0
 
 
-def _attempt(server: Server, master: MasterConnection, step: Callable[[], Any]) -> Any:
-    """A child that replaces another waits for Redis, so that it works as soon as Redis does."""
+def _call_with_retries(server: Server, master: MasterConnection, step: Callable[[], Any]) -> Any:
+    """Call a start-up step that needs Redis.
+
+    A child that replaces another keeps trying while Redis is down, so that it starts work as soon as Redis is back. Any
+    other child fails at once.
+    """
     while True:
         try:
             return step()
@@ -69,6 +74,7 @@ def _attempt(server: Server, master: MasterConnection, step: Callable[[], Any]) 
 
 
 def _check_memory(limit: int | None) -> None:
+    """Refuse to start if the child is already over its memory limit, since it would be replaced again and again."""
     if limit and (used_mb := resident_mb(os.getpid())) >= limit:
         raise ConfigError(
             f"memory_limit_mb is {limit}, but a child uses {used_mb:.0f} MB before its first job. Raise the limit."

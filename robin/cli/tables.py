@@ -6,20 +6,32 @@ from typing import Any
 from robin.data.processes import Process
 from robin.data.stats import Stats
 
-COLUMNS = ["Process", "Swarm", "Tag", "State", "Busy", "Threads", "RSS, MB", "GIL", "Queues"]
+PROCESS_COLUMNS = ["Process", "Swarm", "Tag", "State", "Busy", "Threads", "RSS, MB", "GIL", "Queues"]
 
 
-def by_swarm(processes: Iterable[Process]) -> list[Process]:
-    return sorted(processes, key=lambda each: (each.hostname, each.swarm or each.pid, each.info.get("child", 0)))
+def sort_by_swarm(processes: Iterable[Process]) -> list[Process]:
+    """Sort processes by host, so that the children of a swarm are together and in order."""
+    return sorted(
+        processes, key=lambda process: (process.hostname, process.swarm or process.pid, process.info.get("child", 0))
+    )
 
 
-def row_of(each: Process) -> list[Any]:
-    swarm = f"{each.swarm}, child {each.info.get('child')}" if each.swarm else ""
-    gil = "" if each.gil_contention is None else f"{each.gil_contention:.0f}%"
-    load = [each.busy, each.concurrency, each.rss_kb // 1024, gil]
-    queues = " ".join(map(str, each.info.get("queues", ()))) or "all"
-    return [f"{each.hostname}:{each.pid}", swarm, each.tag, each.state + ", leader" * each.leader, *load, queues]
+def process_row(process: Process) -> list[Any]:
+    """Return a process's cells, in the order of `PROCESS_COLUMNS`."""
+    swarm = f"{process.swarm}, child {process.info.get('child')}" if process.swarm else ""
+    gil = "" if process.gil_contention is None else f"{process.gil_contention:.0f}%"
+    load = [process.busy, process.concurrency, process.rss_kb // 1024, gil]
+    queues = " ".join(map(str, process.info.get("queues", ()))) or "all"
+    return [
+        f"{process.hostname}:{process.pid}",
+        swarm,
+        process.tag,
+        process.state + ", leader" * process.leader,
+        *load,
+        queues,
+    ]
 
 
-def state_of(totals: Stats, name: str) -> str:
-    return "paused" if name in totals.paused else "no process works it" if name in totals.unworked else ""
+def queue_state(cluster_stats: Stats, name: str) -> str:
+    """Return why nothing is fetching from a queue, or an empty string if it is in its normal state."""
+    return "paused" if name in cluster_stats.paused else "no process works it" if name in cluster_stats.unworked else ""

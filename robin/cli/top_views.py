@@ -1,4 +1,4 @@
-"""What `robin top` draws."""
+"""Draws the screen of `robin top`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,98 +8,124 @@ from typing import Any
 
 from robin.cli import output, tables
 from robin.cli.output import Row
-from robin.cli.tables import state_of
+from robin.cli.tables import queue_state
 from robin.data.processes import Process, Work
 from robin.data.stats import Stats
 from robin.model.text import printable
 
 VIEWS = ("Queues", "Processes", "Jobs")
-_OTHER_LINES = 7
+_HEADER_LINES = 7  # the lines of the screen that are not rows of the table
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Picture:
-    """What Redis last said. `problem` is why it has said nothing since."""
+class ClusterSnapshot:
+    """The state of the cluster when it was last read from Redis.
+
+    Attributes:
+        address: Redis's address.
+        at: The Unix time of the read, by Redis's clock, or 0 before the first read.
+        stats: The totals and the queues.
+        rate: Jobs processed per second, since the read before.
+        processes: The server processes.
+        running: The jobs that are running.
+        problem: The error, if a later read has failed. The other fields are then out of date.
+    """
 
     address: str
     at: float = 0.0
-    totals: Stats | None = None
+    stats: Stats | None = None
     rate: float | None = None
     processes: Sequence[Process] = ()
     running: Sequence[Work] = ()
     problem: str = ""
 
-    def then(self, at: float, totals: Stats, live: Sequence[Process], running: Sequence[Work]) -> "Picture":
-        rate = (
-            max(0, totals.processed - self.totals.processed) / (at - self.at) if self.totals and at > self.at else None
-        )
-        return Picture(self.address, at, totals, rate, live, running)
+    def updated(
+        self, at: float, stats: Stats, processes: Sequence[Process], running: Sequence[Work]
+    ) -> "ClusterSnapshot":
+        """Return the snapshot that follows this one, with the rate calculated between the two."""
+        rate = max(0, stats.processed - self.stats.processed) / (at - self.at) if self.stats and at > self.at else None
+        return ClusterSnapshot(self.address, at, stats, rate, processes, running)
 
     def table(self, view: int) -> tuple[Sequence[str], list[Row]]:
-        return (_queues, _processes, _jobs)[view](self)
+        """Return the column names and the rows of a view. `view` is an index into `VIEWS`."""
+        return (_queues_table, _processes_table, _jobs_table)[view](self)
 
-    def length(self, view: int) -> int:
+    def row_count(self, view: int) -> int:
         return len(self.table(view)[1])
 
 
-def draw(picture: Picture, view: int, skipped: int, *, height: int) -> Any:
+def draw(snapshot: ClusterSnapshot, view: int, scroll_offset: int, *, height: int) -> Any:
+    """Return the whole screen for Rich to display, with the table starting at the row `scroll_offset`."""
     from rich.console import Group
     from rich.text import Text
 
     def line(*parts: tuple[str, str]) -> Text:
         return Text.assemble(*((printable(text), style) for text, style in parts), no_wrap=True, overflow="ellipsis")
 
-    columns, rows = picture.table(view)
-    shown = rows[skipped : skipped + max(1, height - _OTHER_LINES)]
-    clock = f"  {datetime.fromtimestamp(picture.at, UTC):%H:%M:%S} UTC" if picture.at else ""
+    columns, rows = snapshot.table(view)
+    visible_rows = rows[scroll_offset : scroll_offset + max(1, height - _HEADER_LINES)]
+    clock = f"  {datetime.fromtimestamp(snapshot.at, UTC):%H:%M:%S} UTC" if snapshot.at else ""
     tabs = [(f" {number + 1} {name} ", "reverse" if number == view else "") for number, name in enumerate(VIEWS)]
-    more = f"{skipped + 1}-{skipped + len(shown)} of {len(rows)}, j/k scroll  " if len(shown) < len(rows) else ""
+    scroll_hint = (
+        f"{scroll_offset + 1}-{scroll_offset + len(visible_rows)} of {len(rows)}, j/k scroll  "
+        if len(visible_rows) < len(rows)
+        else ""
+    )
     return Group(
-        line(("robin top", "bold"), (f"  {picture.address}{clock}", "")),
-        *(line(*parts) for parts in _totals(picture)),
-        line((f"No answer, so this is out of date. {picture.problem}" if picture.problem else "", "bold red")),
-        line(*tabs, (f"  {more}tab next  r refresh  q quit", "dim")),
-        output.table_of(columns, shown, cropped=True) if rows else line((f"No {VIEWS[view].lower()}.", "dim")),
+        line(("robin top", "bold"), (f"  {snapshot.address}{clock}", "")),
+        *(line(*parts) for parts in _totals_lines(snapshot)),
+        line((f"No answer, so this is out of date. {snapshot.problem}" if snapshot.problem else "", "bold red")),
+        line(*tabs, (f"  {scroll_hint}tab next  r refresh  q quit", "dim")),
+        output.build_table(columns, visible_rows, cropped=True)
+        if rows
+        else line((f"No {VIEWS[view].lower()}.", "dim")),
     )
 
 
-def _totals(picture: Picture) -> list[list[tuple[str, str]]]:
+def _totals_lines(snapshot: ClusterSnapshot) -> list[list[tuple[str, str]]]:
+    """Return the two lines of totals. Each is a list of pairs of a text and its style."""
+
     def parts(*names: str) -> list[tuple[str, str]]:
-        counts = [(name, f"{getattr(picture.totals, name):,}" if picture.totals else "-") for name in names]
+        counts = [(name, f"{getattr(snapshot.stats, name):,}" if snapshot.stats else "-") for name in names]
         return [part for name, count in counts for part in ((f"{name.title()} ", "dim"), (f"{count}   ", "bold"))]
 
-    rate = [] if picture.rate is None else [(f"{picture.rate:,.1f}/s", "bold")]
+    rate = [] if snapshot.rate is None else [(f"{snapshot.rate:,.1f}/s", "bold")]
     return [parts("processes", "busy", "processed", "failed") + rate, parts("enqueued", "scheduled", "retries", "dead")]
 
 
-def _queues(picture: Picture) -> tuple[Sequence[str], list[Row]]:
+def _queues_table(snapshot: ClusterSnapshot) -> tuple[Sequence[str], list[Row]]:
+    """List the queues, largest first."""
     rows: list[Row] = []
-    if totals := picture.totals:
-        for name, size in sorted(totals.queues.items(), key=lambda pair: -pair[1]):
-            busy = sum(work.queue == name for work in picture.running)
-            rows.append([name, size, output.span(totals.latency[name]), busy, state_of(totals, name)])
+    if stats := snapshot.stats:
+        for name, size in sorted(stats.queues.items(), key=lambda pair: -pair[1]):
+            busy = sum(work.queue == name for work in snapshot.running)
+            rows.append([name, size, output.format_duration(stats.latency[name]), busy, queue_state(stats, name)])
     return ["Queue", "Size", "Latency", "Busy", "State"], rows
 
 
-def _processes(picture: Picture) -> tuple[Sequence[str], list[Row]]:
+def _processes_table(snapshot: ClusterSnapshot) -> tuple[Sequence[str], list[Row]]:
+    """List the processes. A swarm has a row of totals, with its children below it."""
     rows: list[Row] = []
-    for (host, master), group in groupby(tables.by_swarm(picture.processes), lambda each: (each.hostname, each.swarm)):
+    for (host, master), group in groupby(
+        tables.sort_by_swarm(snapshot.processes), lambda process: (process.hostname, process.swarm)
+    ):
         children = list(group)
         if master:
-            load = sum(each.busy for each in children), sum(each.concurrency for each in children)
+            load = sum(process.busy for process in children), sum(process.concurrency for process in children)
             rows.append([f"{host}:{master}", children[0].tag, f"swarm of {len(children)}", *load, "", "", ""])
-        for each in children:
-            name, _, tag, *rest = tables.row_of(each)
-            rows.append([f"  {each.info.get('child')}: {each.pid}", "", *rest] if master else [name, tag, *rest])
-    return [name for name in tables.COLUMNS if name != "Swarm"], rows
+        for process in children:
+            name, _, tag, *rest = tables.process_row(process)
+            rows.append([f"  {process.info.get('child')}: {process.pid}", "", *rest] if master else [name, tag, *rest])
+    return [name for name in tables.PROCESS_COLUMNS if name != "Swarm"], rows
 
 
-def _jobs(picture: Picture) -> tuple[Sequence[str], list[Row]]:
+def _jobs_table(snapshot: ClusterSnapshot) -> tuple[Sequence[str], list[Row]]:
+    """List the running jobs, longest-running first."""
     rows: list[Row] = []
-    for work in sorted(picture.running, key=lambda work: work._score or 0):
+    for work in sorted(snapshot.running, key=lambda work: work._score or 0):
         percent, message = (work.progress.percent, work.progress.message) if work.progress else (None, None)
         bar = "" if percent is None else f"{'█' * round(percent / 10):░<10} {percent:.0f}%"
-        ran_for = output.span(max(0.0, picture.at - (work._score or 0)))
-        where = work.process.rpartition(":")[0]
-        rows.append([work.name, work.queue, ran_for, f"{bar} {message or ''}".strip(), where, work.jid])
+        ran_for = output.format_duration(max(0.0, snapshot.at - (work._score or 0)))
+        process_name = work.process.rpartition(":")[0]
+        rows.append([work.name, work.queue, ran_for, f"{bar} {message or ''}".strip(), process_name, work.jid])
     return ["Job", "Queue", "For", "Progress", "Process", "Jid"], rows

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from robin.cli.log_stream import SharedWrites
+from robin.cli.log_stream import BatchingStreamHandler
 from tests.support.waiting import stays
 
 
@@ -28,7 +28,7 @@ def stream():
 
 @pytest.fixture
 def say(stream):
-    handler = SharedWrites()
+    handler = BatchingStreamHandler()
     handler.setStream(stream)
     return lambda text, level=logging.INFO: handler.handle(logging.makeLogRecord({"msg": text, "levelno": level}))
 

@@ -1,4 +1,4 @@
-"""`robin celery`."""
+"""`robin celery`: commands for migrating from Celery."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from robin.cli import flags, output
-from robin.cli.loading import apps_code, load_client, read_settings
+from robin.cli.loading import load_client, read_settings, reporting_app_errors
 from robin.model.text import printable, quoted
 from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
@@ -15,18 +15,21 @@ from robin.store.store import Store
 
 @click.group()
 def celery() -> None:
-    """Move from Celery."""
+    """Migrate from Celery."""
 
 
 @celery.command()
-@output.as_json
-@flags.of_client
-def check(as_json: bool, **given: Any) -> None:
-    """List what a Celery app uses that Robin lacks, before its imports are changed. It needs no Redis."""
+@output.json_option
+@flags.client_options
+def check(as_json: bool, **options: Any) -> None:
+    """List the features that a Celery app uses and Robin does not support.
+
+    Run it before you change the app's imports. It needs no Redis.
+    """
     from robin.integrations.celery import checking
 
-    with apps_code():
-        report = checking.check(read_settings(given, server=True))
+    with reporting_app_errors():
+        report = checking.check(read_settings(options, server=True))
     if as_json:
         output.show_json(asdict(report))
     else:
@@ -34,7 +37,7 @@ def check(as_json: bool, **given: Any) -> None:
         lines += ["", "Settings that Robin does not need:"] * bool(report.needless)
         lines += [f"  {name}: {why}." for name, why in report.needless.items()]
         lines += ["", "To change first:" if report.unsupported else "Nothing that it uses is unsupported."]
-        click.echo("\n".join(map(printable, [*lines, *(f"  {each}" for each in report.unsupported)])))
+        click.echo("\n".join(map(printable, [*lines, *(f"  {problem}" for problem in report.unsupported)])))
     raise SystemExit(1 if report.unsupported else 0)
 
 
@@ -42,28 +45,31 @@ def check(as_json: bool, **given: Any) -> None:
 @click.option(
     "--broker", metavar="URL", envvar="CELERY_BROKER_URL", show_envvar=True, help="[default: Robin's own Redis]"
 )
-@click.option("-q", "--queue", "only", multiple=True, metavar="NAME", help="[default: all that Celery has declared]")
+@click.option(
+    "-q", "--queue", "only_queues", multiple=True, metavar="NAME", help="[default: all that Celery has declared]"
+)
 @click.option("--prefix", default="", metavar="TEXT", help="The broker's global_keyprefix.")
 @click.option("--sep", default="\x06\x16", metavar="TEXT", help="The broker's sep, if it has one of its own.")
 @click.option("--dry-run", is_flag=True, help="Say what would move, and change nothing.")
-@output.as_json
-@flags.of_client
+@output.json_option
+@flags.client_options
 def import_messages(
-    broker: str | None, only: Sequence[str], prefix: str, sep: str, dry_run: bool, as_json: bool, **given: Any
+    broker: str | None, only_queues: Sequence[str], prefix: str, sep: str, dry_run: bool, as_json: bool, **options: Any
 ) -> None:
     """Move waiting, ETA and unacknowledged messages from a Celery broker on Redis. Stop Celery's workers first.
 
-    It can be interrupted, and run again. What it can't read stays, and the exit status is then 1.
+    It is safe to interrupt this and run it again. A message that it can't read stays in the broker, and the exit status
+    is then 1.
     """
     from robin.integrations.celery import importing, serving
 
-    app = load_client(given)
+    app = load_client(options)
     source = Store(StoreSettings.of({"url": serving.redis_url(broker)})) if broker else app._store()
-    moving = importing.Import(app, source, dry_run=dry_run, prefix=prefix, separator=sep)
-    queues = only or moving.queues()
-    with output.progress("Importing", moving.size(queues)) as progress:
-        moving.run(queues, progress, all_unacked=not only)
-    moved, left = moving.report.moved, moving.report.left
+    importer = importing.Import(app, source, dry_run=dry_run, prefix=prefix, separator=sep)
+    queues = only_queues or importer.queues()
+    with output.progress("Importing", importer.size(queues)) as progress:
+        importer.run(queues, progress, all_unacked=not only_queues)
+    moved, left = importer.report.moved, importer.report.left
     if as_json:
         output.show_json({"moved": moved, "left": left, "dry_run": dry_run})
     else:
@@ -73,6 +79,6 @@ def import_messages(
         if left:
             click.echo(f"{len(left):,} stay where they are:")
             output.show_table(
-                ["Key", "Task", "Id", "Why"], ([str(each or "") for each in row.values()] for row in left)
+                ["Key", "Task", "Id", "Why"], ([str(cell or "") for cell in row.values()] for row in left)
             )
     raise SystemExit(1 if left else 0)

@@ -1,4 +1,4 @@
-"""`robin completion`."""
+"""`robin completion`: tab completion for shells."""
 
 import click
 from click.shell_completion import get_completion_class
@@ -9,6 +9,6 @@ from click.shell_completion import get_completion_class
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
     """Print the script for a shell's completion, as in: eval "$(robin completion bash)" """
-    kind = get_completion_class(shell)
-    assert kind is not None
-    click.echo(kind(context.find_root().command, {}, "robin", "_ROBIN_COMPLETE").source())
+    completion_class = get_completion_class(shell)
+    assert completion_class is not None
+    click.echo(completion_class(context.find_root().command, {}, "robin", "_ROBIN_COMPLETE").source())

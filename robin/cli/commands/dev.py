@@ -1,4 +1,4 @@
-"""`robin dev`."""
+"""`robin dev`: everything that is needed in development, in one command."""
 
 import logging
 import os
@@ -14,46 +14,51 @@ import click
 from robin.app import Robin
 from robin.cli import log_setup
 from robin.cli.commands.swarm import swarm
-from robin.cli.commands.web import PORT
+from robin.cli.commands.web import DEFAULT_PORT
 from robin.cli.loading import load_app, read_settings
-from robin.cli.private_redis import redis_for
+from robin.cli.private_redis import ensure_redis
 from robin.errors import ConfigError
 from robin.logs import log
 from robin.supervisor import control
 from robin.system import extras
 
-_WATCHED = (".py", ".yml", ".yaml", ".toml")
+_WATCHED_SUFFIXES = (".py", ".yml", ".yaml", ".toml")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("swarm_flags", nargs=-1, type=click.UNPROCESSED)
-@click.option("--web-port", type=click.IntRange(0, 65_535), default=PORT, show_default=True, help="The dashboard's.")
+@click.option(
+    "--web-port", type=click.IntRange(0, 65_535), default=DEFAULT_PORT, show_default=True, help="The dashboard's port."
+)
 def dev(swarm_flags: tuple[str, ...], web_port: int) -> None:
-    """Run the dashboard and a swarm of one child, which it rolls when a file is saved.
+    """Run the dashboard and a swarm of one child, and restart the child when a file is saved.
 
-    It takes the flags of `robin swarm`.
-    If no Redis answers at the app's loopback address, it starts one there, with its data in .robin/.
+    It takes the flags of `robin swarm`. If no Redis answers at the app's loopback address, it starts one there, with
+    its data in .robin/.
     """
     extras.require("dev", "watchfiles", "werkzeug", "waitress", by="robin dev")
-    arguments, started_in = ["-n", "1", *swarm_flags], os.getcwd()
-    given = swarm.make_context("robin dev", list(arguments)).params
-    sys.dont_write_bytecode = True  # a file that is saved twice in a second could pass for unchanged
-    app = load_app(read_settings(given, server=True))
+    arguments, original_directory = ["-n", "1", *swarm_flags], os.getcwd()
+    options = swarm.make_context("robin dev", list(arguments)).params
+    sys.dont_write_bytecode = True  # a cached .pyc would be stale if a file were saved twice in one second
+    app = load_app(read_settings(options, server=True))
     log_setup.before_import(app.config.log_format)
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda *_: stop.set())
     with ExitStack() as stack:
-        stack.enter_context(redis_for(app._store(), Path(".robin")))
+        stack.enter_context(ensure_redis(app._store(), Path(".robin")))
         command, environment = [sys.executable, "-m", "robin", "swarm", *arguments], {"PYTHONDONTWRITEBYTECODE": "1"}
-        master = stack.enter_context(subprocess.Popen(command, cwd=started_in, env={**os.environ, **environment}))
+        master = stack.enter_context(
+            subprocess.Popen(command, cwd=original_directory, env={**os.environ, **environment})
+        )
         stack.callback(master.terminate)
         _serve_dashboard(app, web_port)
-        _roll_on_saves(master, stop)
+        _restart_on_changes(master, stop)
     raise SystemExit(1 if master.returncode > 0 else 0)
 
 
 def _serve_dashboard(app: Robin, port: int) -> None:
+    """Serve the dashboard in a background thread. If the port is in use, log a warning and go on without it."""
     from robin.web import Dashboard, allow_all
     from robin.web.standalone import DashboardServer
 
@@ -65,14 +70,15 @@ def _serve_dashboard(app: Robin, port: int) -> None:
     return log(logging.INFO, f"The dashboard is at {server.url}")
 
 
-def _roll_on_saves(master: "subprocess.Popen[bytes]", stop: threading.Event) -> None:
+def _restart_on_changes(master: "subprocess.Popen[bytes]", stop: threading.Event) -> None:
+    """Ask the swarm for a rolling restart whenever a file changes, until `stop` is set or the master exits."""
     import watchfiles
 
-    usual, due = watchfiles.DefaultFilter(), False
+    default_filter, restart_pending = watchfiles.DefaultFilter(), False
     logging.getLogger("watchfiles").setLevel(logging.WARNING)
     for changes in watchfiles.watch(
         Path.cwd(),
-        watch_filter=lambda change, path: path.endswith(_WATCHED) and usual(change, path),
+        watch_filter=lambda change, path: path.endswith(_WATCHED_SUFFIXES) and default_filter(change, path),
         stop_event=stop,
         rust_timeout=200,
         yield_on_timeout=True,
@@ -81,9 +87,10 @@ def _roll_on_saves(master: "subprocess.Popen[bytes]", stop: threading.Event) -> 
         if master.poll() is not None:
             return
         if changes:
-            due = True
+            restart_pending = True
             log(logging.INFO, f"Saved: {', '.join(sorted({os.path.relpath(path) for _, path in changes})[:5])}")
         with suppress(OSError):
-            if due and control.query(master.pid, 5):  # until it answers, USR2 could end it
+            # A master that does not answer yet may have no handler for USR2, and the signal would kill it.
+            if restart_pending and control.query(master.pid, 5):
                 master.send_signal(signal.SIGUSR2)
-                due = False
+                restart_pending = False

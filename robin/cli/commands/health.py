@@ -1,4 +1,4 @@
-"""`robin health`."""
+"""`robin health`: queries a server's health port, for a container's health check."""
 
 import http.client
 from typing import Any
@@ -13,14 +13,14 @@ _TIMEOUT = 5.0
 
 
 @click.command()
-@flags.health_port
+@flags.health_port_option
 @click.option(
     "--live/--ready", default=False, help="Ask whether it is hung, or whether it can work. [default: --ready]"
 )
-@flags.of_config
-def health(live: bool, **given: Any) -> None:
+@flags.config_options
+def health(live: bool, **options: Any) -> None:
     """Exit with 0 if this host's server is healthy, and print its report. The app is not loaded."""
-    settings = read_settings(given, server=False).settings
+    settings = read_settings(options, server=False).settings
     if (port := settings.get("health_port")) is None:
         raise click.UsageError("Give the server's port with --health-port, ROBIN_HEALTH_PORT or the config file.")
     host = settings.get("health_host", "")

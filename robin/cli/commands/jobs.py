@@ -1,4 +1,4 @@
-"""`robin push`, `robin show` and `robin cancel`."""
+"""`robin push`, `robin show` and `robin cancel`: commands for individual jobs."""
 
 import json
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ from robin.integrations.finding import has_app
 from robin.model.text import nearest, quoted, shorten
 
 
-def _value(text: str) -> Any:
+def _parse_argument(text: str) -> Any:
+    """Parse one of a job's arguments, which is given as JSON on the command line."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -27,15 +28,17 @@ def _value(text: str) -> Any:
 @click.option("--priority", type=int, metavar="N")
 @click.option("--wait", type=float, metavar="SECONDS", help="Run it after this long.")
 @click.option("--profile", is_flag=True, default=None, help="Profile its run.")
-@output.as_json
-@flags.of_client
-def push(name: str, values: Sequence[str], as_json: bool, **given: Any) -> None:
+@output.json_option
+@flags.client_options
+def push(name: str, values: Sequence[str], as_json: bool, **options: Any) -> None:
     """Push a job, as in: robin push shop.send_receipt 7 copy=true
 
     It loads the app, so the job's options and the middleware apply.
     """
-    options = {
-        each: value for each in ("queue", "priority", "wait", "profile") if (value := given.pop(each)) is not None
+    push_options = {
+        option: value
+        for option in ("queue", "priority", "wait", "profile")
+        if (value := options.pop(option)) is not None
     }
     args, kwargs = [], {}
     for text in (name, *values):
@@ -44,34 +47,41 @@ def push(name: str, values: Sequence[str], as_json: bool, **given: Any) -> None:
     for text in values:
         keyword, equals, value = text.partition("=")
         if equals and keyword.isidentifier():
-            kwargs[keyword] = _value(value)
+            kwargs[keyword] = _parse_argument(value)
         else:
-            args.append(_value(text))
-    app = load_app(outside) if has_app(outside := read_settings(given, server=False)) else load_client(given, outside)
+            args.append(_parse_argument(text))
+    app = (
+        load_app(external_settings)
+        if has_app(external_settings := read_settings(options, server=False))
+        else load_client(options, external_settings)
+    )
     if app._registry.to_push(name) is None:
-        advice = f' Did you mean "{match}"?' if (match := nearest(name, app.jobs)) else ""
+        advice = f' Did you mean "{suggestion}"?' if (suggestion := nearest(name, app.jobs)) else ""
         click.echo(f"Warning: no job named {quoted(name)} is known here, so it has default options.{advice}", err=True)
-    handle = app.push(name, args, kwargs, **options)
+    handle = app.push(name, args, kwargs, **push_options)
     text = f"Pushed {quoted(name)}: jid={handle.jid}" if handle.pushed else "Uniqueness or a middleware held it back."
-    output.say(as_json, text, jid=handle.jid, pushed=handle.pushed, duplicate_of=handle.duplicate_of)
+    output.show_result(as_json, text, jid=handle.jid, pushed=handle.pushed, duplicate_of=handle.duplicate_of)
 
 
 @click.command()
 @click.argument("jid")
-@output.as_json
-@flags.of_client
-def show(jid: str, as_json: bool, **given: Any) -> None:
-    """Search every place for a job, and show it."""
-    if (entry := load_client(given).locate(jid)) is None:
+@output.json_option
+@flags.client_options
+def show(jid: str, as_json: bool, **options: Any) -> None:
+    """Show a job, whether it is queued, scheduled, running, waiting for a retry or dead."""
+    if (entry := load_client(options).locate(jid)) is None:
         raise click.ClickException(f"There is no job {quoted(jid)} that is waiting, running or dead.")
     entries.show_one(entry, as_json)
 
 
 @click.command()
 @click.argument("jids", nargs=-1, required=True, metavar="JID...")
-@output.as_json
-@flags.of_client
-def cancel(jids: Sequence[str], as_json: bool, **given: Any) -> None:
-    """Have jobs skipped if they have not started. Those that have see that they are cancelled."""
-    load_client(given).cancel(*jids)
-    output.say(as_json, f"Marked {output.jobs(len(jids))} as cancelled.", cancelled=list(jids))
+@output.json_option
+@flags.client_options
+def cancel(jids: Sequence[str], as_json: bool, **options: Any) -> None:
+    """Cancel jobs.
+
+    A job that has not started is skipped. A running job is not interrupted, but it can check whether it was cancelled.
+    """
+    load_client(options).cancel(*jids)
+    output.show_result(as_json, f"Marked {output.format_job_count(len(jids))} as cancelled.", cancelled=list(jids))

@@ -1,4 +1,4 @@
-"""`robin process`."""
+"""`robin process`: commands that show and control server processes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,74 +7,95 @@ import click
 
 from robin.cli import flags, output
 from robin.cli.loading import load_client
-from robin.cli.tables import COLUMNS, by_swarm, row_of
+from robin.cli.tables import PROCESS_COLUMNS, process_row, sort_by_swarm
 from robin.data.processes import Process
 from robin.model.text import quoted
 
-_targets = flags.all_of(
+_target_options = flags.combine(
     click.argument("targets", nargs=-1, metavar="[PROCESS]..."),
-    click.option("--all", "everything", is_flag=True, help="Every process."),
-    output.as_json,
-    flags.of_client,
+    click.option("--all", "all_processes", is_flag=True, help="Every process."),
+    output.json_option,
+    flags.client_options,
 )
 
 
 @click.group()
 def process() -> None:
-    """See and steer the servers. A PROCESS is an identity, HOST:PID (a master's too), or a HOST."""
+    """Show and control the server processes.
+
+    A PROCESS is a process's identity, a HOST:PID, or a HOST. The HOST:PID of a swarm's master means all of its
+    children.
+    """
 
 
 @process.command("list")
-@output.as_json
-@flags.of_client
-def list_processes(as_json: bool, **given: Any) -> None:
-    """Show each server, by swarm."""
-    found = by_swarm(load_client(given).processes)
+@output.json_option
+@flags.client_options
+def list_processes(as_json: bool, **options: Any) -> None:
+    """Show each server process, grouped by swarm."""
+    servers = sort_by_swarm(load_client(options).processes)
     names = "identity hostname pid swarm tag state leader busy concurrency capsules rss_kb gil_contention beat"
     if as_json:
-        output.show_json([{name: getattr(each, name) for name in names.split()} for each in found])
-    elif found:
-        output.show_table(COLUMNS, map(row_of, found))
+        output.show_json([{name: getattr(server, name) for name in names.split()} for server in servers])
+    elif servers:
+        output.show_table(PROCESS_COLUMNS, map(process_row, servers))
     else:
         click.echo("No server is running.")
 
 
 @process.command()
-@_targets
-def quiet(**given: Any) -> None:
-    """Have servers finish their jobs, and take no more."""
-    _tell(Process.quiet, "go quiet", **given)
+@_target_options
+def quiet(**options: Any) -> None:
+    """Tell servers to finish their running jobs, and fetch no more."""
+    _send_command(Process.quiet, "go quiet", **options)
 
 
 @process.command()
-@_targets
-def stop(**given: Any) -> None:
-    """Have servers shut down. A swarm does not replace them."""
-    _tell(Process.stop, "stop", **given)
+@_target_options
+def stop(**options: Any) -> None:
+    """Tell servers to shut down. A swarm does not replace them."""
+    _send_command(Process.stop, "stop", **options)
 
 
 @process.command()
 @click.option("-c", "--concurrency", "threads", required=True, metavar="N|N-M", help="Threads, or a range of them.")
 @click.option("--capsule", default="default", show_default=True, metavar="NAME")
-@_targets
-def resize(threads: str, capsule: str, **given: Any) -> None:
-    """Change servers' threads, until they restart."""
-    _tell(lambda each: each.resize(threads, capsule), "resize", **given)
+@_target_options
+def resize(threads: str, capsule: str, **options: Any) -> None:
+    """Change how many threads servers have, until they restart."""
+    _send_command(lambda server: server.resize(threads, capsule), "resize", **options)
 
 
-def _tell(
-    command: Callable[[Process], bool], what: str, targets: Sequence[str], everything: bool, as_json: bool, **given: Any
+def _send_command(
+    command: Callable[[Process], bool],
+    description: str,
+    targets: Sequence[str],
+    all_processes: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    if bool(targets) == everything:
+    """Call `command` for each process that the user named, and print how many were asked."""
+    if bool(targets) == all_processes:
         raise click.UsageError("Say which processes, or else --all.")
-    names = {each.identity: (each, _names(each)) for each in load_client(given).processes}
-    for target in set(targets).difference(*(known for _, known in names.values())):
+    servers = {server.identity: (server, _names_of(server)) for server in load_client(options).processes}
+    for target in set(targets).difference(*(names for _, names in servers.values())):
         raise click.ClickException(f"No running server is {quoted(target)}. `robin process list` shows them.")
-    told = [
-        identity for identity, (each, known) in names.items() if (everything or known & {*targets}) and command(each)
+    identities = [
+        identity
+        for identity, (server, names) in servers.items()
+        if (all_processes or names & {*targets}) and command(server)
     ]
-    output.say(as_json, f"Asked {len(told)} process{'es' * (len(told) != 1)} to {what}.", processes=told)
+    output.show_result(
+        as_json,
+        f"Asked {len(identities)} process{'es' * (len(identities) != 1)} to {description}.",
+        processes=identities,
+    )
 
 
-def _names(each: Process) -> set[str]:
-    return {each.identity, each.hostname, *(f"{each.hostname}:{pid}" for pid in (each.pid, each.swarm) if pid)}
+def _names_of(server: Process) -> set[str]:
+    """Return every name by which the user can refer to a process."""
+    return {
+        server.identity,
+        server.hostname,
+        *(f"{server.hostname}:{pid}" for pid in (server.pid, server.swarm) if pid),
+    }

@@ -1,4 +1,4 @@
-"""`robin queue`."""
+"""`robin queue`: commands that show and control queues."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -8,49 +8,50 @@ import click
 
 from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
-from robin.cli.tables import state_of
+from robin.cli.tables import queue_state
 from robin.data.queues import Queue
 from robin.model.text import printable, quoted, unknown
 
 
-def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+def _complete_queue_name(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Return the queue names that start with what was typed, for tab completion. Any error gives no names."""
     with suppress(Exception):
         names = load_client({"app": context.params.get("app"), "config": context.params.get("config")}).queues
         return [name for name in names if name.startswith(typed) and name.isprintable()]
     return []
 
 
-_name = click.argument("name", shell_complete=_complete)
+_name_argument = click.argument("name", shell_complete=_complete_queue_name)
 
 
 @click.group()
 def queue() -> None:
-    """See and steer the queues."""
+    """Show and control the queues."""
 
 
 @queue.command("list")
-@output.as_json
-@flags.of_client
-def list_queues(as_json: bool, **given: Any) -> None:
+@output.json_option
+@flags.client_options
+def list_queues(as_json: bool, **options: Any) -> None:
     """Show each queue's size and latency."""
-    totals = load_client(given).stats()
+    stats = load_client(options).stats()
     if as_json:
         output.show_json(
             [
                 {
                     "name": name,
                     "size": size,
-                    "latency": totals.latency[name],
-                    "paused": name in totals.paused,
-                    "unworked": name in totals.unworked,
+                    "latency": stats.latency[name],
+                    "paused": name in stats.paused,
+                    "unworked": name in stats.unworked,
                 }
-                for name, size in totals.queues.items()
+                for name, size in stats.queues.items()
             ]
         )
-    elif totals.queues:
+    elif stats.queues:
         rows: Iterable[output.Row] = (
-            [name, size, output.span(totals.latency[name]), state_of(totals, name)]
-            for name, size in totals.queues.items()
+            [name, size, output.format_duration(stats.latency[name]), queue_state(stats, name)]
+            for name, size in stats.queues.items()
         )
         output.show_table(["Queue", "Size", "Latency", "State"], rows)
     else:
@@ -58,70 +59,71 @@ def list_queues(as_json: bool, **given: Any) -> None:
 
 
 @queue.command()
-@_name
-@entries.search
-@entries.limit
-@output.as_json
-@flags.of_client
-def show(name: str, search: str, limit: int, as_json: bool, **given: Any) -> None:
-    """Show a queue's jobs, from the next to run."""
-    entries.show_list(_existing(name, given).scan(search), limit, as_json)
+@_name_argument
+@entries.search_option
+@entries.limit_option
+@output.json_option
+@flags.client_options
+def show(name: str, search: str, limit: int, as_json: bool, **options: Any) -> None:
+    """Show a queue's jobs, starting with the next to run."""
+    entries.show_list(_find_queue(name, options).scan(search), limit, as_json)
 
 
 @queue.command()
-@_name
-@output.as_json
-@flags.of_client
-def pause(name: str, as_json: bool, **given: Any) -> None:
-    """Have no process fetch from a queue. It still takes pushes."""
-    queues = load_client(given).queues
+@_name_argument
+@output.json_option
+@flags.client_options
+def pause(name: str, as_json: bool, **options: Any) -> None:
+    """Stop every process from fetching from a queue. Jobs can still be pushed to it."""
+    queues = load_client(options).queues
     if name not in queues:
         click.echo(f"Warning: there is no queue {quoted(name)} yet.", err=True)
     queues[name].pause()
-    output.say(as_json, f"Paused {quoted(name)}.", name=name, paused=True)
+    output.show_result(as_json, f"Paused {quoted(name)}.", name=name, paused=True)
 
 
 @queue.command()
-@_name
-@output.as_json
-@flags.of_client
-def resume(name: str, as_json: bool, **given: Any) -> None:
-    """Have processes fetch from a queue again."""
-    _existing(name, given).resume()
-    output.say(as_json, f"Resumed {quoted(name)}.", name=name, paused=False)
+@_name_argument
+@output.json_option
+@flags.client_options
+def resume(name: str, as_json: bool, **options: Any) -> None:
+    """Let processes fetch from a paused queue again."""
+    _find_queue(name, options).resume()
+    output.show_result(as_json, f"Resumed {quoted(name)}.", name=name, paused=False)
 
 
 @queue.command()
-@_name
+@_name_argument
 @click.option("--name", "job", metavar="JOB", help="Only the jobs of this name.")
-@output.yes
-@output.as_json
-@flags.of_client
-def clear(name: str, job: str | None, yes: bool, as_json: bool, **given: Any) -> None:
+@output.yes_option
+@output.json_option
+@flags.client_options
+def clear(name: str, job: str | None, yes: bool, as_json: bool, **options: Any) -> None:
     """Delete a queue's jobs."""
-    jobs = _existing(name, given)
-    which = f"all {output.jobs(jobs.size)}" if job is None else f"every job named {quoted(job)}"
-    output.confirm(f"Delete {which} in the queue {quoted(name)}?", yes)
+    jobs = _find_queue(name, options)
+    description = f"all {output.format_job_count(jobs.size)}" if job is None else f"every job named {quoted(job)}"
+    output.confirm(f"Delete {description} in the queue {quoted(name)}?", yes)
     with output.progress("Deleting", jobs.size) as progress:
         count = jobs.clear(progress=progress) if job is None else jobs.delete_by_class(job, progress=progress)
-    output.say(as_json, f"Deleted {output.jobs(count)}.", deleted=count)
+    output.show_result(as_json, f"Deleted {output.format_job_count(count)}.", deleted=count)
 
 
 @queue.command()
-@_name
-@click.argument("target", shell_complete=_complete)
-@output.as_json
-@flags.of_client
-def move(name: str, target: str, as_json: bool, **given: Any) -> None:
-    """Move a queue's jobs to the back of another."""
-    jobs = _existing(name, given)
+@_name_argument
+@click.argument("target", shell_complete=_complete_queue_name)
+@output.json_option
+@flags.client_options
+def move(name: str, target: str, as_json: bool, **options: Any) -> None:
+    """Move a queue's jobs to the back of another queue."""
+    jobs = _find_queue(name, options)
     with output.progress("Moving", jobs.size) as progress:
         count = jobs.move_to(target, progress=progress)
-    output.say(as_json, f"Moved {output.jobs(count)} to {quoted(target)}.", moved=count)
+    output.show_result(as_json, f"Moved {output.format_job_count(count)} to {quoted(target)}.", moved=count)
 
 
-def _existing(name: str, given: Mapping[str, Any]) -> Queue:
-    queues = load_client(given).queues
+def _find_queue(name: str, options: Mapping[str, Any]) -> Queue:
+    """Return the queue with this name, or stop the command with a message that suggests a similar name."""
+    queues = load_client(options).queues
     if name not in queues:
         raise click.ClickException(unknown("queue", name, map(printable, queues)) if queues else "Redis has no queues.")
     return queues[name]

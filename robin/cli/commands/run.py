@@ -1,4 +1,4 @@
-"""`robin run`."""
+"""`robin run`: runs jobs in a single process."""
 
 import gc
 import logging
@@ -15,23 +15,25 @@ from robin.system.signals import SERVER_SIGNALS, Abort, Signals
 from robin.worker.process import ServerProcess
 from robin.worker.server import Server
 
-_OF_A_SWARM = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
+_SWARM_ONLY_SETTINGS = ("memory_limit_mb", "max_jobs_per_child", "pidfile")
 
 
 @click.command()
-@flags.of_server
-def run(**given: Any) -> None:
+@flags.server_options
+def run(**options: Any) -> None:
     """Run one server process."""
     host = StandaloneHost()
     signals = Signals(SERVER_SIGNALS)
     try:
         with signals.booting():
-            outside = read_settings(given, server=True)
-            log_setup.before_import(outside.settings.get("log_format"))
-            host.listen(outside.settings.get("health_host", ""), outside.settings.get("health_port"))
-            app = serving.load_for_server(outside)
+            external_settings = read_settings(options, server=True)
+            log_setup.before_import(external_settings.settings.get("log_format"))
+            host.listen(
+                external_settings.settings.get("health_host", ""), external_settings.settings.get("health_port")
+            )
+            app = serving.load_for_server(external_settings)
             gc.collect()
-            gc.freeze()  # so that no later collection walks what the import made
+            gc.freeze()  # later garbage collections then skip the objects that the import created
             signals.reclaim()
             host.listen(app.config.health_host, app.config.health_port)
             host.stall_timeout = app.config.stall_timeout
@@ -40,8 +42,8 @@ def run(**given: Any) -> None:
     except Abort:
         exit_now(0)
     server.register()
-    serving.greet(app, outside)
-    for name in _OF_A_SWARM:
+    serving.log_startup(app, external_settings)
+    for name in _SWARM_ONLY_SETTINGS:
         if getattr(app.config, name):
             log(logging.WARNING, f"{name} has no effect here. It needs `robin swarm`.")
     ServerProcess(server, signals, host).run()

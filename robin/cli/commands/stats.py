@@ -1,4 +1,4 @@
-"""`robin stats`."""
+"""`robin stats`: prints the cluster's totals."""
 
 import json
 from dataclasses import asdict
@@ -13,12 +13,13 @@ from robin.model.text import quoted
 
 @click.command()
 @click.option("--json", is_flag=True, expose_value=False, help="It always prints JSON.")
-@flags.of_client
-def stats(**given: Any) -> None:
+@flags.client_options
+def stats(**options: Any) -> None:
     """Print the totals and the queues, as JSON."""
-    totals = load_client(given).stats()
-    click.echo(json.dumps(asdict(totals), indent=2))
-    for queue in totals.unworked:
+    cluster_stats = load_client(options).stats()
+    click.echo(json.dumps(asdict(cluster_stats), indent=2))
+    for queue in cluster_stats.unworked:
         click.echo(
-            f"Warning: no process works the queue {quoted(queue)}, which holds {totals.queues[queue]:,}.", err=True
+            f"Warning: no process works the queue {quoted(queue)}, which holds {cluster_stats.queues[queue]:,}.",
+            err=True,
         )

@@ -1,4 +1,4 @@
-"""`robin swarm`."""
+"""`robin swarm`: runs jobs in several processes, under a master."""
 
 from functools import partial
 from typing import Any
@@ -18,34 +18,39 @@ from robin.worker.server import OVERTIME, tag_of
 
 
 @click.command()
-@flags.setting(
+@flags.setting_option(
     "swarm_count",
     "-n",
     "--count",
     metavar="N",
     help="Children: 4 is four, and 1.5 is one and a half for each usable core. [default: 1.0]",
 )
-@flags.of_server
-@flags.setting("memory_limit_mb", "--memory-limit-mb", metavar="MB", help="Replace a child whose RSS is over this.")
-@flags.setting("max_jobs_per_child", "--max-jobs-per-child", metavar="N", help="Replace a child after this many jobs.")
-@flags.setting("pidfile", "--pidfile", metavar="FILE", help="Write the master's PID here.")
-def swarm(**given: Any) -> None:
+@flags.server_options
+@flags.setting_option(
+    "memory_limit_mb", "--memory-limit-mb", metavar="MB", help="Replace a child whose RSS is over this."
+)
+@flags.setting_option(
+    "max_jobs_per_child", "--max-jobs-per-child", metavar="N", help="Replace a child after this many jobs."
+)
+@flags.setting_option("pidfile", "--pidfile", metavar="FILE", help="Write the master's PID here.")
+def swarm(**options: Any) -> None:
     """Import the app once, and run it in forked children.
 
     USR2 replaces them, one at a time, with children that run the code now on disk.
     """
-    configure = partial(read_settings, given, server=True)
+    configure = partial(read_settings, options, server=True)
     if preflight := reexec.PreflightReporter.detect():
-        log_setup.before_import(given["log_format"])
-        run_preflight(preflight, lambda: _load(configure(), greet=False))
+        log_setup.before_import(options["log_format"])
+        run_preflight(preflight, lambda: _load(configure(), log_startup=False))
         exit_now(0)
     handover = reexec.take_handover()
-    log_setup.before_import(given["log_format"] or (handover.log_format if handover else None))
-    Master(run_redis_task, handover).run(configure, partial(_load, greet=True))
+    log_setup.before_import(options["log_format"] or (handover.log_format if handover else None))
+    Master(run_redis_task, handover).run(configure, partial(_load, log_startup=True))
 
 
-def _load(outside: ExternalSettings, *, greet: bool) -> LoadedApp:
-    app = serving.load_for_server(outside)
-    if greet:
-        serving.greet(app, outside)
+def _load(external_settings: ExternalSettings, *, log_startup: bool) -> LoadedApp:
+    """Import the app, and return what the master needs to fork children that run it."""
+    app = serving.load_for_server(external_settings)
+    if log_startup:
+        serving.log_startup(app, external_settings)
     return LoadedApp(app.config, tag_of(app.config), OVERTIME, partial(swarm_child.main, app))

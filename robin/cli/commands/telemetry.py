@@ -1,4 +1,4 @@
-"""`robin deploy`, `robin metrics` and `robin profile`."""
+"""`robin deploy`, `robin metrics` and `robin profile`: commands for metrics and profiles."""
 
 import json
 from collections.abc import Iterable
@@ -14,59 +14,61 @@ from robin.model.text import quoted
 
 @click.command()
 @click.argument("label")
-@output.as_json
-@flags.of_client
-def deploy(label: str, as_json: bool, **given: Any) -> None:
+@output.json_option
+@flags.client_options
+def deploy(label: str, as_json: bool, **options: Any) -> None:
     """Mark a deploy on the charts."""
-    marked = load_client(given).deploys.mark(label)
+    marked = load_client(options).deploys.mark(label)
     text = f"Marked the deploy {quoted(label)}." if marked else f"{quoted(label)} was marked in the last hour."
-    output.say(as_json, text, label=label, marked=marked)
+    output.show_result(as_json, text, label=label, marked=marked)
 
 
 @click.command()
 @click.option("--minutes", type=click.IntRange(1, 480), default=60, show_default=True)
 @click.option("--prometheus", is_flag=True, help="Print the cluster's state in Prometheus's format instead.")
-@output.as_json
-@flags.of_client
-def metrics(minutes: int, prometheus: bool, as_json: bool, **given: Any) -> None:
+@output.json_option
+@flags.client_options
+def metrics(minutes: int, prometheus: bool, as_json: bool, **options: Any) -> None:
     """Show each job's recent counts and times."""
-    recorded = load_client(given).metrics
+    metrics_api = load_client(options).metrics
     if prometheus:
-        return click.echo(recorded.prometheus(), nl=False)
-    series = recorded.recent(minutes)
+        return click.echo(metrics_api.prometheus(), nl=False)
+    series = metrics_api.recent(minutes)
     jobs = {
-        name: {"succeeded": each.succeeded, "failed": each.failed, "mean": each.mean, "p95": each.percentile(95)}
-        for name, each in series.jobs.items()
+        name: {"succeeded": job.succeeded, "failed": job.failed, "mean": job.mean, "p95": job.percentile(95)}
+        for name, job in series.jobs.items()
     }
     if as_json:
-        return output.show_json({"jobs": jobs, "queues": {name: asdict(each) for name, each in series.queues.items()}})
+        return output.show_json(
+            {"jobs": jobs, "queues": {name: asdict(queue) for name, queue in series.queues.items()}}
+        )
     if not jobs:
         return click.echo(f"No job has run in the last {minutes} minutes.")
     rows: Iterable[output.Row] = (
-        [name, each.succeeded, each.failed, _ms(each.mean), _ms(each.percentile(95))]
-        for name, each in series.jobs.items()
+        [name, job.succeeded, job.failed, _format_ms(job.mean), _format_ms(job.percentile(95))]
+        for name, job in series.jobs.items()
     )
     return output.show_table(["Job", "Succeeded", "Failed", "Mean", "95th percentile"], rows)
 
 
 @click.group()
 def profile() -> None:
-    """See the runs that were profiled."""
+    """Show and export the profiles of jobs."""
 
 
 @profile.command("list")
-@output.as_json
-@flags.of_client
-def list_profiles(as_json: bool, **given: Any) -> None:
-    """Show the profiles, from the newest."""
-    found = load_client(given).profiles.values()
+@output.json_option
+@flags.client_options
+def list_profiles(as_json: bool, **options: Any) -> None:
+    """Show the profiles, newest first."""
+    profiles = load_client(options).profiles.values()
     names = ("jid", "name", "label", "at", "seconds", "failed")
     if as_json:
-        output.show_json([{name: getattr(each, name) for name in names} for each in found])
-    elif found:
+        output.show_json([{name: getattr(run, name) for name in names} for run in profiles])
+    elif profiles:
         rows = (
-            [each.jid, each.name, each.label, output.when(each.at), _ms(each.seconds), "failed" * each.failed]
-            for each in found
+            [run.jid, run.name, run.label, output.format_time(run.at), _format_ms(run.seconds), "failed" * run.failed]
+            for run in profiles
         )
         output.show_table(["Jid", "Job", "Label", "At", "Took", ""], rows)
     else:
@@ -76,13 +78,13 @@ def list_profiles(as_json: bool, **given: Any) -> None:
 @profile.command()
 @click.argument("jid")
 @click.option("-o", "--output", "file", type=click.File("w", lazy=True), default="-", help="[default: standard output]")
-@flags.of_client
-def export(jid: str, file: TextIO, **given: Any) -> None:
+@flags.client_options
+def export(jid: str, file: TextIO, **options: Any) -> None:
     """Write a profile as JSON that the Firefox Profiler opens."""
-    if (found := load_client(given).profiles.get(jid)) is None:
+    if (found := load_client(options).profiles.get(jid)) is None:
         raise click.ClickException(f"There is no profile of the job {quoted(jid)}.")
     json.dump(found.firefox(), file)
 
 
-def _ms(seconds: float | None) -> str:
+def _format_ms(seconds: float | None) -> str:
     return "" if seconds is None else f"{seconds * 1000:,.1f} ms"

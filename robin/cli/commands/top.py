@@ -1,4 +1,4 @@
-"""`robin top`: its keys, and the thread that reads Redis, so that a key never waits for it."""
+"""`robin top`: the keyboard loop, and the thread that reads from Redis. `robin.cli.top_views` draws the screen."""
 
 import os
 import re
@@ -18,65 +18,73 @@ import click
 from robin.app import Robin
 from robin.cli import flags
 from robin.cli.loading import load_client
-from robin.cli.top_views import VIEWS, Picture, draw
+from robin.cli.top_views import VIEWS, ClusterSnapshot, draw
 from robin.errors import StoreError
 
-_SCROLLS = {"j": 1, "\x1b[B": 1, "k": -1, "\x1b[A": -1, " ": 10, "\x1b[6~": 10, "\x1b[5~": -10}
+# How many rows each key scrolls. The escape sequences are Down, Up, Page Down and Page Up.
+_SCROLL_KEYS = {"j": 1, "\x1b[B": 1, "k": -1, "\x1b[A": -1, " ": 10, "\x1b[6~": 10, "\x1b[5~": -10}
 
 
-class _Reader(threading.Thread):
+class _SnapshotReader(threading.Thread):
+    """Reads from Redis in the background, so that the keyboard still responds when Redis is slow."""
+
     def __init__(self, app: Robin, interval: float) -> None:
         super().__init__(daemon=True)
-        self.picture = Picture(str(app._store().topology.address))
-        self.again = threading.Event()
+        self.snapshot = ClusterSnapshot(str(app._store().topology.address))
+        self.refresh_now = threading.Event()
         self._app = app
         self._interval = interval
 
     def run(self) -> None:
         app = self._app
         while True:
-            self.again.clear()
+            self.refresh_now.clear()
             try:
                 now = float(app._store().run("time"))
-                self.picture = self.picture.then(now, app.stats(), app.processes, app.running)
+                self.snapshot = self.snapshot.updated(now, app.stats(), app.processes, app.running)
             except StoreError as error:
-                self.picture = replace(self.picture, problem=str(error))
-            self.again.wait(self._interval)
+                self.snapshot = replace(self.snapshot, problem=str(error))
+            self.refresh_now.wait(self._interval)
 
 
 @click.command()
 @click.option("--interval", type=click.FloatRange(0.1, 3600), default=2, show_default=True, metavar="SECONDS")
-@flags.of_client
-def top(interval: float, **given: Any) -> None:
+@flags.client_options
+def top(interval: float, **options: Any) -> None:
     """Show the queues, the processes and the running jobs, live. It changes nothing."""
     from rich.console import Console
     from rich.live import Live
 
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("robin top needs a terminal. For a script, use robin stats.")
-    for name in ("LINES", "COLUMNS"):  # rich would believe these, whatever the window's size has become
+    for name in ("LINES", "COLUMNS"):  # Rich would use these instead of the window's real size
         os.environ.pop(name, None)
-    reader, console = _Reader(load_client(given), interval), Console()
+    reader, console = _SnapshotReader(load_client(options), interval), Console()
     reader.start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    view, skipped, drawn = 0, 0, None
-    with suppress(KeyboardInterrupt), _keys_at_once(), Live(console=console, screen=True, auto_refresh=False) as live:
+    view, scroll_offset, last_drawn = 0, 0, None
+    with (
+        suppress(KeyboardInterrupt),
+        _unbuffered_input(),
+        Live(console=console, screen=True, auto_refresh=False) as live,
+    ):
         while True:
-            skipped = max(0, min(skipped, reader.picture.length(view) - 1))
-            if (state := (reader.picture, view, skipped, console.size)) != drawn:
+            scroll_offset = max(0, min(scroll_offset, reader.snapshot.row_count(view) - 1))
+            if (state := (reader.snapshot, view, scroll_offset, console.size)) != last_drawn:
                 live.update(draw(*state[:3], height=console.height), refresh=True)
-                drawn = state
-            for key in _keys():
+                last_drawn = state
+            for key in _read_keys():
                 if key in ("q", "\x04"):
                     return
                 if key in ("1", "2", "3", "\t"):
-                    view, skipped = (view + 1) % len(VIEWS) if key == "\t" else int(key) - 1, 0
-                skipped += _SCROLLS.get(key, 0)
+                    view, scroll_offset = (view + 1) % len(VIEWS) if key == "\t" else int(key) - 1, 0
+                scroll_offset += _SCROLL_KEYS.get(key, 0)
                 if key == "r":
-                    reader.again.set()
+                    reader.refresh_now.set()
 
 
-def _keys() -> list[str]:
+def _read_keys() -> list[str]:
+    """Wait up to 0.1 s for input, and return the keys that were pressed. The end of the input counts as `q`."""
     if not select.select([sys.stdin], [], [], 0.1)[0]:
         return []
     typed = os.read(sys.stdin.fileno(), 1024).decode(errors="replace") or "q"
@@ -84,10 +92,11 @@ def _keys() -> list[str]:
 
 
 @contextmanager
-def _keys_at_once() -> Iterator[None]:
-    before = termios.tcgetattr(sys.stdin)
+def _unbuffered_input() -> Iterator[None]:
+    """Make the terminal deliver each key as it is pressed, without waiting for Enter."""
+    saved_mode = termios.tcgetattr(sys.stdin)
     tty.setcbreak(sys.stdin)
     try:
         yield
     finally:
-        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)
+        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, saved_mode)

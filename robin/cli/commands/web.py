@@ -1,4 +1,4 @@
-"""`robin web`."""
+"""`robin web`: serves the dashboard on its own HTTP server."""
 
 import os
 import pkgutil
@@ -10,45 +10,49 @@ from typing import Any, TextIO
 import click
 
 from robin.cli import flags, log_setup
-from robin.cli.loading import apps_code, load_client
+from robin.cli.loading import load_client, reporting_app_errors
 from robin.errors import ConfigError
 from robin.model.text import quoted
 
-PORT = 8433
+DEFAULT_PORT = 8433
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a password or a hook.")
-@click.option("--port", type=click.IntRange(0, 65_535), default=PORT, show_default=True, help="0 for any that is free.")
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Unless it is loopback, it needs a password or --authorize."
+)
+@click.option(
+    "--port", type=click.IntRange(0, 65_535), default=DEFAULT_PORT, show_default=True, help="0 for any that is free."
+)
 @click.option("--password-file", type=click.File(encoding="utf-8-sig"), help="Or set ROBIN_WEB_PASSWORD.")
 @click.option("--authorize", metavar="MODULE:FUNCTION", help="A hook that is given (request, action, resource).")
 @click.option("--read-only", is_flag=True, help="Refuse every change.")
-@click.option("--dashboard", "own", metavar="MODULE:NAME", help="Serve a Dashboard that your code makes.")
-@flags.of_client
+@click.option("--dashboard", "dashboard_path", metavar="MODULE:NAME", help="Serve a Dashboard that your code makes.")
+@flags.client_options
 def web(
     host: str,
     port: int,
     password_file: TextIO | None,
     authorize: str | None,
     read_only: bool,
-    own: str | None,
-    **given: Any,
+    dashboard_path: str | None,
+    **options: Any,
 ) -> None:
     """Serve the dashboard."""
     from robin.web import Dashboard, allow_all
     from robin.web.standalone import DashboardServer
 
-    if own and (authorize or read_only):
+    if dashboard_path and (authorize or read_only):
         raise click.UsageError("With --dashboard, give authorize and read_only to it in the code.")
-    password = _password_in(password_file) if password_file else os.environ.get("ROBIN_WEB_PASSWORD", "").strip()
-    app = load_client(given)
+    password = _read_password(password_file) if password_file else os.environ.get("ROBIN_WEB_PASSWORD", "").strip()
+    app = load_client(options)
     dashboard = (
-        _named(own)
-        if own
-        else Dashboard(app, authorize=_named(authorize) if authorize else allow_all, read_only=read_only)
+        _import_object(dashboard_path)
+        if dashboard_path
+        else Dashboard(app, authorize=_import_object(authorize) if authorize else allow_all, read_only=read_only)
     )
     if not isinstance(dashboard, Dashboard):
-        raise ConfigError(f"{quoted(own)} is not a robin.web.Dashboard.")
+        raise ConfigError(f"{quoted(dashboard_path)} is not a robin.web.Dashboard.")
     log_setup.before_import(app.config.log_format)
     server = DashboardServer(dashboard, host, port, password)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -57,7 +61,8 @@ def web(
         server.serve()
 
 
-def _password_in(file: TextIO) -> str:
+def _read_password(file: TextIO) -> str:
+    """Read the password from the file that was given as `--password-file`."""
     try:
         password = file.read(10_000).strip()
     except UnicodeError:
@@ -67,9 +72,10 @@ def _password_in(file: TextIO) -> str:
     return password
 
 
-def _named(path: str) -> Any:
+def _import_object(path: str) -> Any:
+    """Import the object that is named as `module:name`. The module may be in the working directory."""
     sys.path.insert(0, os.getcwd())
-    with apps_code():
+    with reporting_app_errors():
         try:
             return pkgutil.resolve_name(path)
         except (ValueError, AttributeError, ModuleNotFoundError) as error:
