@@ -14,7 +14,7 @@ from robin.cli import flags
 from robin.config import loading
 from robin.config.loading import ExternalSettings
 from robin.errors import RobinError
-from robin.integrations.finding import find_app, is_django_project
+from robin.integrations.app_discovery import find_app, is_django_project
 from robin.model.text import message_of, printable
 from robin.supervisor.loaded_app import BootError
 from robin.system.signals import Abort

@@ -14,7 +14,7 @@ def lifespan(app: Robin, **settings: Any) -> Callable[[Any], AbstractAsyncContex
     """As in `FastAPI(lifespan=lifespan(app, concurrency=2))`. The settings are those of `app.embed`."""
 
     @asynccontextmanager
-    async def serving(_: object = None) -> AsyncIterator[None]:
+    async def run_server(_: object = None) -> AsyncIterator[None]:
         server = app.embed(**settings)
         await off_loop(lambda: server.start(patient=True))
         try:
@@ -22,4 +22,4 @@ def lifespan(app: Robin, **settings: Any) -> Callable[[Any], AbstractAsyncContex
         finally:
             await off_loop(server.stop)
 
-    return serving
+    return run_server

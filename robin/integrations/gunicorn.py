@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from robin.app import Robin
 from robin.config import loading
 from robin.config.settings import check_setting
-from robin.integrations.finding import find_app
+from robin.integrations.app_discovery import find_app
 from robin.worker.embedded import Embedded
 from robin.worker.server import OVERTIME
 from robin.worker.state import spawn
@@ -17,12 +17,12 @@ from robin.worker.state import spawn
 __all__ = ["hooks"]
 
 
-class Hooks(NamedTuple):
+class GunicornHooks(NamedTuple):
     post_worker_init: Callable[[Any], None]
     worker_exit: Callable[[Any, Any], None]
 
 
-def hooks(app: Robin | str | None = None, **settings: Any) -> Hooks:
+def hooks(app: Robin | str | None = None, **settings: Any) -> GunicornHooks:
     """In `gunicorn.conf.py`: `post_worker_init, worker_exit = hooks("jobs:app", concurrency=2)`.
 
     The app is found as `robin` finds it. The settings are those of `app.embed`.
@@ -32,22 +32,22 @@ def hooks(app: Robin | str | None = None, **settings: Any) -> Hooks:
     servers: dict[int, Embedded] = {}  # Gunicorn's master may call `worker_exit` too
 
     def post_worker_init(worker: Any) -> None:
-        found = app if isinstance(app, Robin) else find_app(loading.gather({"app": app} if app else {}))
-        if worker.cfg.preload_app or found is app:
-            found._hooks.boot("fork")
-        server = servers[os.getpid()] = found.embed(**settings)
+        robin_app = app if isinstance(app, Robin) else find_app(loading.gather({"app": app} if app else {}))
+        if worker.cfg.preload_app or robin_app is app:
+            robin_app._hooks.boot("fork")
+        server = servers[os.getpid()] = robin_app.embed(**settings)
         _check_timeouts(worker, server.shutdown_timeout)
         server.start(patient=True)
-        spawn("gunicorn", lambda: _stop_with(worker, server))
+        spawn("gunicorn", lambda: _stop_when_worker_stops(worker, server))
 
     def worker_exit(arbiter: Any, worker: Any) -> None:
         if server := servers.pop(os.getpid(), None):
             server.stop()
 
-    return Hooks(post_worker_init, worker_exit)
+    return GunicornHooks(post_worker_init, worker_exit)
 
 
-def _stop_with(worker: Any, server: Embedded) -> None:
+def _stop_when_worker_stops(worker: Any, server: Embedded) -> None:
     """No hook tells of TERM. Waiting for the exit would add the jobs' time to that of the last requests."""
     while worker.alive:
         time.sleep(0.1)

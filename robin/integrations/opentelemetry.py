@@ -20,8 +20,8 @@ from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 
 __all__ = ["install"]
 
-_NO_FAULT = errors.Discard | errors.Retry | errors.OverLimit | errors.Shutdown
-_UNAIDED: dict[str, Any] = {"record_exception": False, "set_status_on_exception": False}
+_NOT_FAILURES = errors.Discard | errors.Retry | errors.OverLimit | errors.Shutdown
+_NO_AUTOMATIC_ERRORS: dict[str, Any] = {"record_exception": False, "set_status_on_exception": False}
 
 
 def install(
@@ -32,26 +32,32 @@ def install(
     tracer = trace.get_tracer("robin", VERSION, tracer_provider)
 
     def send(payload: Payload) -> Iterator[None]:
-        name, attributes = _described("send", payload, payload["queue"])
-        with tracer.start_as_current_span(name, kind=SpanKind.PRODUCER, attributes=attributes, **_UNAIDED) as span:
+        name, attributes = _span_name_and_attributes("send", payload, payload["queue"])
+        with tracer.start_as_current_span(
+            name, kind=SpanKind.PRODUCER, attributes=attributes, **_NO_AUTOMATIC_ERRORS
+        ) as span:
             carrier: dict[str, str] = {}
             propagate.inject(carrier)
             payload |= {"trace": carrier} if carrier else {}
-            yield from _watch(span)
+            yield from _record_failure(span)
 
     def process(job: RunningJob) -> Iterator[None]:
-        carried = stored if isinstance(stored := job.payload.get("trace"), dict) else {}
-        pushed = propagate.extract(
-            {key: text for key, text in carried.items() if isinstance(text, str)}, context.Context()
+        carrier_fields = stored if isinstance(stored := job.payload.get("trace"), dict) else {}
+        push_context = propagate.extract(
+            {key: text for key, text in carrier_fields.items() if isinstance(text, str)}, context.Context()
         )
-        origin = trace.get_current_span(pushed).get_span_context()
-        name, attributes = _described("process", job.payload, job.queue)
+        push_span = trace.get_current_span(push_context).get_span_context()
+        name, attributes = _span_name_and_attributes("process", job.payload, job.queue)
         attributes["robin.job.retry_count"] = job.retry_count
-        token = context.attach(trace.set_span_in_context(trace.INVALID_SPAN, pushed) if linked else pushed)
+        token = context.attach(trace.set_span_in_context(trace.INVALID_SPAN, push_context) if linked else push_context)
         try:
-            how = {"attributes": attributes, "links": [Link(origin)] if origin.is_valid else [], **_UNAIDED}
-            with tracer.start_as_current_span(name, kind=SpanKind.CONSUMER, **how) as span:
-                yield from _watch(span)
+            span_options = {
+                "attributes": attributes,
+                "links": [Link(push_span)] if push_span.is_valid else [],
+                **_NO_AUTOMATIC_ERRORS,
+            }
+            with tracer.start_as_current_span(name, kind=SpanKind.CONSUMER, **span_options) as span:
+                yield from _record_failure(span)
         finally:
             context.detach(token)
 
@@ -60,7 +66,7 @@ def install(
     app.on("shutdown")(lambda: getattr(tracer_provider or trace.get_tracer_provider(), "force_flush", bool)(1000))
 
 
-def _described(operation: str, payload: Payload, queue: str) -> tuple[str, dict[str, Any]]:
+def _span_name_and_attributes(operation: str, payload: Payload, queue: str) -> tuple[str, dict[str, Any]]:
     return f"{operation} {queue}", {
         "messaging.system": "robin",
         "messaging.operation.name": operation,
@@ -71,11 +77,11 @@ def _described(operation: str, payload: Payload, queue: str) -> tuple[str, dict[
     }
 
 
-def _watch(span: Span) -> Iterator[None]:
+def _record_failure(span: Span) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if not isinstance(error, _NO_FAULT):
+        if not isinstance(error, _NOT_FAILURES):
             span.set_attribute("error.type", class_name(type(error)))
             span.set_status(StatusCode.ERROR, message_of(error, 1000))
             details = {"exception.type": class_name(type(error)), "exception.message": message_of(error)}

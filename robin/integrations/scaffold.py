@@ -18,10 +18,10 @@ production:
 def create(path: Path, text: str) -> str:
     """Returns a line that says what was done."""
     if path.exists():
-        return f"Kept {shown(path)}"
+        return f"Kept {display_path(path)}"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, "utf-8")
-    return f"Wrote {shown(path)}"
+    return f"Wrote {display_path(path)}"
 
 
 def append(path: Path, text: str) -> str:
@@ -30,8 +30,8 @@ def append(path: Path, text: str) -> str:
     added = ("" if old.endswith(b"\n") or not old else "\n") + text
     with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
         file.write(added)
-    return f"Added to {shown(path)}"
+    return f"Added to {display_path(path)}"
 
 
-def shown(path: Path) -> Path:
+def display_path(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -41,25 +41,30 @@ def _isolate(job: RunningJob) -> Iterator[None]:
     """The tags and breadcrumbs that a job adds are its own. Its failure is reported later, so they are kept."""
     with sentry_sdk.isolation_scope() as scope:
         scope.clear_breadcrumbs()
-        _describe(scope, job.payload)
+        _tag_scope(scope, job.payload)
         _scopes[job] = scope
         yield
 
 
-def _describe(scope: Scope, job: Payload) -> None:
-    facts = {"job": job.get("class"), "jid": job.get("jid"), "queue": job.get("queue"), "retry_count": failures_of(job)}
-    facts |= {"bid": job["bid"]} if "bid" in job else {}
-    scope.set_context("robin", facts)
-    scope.set_tags({f"robin.{name}": value for name, value in facts.items()})
-    scope.set_transaction_name(str(facts["job"]), "task")
+def _tag_scope(scope: Scope, job: Payload) -> None:
+    details = {
+        "job": job.get("class"),
+        "jid": job.get("jid"),
+        "queue": job.get("queue"),
+        "retry_count": failures_of(job),
+    }
+    details |= {"bid": job["bid"]} if "bid" in job else {}
+    scope.set_context("robin", details)
+    scope.set_tags({f"robin.{name}": value for name, value in details.items()})
+    scope.set_transaction_name(str(details["job"]), "task")
     scope.add_event_processor(_without_locals)
 
 
 def _without_locals(event: Any, hint: object) -> Any:
     """A frame's variables hold the job's arguments."""
     for part in ("exception", "threads"):
-        for each in event.get(part, {}).get("values", ()):
-            for frame in each.get("stacktrace", {}).get("frames", ()):
+        for entry in event.get(part, {}).get("values", ()):
+            for frame in entry.get("stacktrace", {}).get("frames", ()):
                 frame.pop("vars", None)
     return event
 
@@ -68,7 +73,7 @@ def _report(error: BaseException, context: dict[str, Any]) -> None:
     job, source = running.get(), context["source"]
     scope = ((job and _scopes.get(job)) or sentry_sdk.get_isolation_scope()).fork()
     if payload := context.get("job") or (job and job.payload):
-        _describe(scope, payload)
+        _tag_scope(scope, payload)
     scope.set_tag("robin.source", source)
     with use_isolation_scope(scope):
         event, hint = event_from_exception(error, mechanism={"type": "robin", "handled": source != "job"})
@@ -78,5 +83,5 @@ def _report(error: BaseException, context: dict[str, Any]) -> None:
 def _report_stuck(name: str, data: dict[str, Any]) -> None:
     if name == events.JOB_STUCK:
         with sentry_sdk.isolation_scope() as scope:
-            _describe(scope, data["job"])
+            _tag_scope(scope, data["job"])
             sentry_sdk.capture_message("A job is past its timeout, in a call that can't be interrupted.", "error")

@@ -8,7 +8,7 @@ from robin import testing
 from robin.app import Robin
 from robin.config import loading
 from robin.errors import ConfigError
-from robin.integrations.finding import find_app
+from robin.integrations.app_discovery import find_app
 
 
 @pytest.fixture(scope="session")

@@ -21,7 +21,7 @@ DUMPS = {path.stem: json.loads(path.read_text()) for path in sorted(Path(__file_
 @pytest.fixture
 def shop(redis_server, monkeypatch):
     monkeypatch.setenv("STORE", redis_server.url)
-    monkeypatch.setattr(apps, "made", [])
+    monkeypatch.setattr(apps, "current_apps", [])
     yield importlib.import_module("tests.promises.shop")
     del sys.modules["tests.promises.shop"]
 

@@ -61,11 +61,11 @@ def import_messages(
     It is safe to interrupt this and run it again. A message that it can't read stays in the broker, and the exit status
     is then 1.
     """
-    from robin.integrations.celery import importing, serving
+    from robin.integrations.celery import importing, server_setup
 
     app = load_client(options)
-    source = Store(StoreSettings.of({"url": serving.redis_url(broker)})) if broker else app._store()
-    importer = importing.Import(app, source, dry_run=dry_run, prefix=prefix, separator=sep)
+    source = Store(StoreSettings.of({"url": server_setup.redis_url(broker)})) if broker else app._store()
+    importer = importing.MessageImporter(app, source, dry_run=dry_run, prefix=prefix, separator=sep)
     queues = only_queues or importer.queues()
     with output.progress("Importing", importer.size(queues)) as progress:
         importer.run(queues, progress, all_unacked=not only_queues)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from robin.integrations import scaffold
-from robin.integrations.finding import DJANGO_APP
+from robin.integrations.app_discovery import DJANGO_APP
 
 _JOBS_TEMPLATE = """\
 import robin

@@ -8,7 +8,7 @@ import click
 
 from robin.cli import entries, flags, output
 from robin.cli.loading import load_app, load_client, read_settings
-from robin.integrations.finding import has_app
+from robin.integrations.app_discovery import has_app
 from robin.model.text import nearest, quoted, shorten
 
 

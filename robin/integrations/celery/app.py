@@ -12,7 +12,8 @@ from typing import Any
 
 from robin.app import Robin
 from robin.config import loading
-from robin.integrations.celery import apps, exceptions, result, serving
+from robin.integrations.app_discovery import AppWrapper
+from robin.integrations.celery import apps, exceptions, result, server_setup
 from robin.integrations.celery.apps import Proxy
 from robin.integrations.celery.backend import Backend
 from robin.integrations.celery.canvas import Signature, signature
@@ -25,7 +26,6 @@ from robin.integrations.celery.signals import Signal
 from robin.integrations.celery.task import Task
 from robin.integrations.celery.unsupported import refuse
 from robin.integrations.celery.workflows import Workflows
-from robin.integrations.finding import Wrapper
 from robin.model.context import running
 
 _UNSUPPORTED = (
@@ -34,7 +34,7 @@ _UNSUPPORTED = (
 )
 
 
-class Celery(Wrapper):
+class Celery(AppWrapper):
     """A task is bound to its settings when it is first used, so they may come after its definition."""
 
     def __init__(
@@ -54,21 +54,25 @@ class Celery(Wrapper):
         self.GroupResult = GroupResult
         self.control = Control(self)
         self.on_configure, self.on_after_configure, self.on_after_finalize = Signal(), Signal(), Signal()
-        self._outside, self._namespace = loading.current(), namespace
+        self._external_settings, self._namespace = loading.current(), namespace
         self._robin: Robin | None = None
         self._configured = self._finalized = False
         self._lock = threading.RLock()
         self._tasks: dict[str, Task] = {}
         self._unbound: dict[str, Callable[[], Task]] = {}
-        self._shared_seen = 0
-        self._discoveries: list[Callable[[], None]] = []
+        self._shared_tasks_declared = 0
+        self._pending_discoveries: list[Callable[[], None]] = []
         self.conf = Conf(lambda: setattr(self, "_configured", False))
         self._backend = Backend(lambda: self.robin, self.conf)
         self._sender, self._workflows = Sender(self), Workflows(self)
         for name in settings.keys() & {"loader", "amqp", "events", "log", "control", "tasks", "changes"}:
             refuse(f"Celery's argument {name}")
-        given = {"broker_url": broker, "result_backend": backend or os.environ.get("CELERY_RESULT_BACKEND"), **settings}
-        self.conf.update({name: each for name, each in given.items() if each is not None})
+        initial = {
+            "broker_url": broker,
+            "result_backend": backend or os.environ.get("CELERY_RESULT_BACKEND"),
+            **settings,
+        }
+        self.conf.update({name: value for name, value in initial.items() if value is not None})
         if config_source is not None:
             self.config_from_object(config_source)
         if set_as_current:
@@ -81,20 +85,22 @@ class Celery(Wrapper):
             return self._robin
         with self._lock:
             if self._robin is None:
-                with loading.applied(self._outside):
+                with loading.applied(self._external_settings):
                     self._robin = Robin()
-                serving.wire(self, self._robin)
+                server_setup.connect_signals(self, self._robin)
                 self._workflows.define()
-            serving.configure(self._robin, self.conf)
+            server_setup.configure(self._robin, self.conf)
             self._configured = True
             return self._robin
 
     @property
     def tasks(self) -> Mapping[str, Task]:
-        self._see_shared()
-        known = _Registry({name: task for name in [*self._tasks, *self._unbound] if (task := self._find_task(name))})
-        known.register = self.register_task
-        return known
+        self._declare_shared_tasks()
+        registry = _TaskRegistry(
+            {name: task for name in [*self._tasks, *self._unbound] if (task := self._find_task(name))}
+        )
+        registry.register = self.register_task
+        return registry
 
     @property
     def current_task(self) -> Task | None:
@@ -102,7 +108,7 @@ class Celery(Wrapper):
         return self._find_task(calls[-1][0].name if calls else job.name if job else "")  # type: ignore[attr-defined]
 
     def set_current(self) -> None:
-        apps.made.append(self)
+        apps.current_apps.append(self)
 
     set_default = set_current
 
@@ -120,14 +126,14 @@ class Celery(Wrapper):
         if function is None:
             return lambda target: self.task(target, **options)
         name = self._declare(function, options)
-        return _standing_for(function, lambda: self._find_task(name))
+        return _task_proxy(function, lambda: self._find_task(name))
 
     def register_task(self, task: Any) -> Task:
-        made: Task = task() if isinstance(task, type) else task
-        made.name = made.name or self._name_of(type(made))
-        self._unbound[made.name] = lambda: made
-        self._find_task(made.name)
-        return made
+        instance: Task = task() if isinstance(task, type) else task
+        instance.name = instance.name or self._default_task_name(type(instance))
+        self._unbound[instance.name] = lambda: instance
+        self._find_task(instance.name)
+        return instance
 
     def send_task(
         self, name: str, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any
@@ -152,8 +158,8 @@ class Celery(Wrapper):
         call = (sig if isinstance(sig, Signature) else self.signature(sig)).clone(args, dict(kwargs), **options)
         if call["subtask_type"]:
             refuse(f"A {call['subtask_type']} as a beat entry", "Start it from a task.")
-        shown = [*map(repr, call.args), *(f"{key}={each!r}" for key, each in call.kwargs.items())]
-        name = name or f"{call.task}({', '.join(shown)})"
+        argument_reprs = [*map(repr, call.args), *(f"{key}={value!r}" for key, value in call.kwargs.items())]
+        name = name or f"{call.task}({', '.join(argument_reprs)})"
         entry = {
             "task": call.task,
             "schedule": schedule,
@@ -173,12 +179,12 @@ class Celery(Wrapper):
         """With no packages, they are Django's apps."""
 
         def discover() -> None:
-            for package in (packages() if callable(packages) else packages) or self._django_apps():
+            for package in (packages() if callable(packages) else packages) or self._django_app_names():
                 module = importlib.import_module(package)
                 if related_name and hasattr(module, "__path__") and find_spec(f"{package}.{related_name}"):
                     importlib.import_module(f"{package}.{related_name}")
 
-        discover() if force else self._discoveries.append(discover)
+        discover() if force else self._pending_discoveries.append(discover)
 
     def finalize(self) -> None:
         """Import what holds its tasks, and declare its beat entries."""
@@ -190,15 +196,15 @@ class Celery(Wrapper):
             importlib.import_module("robin.integrations.django").install(self.robin, signals=False)
         self.on_configure.send(self)
         self.on_after_configure.send(self, source=self.conf)
-        for given in (self.conf["imports"], self.conf["include"]):
-            for module in [given] if isinstance(given, str) else given:
+        for modules in (self.conf["imports"], self.conf["include"]):
+            for module in [modules] if isinstance(modules, str) else modules:
                 importlib.import_module(module)
-        for discover in self._discoveries:
+        for discover in self._pending_discoveries:
             discover()
         self.on_after_finalize.send(self)
         list(self.tasks)
         for name, entry in self.conf["beat_schedule"].items():
-            serving.schedule(self, name, entry)
+            server_setup.register_beat_entry(self, name, entry)
 
     def __getattr__(self, name: str) -> Any:
         if name in _UNSUPPORTED.split():
@@ -212,29 +218,29 @@ class Celery(Wrapper):
     def _in_django(self) -> bool:
         return bool(os.environ.get("DJANGO_SETTINGS_MODULE") and find_spec("django"))
 
-    def _loaded(self) -> Robin:
+    def _load_robin_app(self) -> Robin:
         self.finalize()
         return self.robin
 
-    def _django_apps(self) -> list[str]:
+    def _django_app_names(self) -> list[str]:
         return (
             [
-                each.name
-                for each in importlib.import_module("django.apps").apps.get_app_configs()
-                if not each.name.startswith("robin.")
+                app_config.name
+                for app_config in importlib.import_module("django.apps").apps.get_app_configs()
+                if not app_config.name.startswith("robin.")
             ]
             if self._in_django
             else []
         )
 
-    def _name_of(self, function: Any) -> str:
-        script = function.__module__ in ("__main__", "__mp_main__")
-        return f"{self.main if script and self.main else function.__module__}.{function.__name__}"
+    def _default_task_name(self, function: Any) -> str:
+        is_script = function.__module__ in ("__main__", "__mp_main__")
+        return f"{self.main if is_script and self.main else function.__module__}.{function.__name__}"
 
-    def _declare(self, function: Callable[..., Any], given: Mapping[str, Any]) -> str:
-        options = dict(given)
+    def _declare(self, function: Callable[..., Any], task_options: Mapping[str, Any]) -> str:
+        options = dict(task_options)
         name, base, bound = (
-            options.pop("name", None) or self._name_of(function),
+            options.pop("name", None) or self._default_task_name(function),
             options.pop("base", None),
             options.pop("bind", False),
         )
@@ -249,21 +255,21 @@ class Celery(Wrapper):
             )
         return str(name)
 
-    def _see_shared(self) -> None:
+    def _declare_shared_tasks(self) -> None:
         with self._lock:
-            for declare in apps.shared[self._shared_seen :]:
+            for declare in apps.shared_tasks[self._shared_tasks_declared :]:
                 declare(self)
-                self._shared_seen += 1
+                self._shared_tasks_declared += 1
 
     def _find_task(self, name: str) -> Task | None:
         if task := self._tasks.get(name):
             return task
         with self._lock:
-            self._see_shared()
+            self._declare_shared_tasks()
             if name in self._unbound:
                 task = self._unbound[name]()
                 task.app = self
-                _annotate(task, self.conf["task_annotations"])
+                _apply_annotations(task, self.conf["task_annotations"])
                 define(task)
                 self._tasks[name] = task
                 del self._unbound[name]
@@ -274,8 +280,8 @@ class Control:
     def __init__(self, app: Celery) -> None:
         self._app = app
 
-    def revoke(self, task_id: str | Sequence[str], terminate: bool = False, **others: Any) -> None:
-        for name in ["terminate"] * terminate + [name for name, value in others.items() if value]:
+    def revoke(self, task_id: str | Sequence[str], terminate: bool = False, **options: Any) -> None:
+        for name in ["terminate"] * terminate + [name for name, value in options.items() if value]:
             refuse(f"The option {name} of revoke", "A running task can check robin.current_job().cancelled.")
         self._app.robin.cancel(*([task_id] if isinstance(task_id, str) else task_id))
 
@@ -288,7 +294,7 @@ class Control:
         return refuse(f"control.{name}", "Use the data API, through app.robin.")
 
 
-class _Registry(dict[str, Task]):
+class _TaskRegistry(dict[str, Task]):
     register: Callable[[Any], Task]
 
     def __missing__(self, name: str) -> Task:
@@ -299,13 +305,13 @@ def shared_task(function: Callable[..., Any] | None = None, /, **options: Any) -
     """A task of every app. What this returns stands for the current app's."""
     if function is None:
         return lambda target: shared_task(target, **options)
-    apps.shared.append(lambda app: app._declare(function, options))
-    return _standing_for(
-        function, lambda: (app := apps.current())._find_task(options.get("name") or app._name_of(function))
+    apps.shared_tasks.append(lambda app: app._declare(function, options))
+    return _task_proxy(
+        function, lambda: (app := apps.current())._find_task(options.get("name") or app._default_task_name(function))
     )
 
 
-def _standing_for(function: Callable[..., Any], find: Callable[[], Any]) -> Proxy:
+def _task_proxy(function: Callable[..., Any], find: Callable[[], Any]) -> Proxy:
     return Proxy(
         find,
         __wrapped__=function,
@@ -313,7 +319,7 @@ def _standing_for(function: Callable[..., Any], find: Callable[[], Any]) -> Prox
     )
 
 
-def _annotate(task: Task, annotations: Any) -> None:
+def _apply_annotations(task: Task, annotations: Any) -> None:
     for table in annotations if isinstance(annotations, list | tuple) else [annotations] if annotations else ():
         if not isinstance(table, Mapping):
             refuse("An annotation that is not a dict")

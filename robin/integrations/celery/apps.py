@@ -3,26 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
-made: list[Any] = []
+current_apps: list[Any] = []
 """The apps that were made current, from the first."""
 
-shared: list[Callable[[Any], object]] = []
+shared_tasks: list[Callable[[Any], object]] = []
 """Each defines a shared task on an app."""
 
 
 def current() -> Any:
-    if not made:
+    if not current_apps:
         from robin.integrations.celery.app import Celery
 
         Celery("default")
-    return made[-1]
+    return current_apps[-1]
 
 
 class Proxy:
     """Stands for whatever `find` returns at the time."""
 
-    def __init__(self, find: Callable[[], Any], **known: object) -> None:
-        vars(self).update(known, _find=find)
+    def __init__(self, find: Callable[[], Any], **attributes: object) -> None:
+        vars(self).update(attributes, _find=find)
 
     def _get_current_object(self) -> Any:
         return self._find()

@@ -11,7 +11,7 @@ from robin.integrations.celery.task import uuid
 from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 
 
-def _item(name: str) -> Any:
+def _key_property(name: str) -> Any:
     return property(lambda self: self[name], lambda self, value: self.__setitem__(name, value))
 
 
@@ -36,10 +36,15 @@ class Signature(dict[str, Any]):
 
     @property
     def app(self) -> Any:
-        return self._app or next((each.app for each in self._parts()), None) or current()
+        return self._app or next((part.app for part in self._parts()), None) or current()
 
-    task = name = _item("task")
-    args, kwargs, options, immutable = _item("args"), _item("kwargs"), _item("options"), _item("immutable")
+    task = name = _key_property("task")
+    args, kwargs, options, immutable = (
+        _key_property("args"),
+        _key_property("kwargs"),
+        _key_property("options"),
+        _key_property("immutable"),
+    )
     id = property(lambda self: self["options"].get("task_id"))
 
     def set(self, immutable: bool | None = None, **options: Any) -> Self:
@@ -50,17 +55,19 @@ class Signature(dict[str, Any]):
 
     def clone(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any) -> Self:
         """The new arguments go before its own."""
-        other = copy.copy(self)
-        other.update(options={name: copy.copy(each) for name, each in self.options.items()}, kwargs=dict(self.kwargs))
-        other._set_parts([each.clone() for each in self._parts()])
+        cloned = copy.copy(self)
+        cloned.update(
+            options={name: copy.copy(value) for name, value in self.options.items()}, kwargs=dict(self.kwargs)
+        )
+        cloned._set_parts([part.clone() for part in self._parts()])
         if not self.immutable and (args or kwargs):
-            other._give(tuple(args or ()), kwargs or {})
-        return other.set(**options)
+            cloned._add_arguments(tuple(args or ()), kwargs or {})
+        return cloned.set(**options)
 
     def replace(self, args: Any = None, kwargs: Any = None, options: Any = None) -> Self:
-        other, given = self.clone(), {"args": args, "kwargs": kwargs, "options": options}
-        other.update({name: each for name, each in given.items() if each is not None})
-        return other
+        cloned, changes = self.clone(), {"args": args, "kwargs": kwargs, "options": options}
+        cloned.update({name: value for name, value in changes.items() if value is not None})
+        return cloned
 
     def link(self, callback: Any) -> Any:
         self.options["link"] = [*as_list(self.options.get("link")), callback]
@@ -110,14 +117,14 @@ class Signature(dict[str, Any]):
         if self["subtask_type"]:
             self.kwargs["tasks"] = parts
 
-    def _give(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+    def _add_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
         self.update(args=(*args, *self.args), kwargs={**self.kwargs, **kwargs})
 
 
 class _Composite(Signature):
     def __init__(self, *tasks: Any, **options: Any) -> None:
-        given = tasks[0] if len(tasks) == 1 and not isinstance(tasks[0], dict) else tasks
-        parts = [each for each in map(signature, given) if type(each) is not chain or each.tasks]
+        signatures = tasks[0] if len(tasks) == 1 and not isinstance(tasks[0], dict) else tasks
+        parts = [part for part in map(signature, signatures) if type(part) is not chain or part.tasks]
         super().__init__(f"celery.{type(self).__name__}", kwargs={"tasks": parts}, **options)
 
     @property
@@ -125,8 +132,8 @@ class _Composite(Signature):
         return cast(list[Signature], self.kwargs["tasks"])
 
     @tasks.setter
-    def tasks(self, given: Iterable[Signature]) -> None:
-        self._set_parts(list(given))
+    def tasks(self, signatures: Iterable[Signature]) -> None:
+        self._set_parts(list(signatures))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.apply_async(args, kwargs)
@@ -137,8 +144,8 @@ class chain(_Composite):
 
     def __init__(self, *tasks: Any, **options: Any) -> None:
         super().__init__(*tasks, **options)
-        later = (each.tasks if type(each) is group and len(each.tasks) < 2 else [each] for each in self.tasks[1:])
-        self.tasks = self.tasks[:1] + [each for some in later for each in some]
+        later_steps = (step.tasks if type(step) is group and len(step.tasks) < 2 else [step] for step in self.tasks[1:])
+        self.tasks = self.tasks[:1] + [step for steps in later_steps for step in steps]
 
     def __or__(self, other: Any) -> Any:
         return chain(self, other) if self.options else chain(*self.tasks, other)
@@ -147,13 +154,13 @@ class chain(_Composite):
         if (self.id or _id) and self.tasks:
             self.tasks[-1].set(task_id=self.id or _id)
         result = None
-        for each in self.tasks:
-            result, before = each.freeze(), result
-            _root_of(result).parent = before
+        for step in self.tasks:
+            result, previous = step.freeze(), result
+            _root_of(result).parent = previous
         return result
 
-    def _give(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        self._set_parts([each.clone(args, kwargs) for each in self.tasks[:1]] + self.tasks[1:])
+    def _add_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self._set_parts([step.clone(args, kwargs) for step in self.tasks[:1]] + self.tasks[1:])
 
 
 class group(_Composite):
@@ -162,17 +169,17 @@ class group(_Composite):
         self._set_parts(
             [
                 inner
-                for each in self.tasks
-                for inner in (each.tasks if type(each) is group and not each.options else [each])
+                for member in self.tasks
+                for inner in (member.tasks if type(member) is group and not member.options else [member])
             ]
         )
 
     def freeze(self, _id: str | None = None) -> Any:
         self.options["task_id"] = self.id or _id or uuid()
-        return GroupResult(self.id, [each.freeze() for each in self.tasks])
+        return GroupResult(self.id, [member.freeze() for member in self.tasks])
 
-    def _give(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        self._set_parts([each.clone(args, kwargs) for each in self.tasks])
+    def _add_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self._set_parts([member.clone(args, kwargs) for member in self.tasks])
 
 
 class chord(chain):
@@ -184,9 +191,9 @@ class chord(chain):
     body = property(lambda self: self.tasks[1] if self.tasks[1:] else None)
 
     def __call__(self, body: Any = None, **options: Any) -> Any:
-        whole = self.clone()
-        whole._set_parts([whole.tasks[0], signature(body)] if body else whole.tasks)
-        return whole.apply_async(**options)
+        cloned = self.clone()
+        cloned._set_parts([cloned.tasks[0], signature(body)] if body else cloned.tasks)
+        return cloned.apply_async(**options)
 
     def __or__(self, other: Any) -> Any:
         return chain(self, other)
@@ -198,27 +205,35 @@ def signature(given: Any, *args: Any, **options: Any) -> Signature:
         return given.clone()
     if not isinstance(given, dict):
         return Signature(given, *args, **options)
-    kind, inside, app = given.get("subtask_type"), given.get("kwargs") or {}, options.get("app")
-    own = {name: each for name, each in (given.get("options") or {}).items() if name in routing.KNOWN}
+    kind, stored_kwargs, app = given.get("subtask_type"), given.get("kwargs") or {}, options.get("app")
+    stored_options = {
+        name: value for name, value in (given.get("options") or {}).items() if name in routing.ACCEPTED_OPTIONS
+    }
     if kind is None:
-        return Signature(given["task"], given.get("args"), inside, own, given.get("immutable", False), app)
+        return Signature(
+            given["task"], given.get("args"), stored_kwargs, stored_options, given.get("immutable", False), app
+        )
     if kind not in ("chain", "group", "chord"):
         return refuse(f"A signature of the type {kind}")  # type: ignore[no-any-return]
-    if "header" in inside:
-        header = inside["header"]
-        inside = {"tasks": [header if isinstance(header, dict) else group(header), *filter(None, [inside.get("body")])]}
-    made = (group if kind == "group" else chain)([signature(each, app=app) for each in inside["tasks"]], app=app, **own)
-    return made.clone(given.get("args")).set(given.get("immutable", False))
+    if "header" in stored_kwargs:
+        header = stored_kwargs["header"]
+        stored_kwargs = {
+            "tasks": [header if isinstance(header, dict) else group(header), *filter(None, [stored_kwargs.get("body")])]
+        }
+    composite = (group if kind == "group" else chain)(
+        [signature(part, app=app) for part in stored_kwargs["tasks"]], app=app, **stored_options
+    )
+    return composite.clone(given.get("args")).set(given.get("immutable", False))
 
 
-def as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given] if given else []
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []
 
 
-def leaves(flow: Signature) -> Iterator[Signature]:
-    if not flow["subtask_type"]:
-        yield flow
-    for part in flow._parts():
+def leaves(workflow: Signature) -> Iterator[Signature]:
+    if not workflow["subtask_type"]:
+        yield workflow
+    for part in workflow._parts():
         yield from leaves(part)
 
 

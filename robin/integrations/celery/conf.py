@@ -38,7 +38,7 @@ DEFAULTS: dict[str, Any] = {
 }
 
 # Those that are supported with only these values.
-_ONLY: dict[str, list[object]] = {
+_FIXED_VALUES: dict[str, list[object]] = {
     "task_serializer": ["json"],
     "result_serializer": ["json"],
     "enable_utc": [True],
@@ -67,10 +67,10 @@ _NEEDLESS = {
     ),
     "A result is kept in Redis for result_expires": "result_persistent result_cache_max result_extended",
 }
-_TRANSPORT_OPTIONS = re.compile(
+_NEEDLESS_TRANSPORT_OPTIONS = re.compile(
     r"visibility_timeout|\w*retr\w+|interval_\w+|socket_\w+|priority_steps|sep|max_connections|health_check_interval|global_keyprefix|fanout_\w+"
 )
-_CELERYS = re.compile(
+_CELERY_SETTING_NAME = re.compile(
     r"(task|broker|result|worker|beat|redis|security|database|cache|control|event|mongodb|cassandra)_\w+"
 )
 _OLD_PREFIXES = {
@@ -83,59 +83,59 @@ _OLD_PREFIXES = {
 _OLD_NAMES = {"task_result_expires": "result_expires", "eager_propagates_exceptions": "task_eager_propagates"}
 
 
-def needless(name: str) -> str | None:
+def why_needless(name: str) -> str | None:
     """Why Robin has no use for a setting."""
     if name in ("broker_transport_options", "result_backend_transport_options"):
         return "Robin keeps its own keys and connections, and has no visibility timeout"
-    return next((why for why, names in _NEEDLESS.items() if re.fullmatch("|".join(names.split()), name)), None)
+    return next((reason for reason, names in _NEEDLESS.items() if re.fullmatch("|".join(names.split()), name)), None)
 
 
 class Conf(MutableMapping[str, Any]):
     """An object that is given to `config_from_object` is read when a setting first is, as Django's can't be sooner."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
-        vars(self).update(_given={}, _source=({}, None, False), _stale=False, _from_source={}, _changed=changed)
+    def __init__(self, on_change: Callable[[], None]) -> None:
+        vars(self).update(_assigned={}, _source=({}, None, False), _stale=False, _from_source={}, _on_change=on_change)
         vars(self)["_defaults"] = {"beat_schedule": {}}
 
     def read_from(self, source: object, namespace: str | None, *, silent: bool) -> None:
         vars(self)["_source"] = (source, namespace, silent)
-        self._outdate()
+        self._mark_stale()
 
-    def given(self) -> dict[str, Any]:
+    def explicit_settings(self) -> dict[str, Any]:
         if self._stale:
             vars(self)["_stale"] = False  # importing the source may read a setting
             try:
-                vars(self)["_from_source"] = dict(_checked(*pair) for pair in _settings_in(*self._source))
+                vars(self)["_from_source"] = dict(_check_setting(*pair) for pair in _read_settings(*self._source))
             except BaseException:
                 vars(self)["_stale"] = True
                 raise
             if "django.conf" in sys.modules:  # for override_settings
-                importlib.import_module("django.core.signals").setting_changed.connect(self._outdate)
-        return {**self._from_source, **self._given}
+                importlib.import_module("django.core.signals").setting_changed.connect(self._mark_stale)
+        return {**self._from_source, **self._assigned}
 
-    def _outdate(self, **_: object) -> None:
+    def _mark_stale(self, **_: object) -> None:
         vars(self)["_stale"] = True
-        self._changed()
+        self._on_change()
 
     def __getitem__(self, name: str) -> Any:
         if self._stale:
-            self.given()
+            self.explicit_settings()
         name = name if name in DEFAULTS else _new_name(name)
-        for layer in (self._given, self._from_source, self._defaults, DEFAULTS):
+        for layer in (self._assigned, self._from_source, self._defaults, DEFAULTS):
             if name in layer:
                 return layer[name]
-        return _ONLY[name][0]
+        return _FIXED_VALUES[name][0]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._given.update([_checked(name, value)])
-        self._changed()
+        self._assigned.update([_check_setting(name, value)])
+        self._on_change()
 
     def __delitem__(self, name: str) -> None:
-        del self._given[name]
-        self._changed()
+        del self._assigned[name]
+        self._on_change()
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**DEFAULTS, **self.given()})
+        return iter({**DEFAULTS, **self.explicit_settings()})
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -152,36 +152,36 @@ class Conf(MutableMapping[str, Any]):
 
 
 def _is_known(name: str) -> bool:
-    return bool(name in DEFAULTS or name in _ONLY or needless(name))
+    return bool(name in DEFAULTS or name in _FIXED_VALUES or why_needless(name))
 
 
 def _new_name(name: str) -> str:
-    prefix = next((each for each in _OLD_PREFIXES if name.startswith(each)), None)
+    prefix = next((candidate for candidate in _OLD_PREFIXES if name.startswith(candidate)), None)
     if prefix is None:
         return name
     new = _OLD_PREFIXES[prefix] + name.removeprefix(prefix).lower()
-    for each in (_OLD_NAMES.get(new, new), f"task_{new}", f"worker_{new}"):
-        if _is_known(each):
-            return each
-    return new if _CELERYS.fullmatch(new) else name
+    for candidate in (_OLD_NAMES.get(new, new), f"task_{new}", f"worker_{new}"):
+        if _is_known(candidate):
+            return candidate
+    return new if _CELERY_SETTING_NAME.fullmatch(new) else name
 
 
-def _checked(given: str, value: Any) -> tuple[str, Any]:
+def _check_setting(original_name: str, value: Any) -> tuple[str, Any]:
     """A name that is not one of Celery's is the app's own."""
-    name = _new_name(given)
-    if name.endswith("_transport_options") and needless(name):
-        for option in [each for each in value or () if not _TRANSPORT_OPTIONS.fullmatch(each)]:
-            refuse(f"The option {option} in {given}", "Give Robin's own settings in the setting robin.")
-    elif name in _ONLY and value not in _ONLY[name]:
-        refuse(f"{given} = {value!r}", f"Only {_ONLY[name][0]!r} is.")
+    name = _new_name(original_name)
+    if name.endswith("_transport_options") and why_needless(name):
+        for option in [key for key in value or () if not _NEEDLESS_TRANSPORT_OPTIONS.fullmatch(key)]:
+            refuse(f"The option {option} in {original_name}", "Give Robin's own settings in the setting robin.")
+    elif name in _FIXED_VALUES and value not in _FIXED_VALUES[name]:
+        refuse(f"{original_name} = {value!r}", f"Only {_FIXED_VALUES[name][0]!r} is.")
     elif name == "result_backend" and value and not str(value).startswith(("redis", "rpc:", "socket:")):
         refuse(f"The result backend {str(value).partition(':')[0]}", 'Results are kept in Redis: set it to "redis://".')
-    elif not _is_known(name) and _CELERYS.fullmatch(name) and value is not None:
-        refuse(f"The setting {given}")
+    elif not _is_known(name) and _CELERY_SETTING_NAME.fullmatch(name) and value is not None:
+        refuse(f"The setting {original_name}")
     return name, value
 
 
-def _settings_in(source: Any, namespace: str | None, silent: bool) -> Iterator[tuple[str, Any]]:
+def _read_settings(source: Any, namespace: str | None, silent: bool) -> Iterator[tuple[str, Any]]:
     if isinstance(source, str):
         try:
             source = pkgutil.resolve_name(source) if "." in source or ":" in source else importlib.import_module(source)
@@ -192,9 +192,11 @@ def _settings_in(source: Any, namespace: str | None, silent: bool) -> Iterator[t
     prefix = f"{namespace.rstrip('_')}_".lower() if namespace else ""
     found = []
     for name in source if isinstance(source, Mapping) else dir(source):
-        inner = name.lower().removeprefix(prefix) if prefix else name
-        is_old = not _is_known(inner) and (_is_known(_new_name(name)) or name.startswith(("CELERYD_", "CELERYBEAT_")))
+        unprefixed = name.lower().removeprefix(prefix) if prefix else name
+        is_old = not _is_known(unprefixed) and (
+            _is_known(_new_name(name)) or name.startswith(("CELERYD_", "CELERYBEAT_"))
+        )
         if (is_old or name.lower().startswith(prefix)) and not name.startswith("_"):
-            found.append((not is_old, name if is_old else inner, name))
+            found.append((not is_old, name if is_old else unprefixed, name))
     for _, setting, name in sorted(found):  # a new name comes after its old one, and so beats it
         yield setting, source[name] if isinstance(source, Mapping) else getattr(source, name)

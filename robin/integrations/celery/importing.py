@@ -15,16 +15,16 @@ from robin.model.text import message_of
 from robin.store.store import Store
 
 _SEPARATOR = "\x06\x16"
-_AT_ONCE = 200
-_DUPLICATES_FOR = 7 * 86_400
-_CELERYS_HEADERS = (
+_CHUNK_SIZE = 200
+_DEDUPLICATION_SECONDS = 7 * 86_400
+_STANDARD_HEADERS = (
     "lang task id shadow eta expires group group_index retries timelimit root_id parent_id argsrepr kwargsrepr origin "
     "ignore_result replaced_task_nesting stamped_headers stamps redelivered"
 )
 
 
 @dataclass(slots=True)
-class Report:
+class ImportReport:
     moved: Counter[str] = field(default_factory=Counter)
     """By queue."""
     left: list[dict[str, Any]] = field(default_factory=list)
@@ -34,13 +34,13 @@ class Unreadable(Exception):
     pass
 
 
-class Import:
+class MessageImporter:
     """`prefix` and `separator` are the broker's `global_keyprefix` and `sep`."""
 
     def __init__(
         self, app: Robin, broker: Store, *, dry_run: bool, prefix: str = "", separator: str = _SEPARATOR
     ) -> None:
-        self.report = Report()
+        self.report = ImportReport()
         self._app = app
         self._broker = broker
         self._dry_run = dry_run
@@ -49,50 +49,52 @@ class Import:
 
     def queues(self) -> list[str]:
         """Those that Celery has declared."""
-        bindings = [key for key in self._scan() if not key.endswith((b"pidbox", b"celeryev"))]
+        bindings = [key for key in self._binding_keys() if not key.endswith((b"pidbox", b"celeryev"))]
         members = (
-            member.decode() for found in self._broker.read([("SMEMBERS", key) for key in bindings]) for member in found
+            member.decode()
+            for binding in self._broker.read([("SMEMBERS", key) for key in bindings])
+            for member in binding
         )
         return sorted({"celery", *(member.rpartition(self._separator)[2] for member in members)})
 
     def size(self, queues: Sequence[str]) -> int:
-        lists = [("LLEN", key) for queue in queues for key in self._lists(queue)]
+        lists = [("LLEN", key) for queue in queues for key in self._list_keys(queue)]
         return sum(self._broker.read([("HLEN", f"{self._prefix}unacked"), *lists]))
 
     def run(self, queues: Sequence[str], progress: Callable[[int], object], *, all_unacked: bool) -> None:
         """A worker holds the messages with an ETA too, so they are among the unacknowledged."""
         unacked, index = f"{self._prefix}unacked", f"{self._prefix}unacked_index"
         tags = self._broker.read([("HKEYS", unacked)])[0]
-        for at in range(0, len(tags), _AT_ONCE):
-            some = tags[at : at + _AT_ONCE]
-            found = zip(some, self._broker.read([("HMGET", unacked, *some)])[0], strict=True)
-            held = [(tag, raw) for tag, raw in found if raw and (all_unacked or _held_for(raw) in queues)]
-            moved = [held[place][0] for place in self._push(unacked, [(raw, None) for _, raw in held])]
+        for start in range(0, len(tags), _CHUNK_SIZE):
+            chunk = tags[start : start + _CHUNK_SIZE]
+            entries = zip(chunk, self._broker.read([("HMGET", unacked, *chunk)])[0], strict=True)
+            selected = [(tag, raw) for tag, raw in entries if raw and (all_unacked or _queue_of_unacked(raw) in queues)]
+            moved = [selected[position][0] for position in self._push(unacked, [(raw, None) for _, raw in selected])]
             self._remove([("HDEL", unacked, *moved), ("ZREM", index, *moved)] if moved else [])
-            progress(len(some))
+            progress(len(chunk))
         for queue in queues:
-            for key in self._lists(queue):
+            for key in self._list_keys(queue):
                 self._move_list(key, queue, progress)
 
     def _move_list(self, key: str, queue: str, progress: Callable[[int], object]) -> None:
-        passed = 0
-        while messages := self._broker.read([("LRANGE", key, -passed - _AT_ONCE, -passed - 1)])[0][::-1]:
+        skipped = 0
+        while messages := self._broker.read([("LRANGE", key, -skipped - _CHUNK_SIZE, -skipped - 1)])[0][::-1]:
             moved = self._push(key, [(raw, queue) for raw in messages])
-            self._remove([("LREM", key, -1, messages[place]) for place in moved])
-            passed += len(messages) - len(moved) * (not self._dry_run)
+            self._remove([("LREM", key, -1, messages[position]) for position in moved])
+            skipped += len(messages) - len(moved) * (not self._dry_run)
             progress(len(messages))
 
-    def _push(self, where: str, messages: Sequence[tuple[bytes, str | None]]) -> list[int]:
+    def _push(self, key: str, messages: Sequence[tuple[bytes, str | None]]) -> list[int]:
         """Returns the places of those that Robin now has. It goes round any buffer or deferrer."""
         client, moved, counts = self._app._client, [], Counter[str]()
         held = client.together()
         held.__enter__()
         try:
-            for place, (raw, queue) in enumerate(messages):
+            for position, (raw, queue) in enumerate(messages):
                 headers: dict[str, Any] = {}
                 try:
-                    counts[self._convert(raw, queue, headers)] += 1
-                    moved.append(place)
+                    counts[self._push_message(raw, queue, headers)] += 1
+                    moved.append(position)
                 except StoreError:
                     raise
                 except (
@@ -104,13 +106,13 @@ class Import:
                     AttributeError,
                     RecursionError,
                 ) as error:
-                    why = (
+                    reason = (
                         message_of(error, 300)
                         if isinstance(error, Unreadable | RobinError)
                         else "It is not a Celery task's message."
                     )
                     self.report.left.append(
-                        {"key": where, "task": headers.get("task"), "id": headers.get("id"), "why": why}
+                        {"key": key, "task": headers.get("task"), "id": headers.get("id"), "why": reason}
                     )
         finally:
             held.close()
@@ -119,9 +121,9 @@ class Import:
         self.report.moved += counts
         return moved
 
-    def _convert(self, raw: bytes, queue: str | None, headers: dict[str, Any]) -> str:
+    def _push_message(self, raw: bytes, queue: str | None, headers: dict[str, Any]) -> str:
         message = json.loads(raw) if queue else json.loads(raw)[0]
-        properties, queue = message["properties"], queue or _held_for(raw)
+        properties, queue = message["properties"], queue or _queue_of_unacked(raw)
         headers |= message["headers"] or {}
         if message["content-type"] != "application/json" or headers.get("compression"):
             raise Unreadable(
@@ -133,57 +135,62 @@ class Import:
             base64.b64decode(message["body"]) if properties.get("body_encoding") == "base64" else message["body"]
         )
         codec.decode([args, kwargs])
-        following = list(reversed(embedded.get("chain") or ()))
+        chain_steps = list(reversed(embedded.get("chain") or ()))
         if (
             embedded.get("chord")
-            or any(each.get("options", {}).get("chord") for each in following)
+            or any(step.get("options", {}).get("chord") for step in chain_steps)
             or headers["task"].startswith("celery.")
         ):
             raise Unreadable("It is part of a chord, or Celery's own. Let a Celery worker finish it.")
-        flows = {"link": embedded.get("callbacks"), "link_error": embedded.get("errbacks"), "chain": following}
-        for each in (each for some in flows.values() for each in some or ()):
-            list(leaves(signature(each)))
-        hard, soft = headers.get("timelimit") or (None, None)
-        given = {"queue": queue, "priority": properties.get("priority"), "time_limit": hard, "soft_time_limit": soft}
-        given |= {name: headers.get(name) for name in ("eta", "expires")}
-        own = {
-            **sending.celery_fields(given),
-            **flows,
+        followers = {"link": embedded.get("callbacks"), "link_error": embedded.get("errbacks"), "chain": chain_steps}
+        for follower in (follower for signatures in followers.values() for follower in signatures or ()):
+            list(leaves(signature(follower)))
+        hard_limit, soft_limit = headers.get("timelimit") or (None, None)
+        call_options = {
+            "queue": queue,
+            "priority": properties.get("priority"),
+            "time_limit": hard_limit,
+            "soft_time_limit": soft_limit,
+        }
+        call_options |= {name: headers.get(name) for name in ("eta", "expires")}
+        fields = {
+            **sending.celery_fields(call_options),
+            **followers,
             **{name: headers.get(name) for name in ("retries", "root_id", "parent_id", "group")},
         }
-        own["headers"] = {name: headers[name] for name in headers.keys() - _CELERYS_HEADERS.split()}
+        fields["headers"] = {name: headers[name] for name in headers.keys() - _STANDARD_HEADERS.split()}
         # If this is ended between the push and the removal, the next run finds the job's lock.
         identity = [headers["id"], properties.get("delivery_tag")]
-        unique = {"unique_for": _DUPLICATES_FOR, "unique_args": lambda *_, **__: identity}
+        unique = {"unique_for": _DEDUPLICATION_SECONDS, "unique_args": lambda *_, **__: identity}
         options = {
-            **routing.to_push_options(given),
+            **routing.to_push_options(call_options),
             **unique,
             **({"keep_result": None} if headers.get("ignore_result") else {}),
         }
         sending.push(
-            self._app._client, str(headers["task"]), list(args), dict(kwargs), str(headers["id"]), options, own
+            self._app._client, str(headers["task"]), list(args), dict(kwargs), str(headers["id"]), options, fields
         )
         return str(queue)
 
     def _remove(self, commands: Sequence[Any]) -> None:
         if commands and not self._dry_run:
-            link = self._broker.connect()
+            connection = self._broker.connect()
             try:
-                list(map(link.checked, link.pipeline(commands)))
+                list(map(connection.checked, connection.pipeline(commands)))
             finally:
-                link.close()
+                connection.close()
 
-    def _lists(self, queue: str) -> list[str]:
+    def _list_keys(self, queue: str) -> list[str]:
         return [f"{self._prefix}{queue}{f'{self._separator}{priority}' * bool(priority)}" for priority in range(10)]
 
-    def _scan(self) -> Iterator[bytes]:
+    def _binding_keys(self) -> Iterator[bytes]:
         pattern, cursor = "".join(f"\\{letter}" for letter in self._prefix) + "_kombu.binding.*", None
         while cursor != b"0":
             cursor, keys = self._broker.read([("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5000)])[0]
             yield from keys
 
 
-def _held_for(raw: bytes) -> str | None:
+def _queue_of_unacked(raw: bytes) -> str | None:
     try:
         return str(json.loads(raw)[2])
     except (ValueError, LookupError, TypeError):

@@ -29,85 +29,87 @@ class ExceptionInfo:
 class Lifecycle:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._own_call = type(task).__call__ is not Task.__call__
-        self._hooked = self._own_call or any(
+        self._overrides_call = type(task).__call__ is not Task.__call__
+        self._has_hooks = self._overrides_call or any(
             getattr(getattr(task, name), "__func__", None) is not getattr(Task, name) for name in _HOOKS
         )
 
     def run(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], around: Callable[[Callable[[], Any]], Any] | None = None
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], wrapper: Callable[[Callable[[], Any]], Any] | None = None
     ) -> Any:
         """`around` calls the task's own code."""
         task = self._task
         # A request costs as much as the rest of a run, so it is made only if something will see it.
-        watched = (
-            self._hooked
+        has_observers = (
+            self._has_hooks
             or signals.task_prerun.receivers
             or signals.task_success.receivers
             or signals.task_postrun.receivers
         )
         try:
-            if watched:
+            if has_observers:
                 signals.task_prerun.send(task, task_id=task.request.id, task=task, args=args, kwargs=kwargs)
                 task.before_start(str(task.request.id), args, kwargs)
-                task.request._called_by_lifecycle = self._own_call
-            function = task if self._own_call else task.run
+                task.request._called_by_lifecycle = self._overrides_call
+            function = task if self._overrides_call else task.run
             try:
-                value = around(lambda: function(*args, **kwargs)) if around else function(*args, **kwargs)
+                value = wrapper(lambda: function(*args, **kwargs)) if wrapper else function(*args, **kwargs)
             except tuple(task.autoretry_for) as error:
                 if isinstance(
                     error, (exceptions.TaskPredicate, errors.OverLimit, *task.dont_autoretry_for)
                 ) or not isinstance(error, Exception):
                     raise
-                raise task.retry(exc=error, **{**task.retry_kwargs, **self._backoff()}) from error
+                raise task.retry(exc=error, **{**task.retry_kwargs, **self._backoff_options()}) from error
         except (Exception, errors.Timeout) as error:
-            self._raised(error, args, kwargs)
+            self._report_exception(error, args, kwargs)
             raise
-        if watched:
-            self._hook(task.on_success, value, str(task.request.id), args, kwargs)
+        if has_observers:
+            self._call_hook(task.on_success, value, str(task.request.id), args, kwargs)
             signals.task_success.send(task, result=value)
-            self._returned(states.SUCCESS, value, args, kwargs, None)
+            self._report_end(states.SUCCESS, value, args, kwargs, None)
         return value
 
-    def _hook(self, method: Callable[..., None], *args: Any) -> None:
+    def _call_hook(self, method: Callable[..., None], *args: Any) -> None:
         """One that raises does not change what became of the task."""
         try:
             method(*args)
         except Exception as error:
             self._task.app.robin._hooks.report(error, "task hook")
 
-    def _backoff(self) -> dict[str, float]:
+    def _backoff_options(self) -> dict[str, float]:
         task = self._task
         if not task.retry_backoff:
             return {}
-        most = int(min(task.retry_backoff_max, int(max(1, task.retry_backoff)) * 2 ** min(task.request.retries, 64)))
-        return {"countdown": _random.randint(0, most) if task.retry_jitter else most}
+        max_delay = int(
+            min(task.retry_backoff_max, int(max(1, task.retry_backoff)) * 2 ** min(task.request.retries, 64))
+        )
+        return {"countdown": _random.randint(0, max_delay) if task.retry_jitter else max_delay}
 
-    def _raised(self, error: BaseException, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def _report_exception(self, error: BaseException, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         task, request = self._task, self._task.request
         if isinstance(error, exceptions.Retry):
             info = ExceptionInfo(error)
-            self._hook(task.on_retry, error.exc, str(request.id), args, kwargs, info)
+            self._call_hook(task.on_retry, error.exc, str(request.id), args, kwargs, info)
             signals.task_retry.send(task, request=request, reason=error, einfo=info)
-            self._returned(states.RETRY, error, args, kwargs, info)
+            self._report_end(states.RETRY, error, args, kwargs, info)
         elif isinstance(error, exceptions.TaskPredicate | errors.OverLimit):
-            self._returned(
+            self._report_end(
                 states.REJECTED if isinstance(error, exceptions.Reject) else states.IGNORED, error, args, kwargs, None
             )
         else:
             info = ExceptionInfo(error := to_celery_error(error, task))
-            self._hook(task.on_failure, error, str(request.id), args, kwargs, info)
+            self._call_hook(task.on_failure, error, str(request.id), args, kwargs, info)
             signals.task_failure.send(
                 task, task_id=request.id, exception=error, args=args, kwargs=kwargs, traceback=info.tb, einfo=info
             )
-            self._returned(states.FAILURE, error, args, kwargs, info)
+            self._report_end(states.FAILURE, error, args, kwargs, info)
 
-    def _returned(
+    def _report_end(
         self, state: str, value: Any, args: Sequence[Any], kwargs: Mapping[str, Any], info: ExceptionInfo | None
     ) -> None:
         task = self._task
         if state in states.READY_STATES:
-            self._hook(task.after_return, state, value, str(task.request.id), args, kwargs, info)
+            self._call_hook(task.after_return, state, value, str(task.request.id), args, kwargs, info)
         signals.task_postrun.send(
             task, task_id=task.request.id, task=task, args=args, kwargs=kwargs, retval=value, state=state
         )

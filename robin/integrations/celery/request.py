@@ -42,10 +42,12 @@ class Context:
         vars(self).update(fields)
 
     @classmethod
-    def of(cls, job: RunningJob, timelimit: Sequence[float | None]) -> "Context":
-        own, priority = job.payload.get("celery", {}), -job.payload.get("priority", 0)
-        headers = codec.decode(own.get("headers")) or None
-        times = {name: datetime.fromtimestamp(own[name], UTC).isoformat() for name in ("eta", "expires") if name in own}
+    def from_job(cls, job: RunningJob, timelimit: Sequence[float | None]) -> "Context":
+        fields, priority = job.payload.get("celery", {}), -job.payload.get("priority", 0)
+        headers = codec.decode(fields.get("headers")) or None
+        times = {
+            name: datetime.fromtimestamp(fields[name], UTC).isoformat() for name in ("eta", "expires") if name in fields
+        }
         context = cls(**{name: value for name, value in (headers or {}).items() if not hasattr(cls, name)}, **times)
         vars(context).update(
             id=job.jid,
@@ -53,15 +55,15 @@ class Context:
             task=job.name,
             args=codec.decode(job.args),
             kwargs=codec.decode(job.kwargs),
-            retries=job.retry_count + own.get("retries", 0),
+            retries=job.retry_count + fields.get("retries", 0),
             called_directly=False,
             headers=headers,
             hostname=f"celery@{hostname()}",
             delivery_info={"exchange": "", "routing_key": job.queue, "priority": priority},
             timelimit=timelimit,
-            root_id=own.get("root_id", job.jid),
-            parent_id=own.get("parent_id"),
-            group=own.get("group"),
+            root_id=fields.get("root_id", job.jid),
+            parent_id=fields.get("parent_id"),
+            group=fields.get("group"),
         )
         return context
 

@@ -35,7 +35,7 @@ class AsyncResult:
         self.app = app or current()
         self.parent = parent
         self.ignored = False
-        self._final: State | None = None
+        self._final_state: State | None = None
 
     @property
     def state(self) -> str:
@@ -72,16 +72,16 @@ class AsyncResult:
             refuse(f"The option {name} of get")
         if self.ignored:
             return None
-        if self._final is None and disable_sync_subtasks and running.get() and not _joining_allowed.get():
+        if self._final_state is None and disable_sync_subtasks and running.get() and not _joining_allowed.get():
             raise RuntimeError("Never call result.get() within a task: it would hold a thread that the other may need.")
         deadline = None if timeout is None else time.monotonic() + timeout
         while (state := self._state()).name not in states.READY_STATES:
-            if (left := None if deadline is None else deadline - time.monotonic()) is not None and left <= 0:
+            if (remaining := None if deadline is None else deadline - time.monotonic()) is not None and remaining <= 0:
                 raise exceptions.TimeoutError("The operation timed out.")
-            if self._has_ended:  # it was ignored, so only `update_state` can still end it
-                time.sleep(min(interval, left or interval))
+            if self._job_finished:  # it was ignored, so only `update_state` can still end it
+                time.sleep(min(interval, remaining or interval))
             else:
-                self.app._backend.wait(self.id, left)
+                self.app._backend.wait(self.id, remaining)
         if propagate and state.name in states.PROPAGATE_STATES:
             raise state.result if isinstance(state.result, BaseException) else exceptions.TaskError(state.result)
         return state.result
@@ -92,7 +92,7 @@ class AsyncResult:
         self.app.control.revoke(self.id, terminate=terminate, **others)
 
     def forget(self) -> None:
-        self._final = None
+        self._final_state = None
         self.app._backend.forget(self.id)
 
     def as_tuple(self) -> tuple[Any, None]:
@@ -118,18 +118,18 @@ class AsyncResult:
         return f"<{type(self).__name__}: {self.id}>"
 
     def _state(self) -> State:
-        if self._final:
-            return self._final
+        if self._final_state:
+            return self._final_state
         self.app._backend.require()
-        state, self._has_ended = self.app._backend.read(self.id)
-        self._final = state if state.name in states.READY_STATES else None
+        state, self._job_finished = self.app._backend.read(self.id)
+        self._final_state = state if state.name in states.READY_STATES else None
         return state  # type: ignore[no-any-return]
 
 
 class EagerResult(AsyncResult):
     def __init__(self, id: str, ret_value: Any, state: str, traceback: str | None = None) -> None:
         super().__init__(id)
-        self._final = State(state, ret_value, traceback)
+        self._final_state = State(state, ret_value, traceback)
 
     def get(self, timeout: float | None = None, propagate: bool = True, *more: Any, **others: Any) -> Any:
         return super().get(timeout, propagate) if self.ready() else None
@@ -148,45 +148,45 @@ class GroupResult:
 
     def get(self, timeout: float | None = None, propagate: bool = True, **others: Any) -> list[Any]:
         deadline = None if timeout is None else time.monotonic() + timeout
-        return [each.get(deadline and max(0.0, deadline - time.monotonic()), propagate, **others) for each in self]
+        return [result.get(deadline and max(0.0, deadline - time.monotonic()), propagate, **others) for result in self]
 
     join = join_native = get
 
     def ready(self) -> bool:
-        return all(each.ready() for each in self)
+        return all(result.ready() for result in self)
 
     def waiting(self) -> bool:
         return not self.ready()
 
     def successful(self) -> bool:
-        return all(each.successful() for each in self)
+        return all(result.successful() for result in self)
 
     def failed(self) -> bool:
-        return any(each.failed() for each in self)
+        return any(result.failed() for result in self)
 
     def completed_count(self) -> int:
-        return sum(each.successful() for each in self)
+        return sum(result.successful() for result in self)
 
     def revoke(self, **options: Any) -> None:
-        for each in self:
-            each.revoke(**options)
+        for result in self:
+            result.revoke(**options)
 
     def forget(self) -> None:
-        for each in self:
-            each.forget()
+        for result in self:
+            result.forget()
 
     def save(self) -> "GroupResult":
         current()._backend.require()
-        current()._backend.write(self.id, "GROUP", _ids(self))
+        current()._backend.write(self.id, "GROUP", _nested_ids(self))
         return self
 
     @classmethod
     def restore(cls, id: str, app: Any = None) -> "GroupResult | None":
         state = (app or current())._backend.read(id)[0]
-        return cls(id, _results(state.result, app)) if state.name == "GROUP" else None
+        return cls(id, _results_from_ids(state.result, app)) if state.name == "GROUP" else None
 
     def as_tuple(self) -> tuple[Any, list[Any]]:
-        return (self.id, self.parent and self.parent.as_tuple()), [each.as_tuple() for each in self]
+        return (self.id, self.parent and self.parent.as_tuple()), [result.as_tuple() for result in self]
 
     __json__ = as_tuple
 
@@ -196,17 +196,18 @@ class GroupResult:
     def __len__(self) -> int:
         return len(self.results)
 
-    def __getitem__(self, place: int) -> Any:
-        return self.results[place]
+    def __getitem__(self, index: int) -> Any:
+        return self.results[index]
 
 
-def _ids(group: GroupResult) -> list[Any]:
-    return [_ids(each) if isinstance(each, GroupResult) else each.id for each in group]
+def _nested_ids(group: GroupResult) -> list[Any]:
+    return [_nested_ids(result) if isinstance(result, GroupResult) else result.id for result in group]
 
 
-def _results(ids: list[Any], app: Any) -> list[Any]:
+def _results_from_ids(ids: list[Any], app: Any) -> list[Any]:
     return [
-        GroupResult(None, _results(each, app)) if isinstance(each, list) else AsyncResult(each, app=app) for each in ids
+        GroupResult(None, _results_from_ids(item, app)) if isinstance(item, list) else AsyncResult(item, app=app)
+        for item in ids
     ]
 
 

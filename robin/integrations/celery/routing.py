@@ -9,19 +9,19 @@ from typing import Any
 
 from robin.integrations.celery.unsupported import refuse
 
-_KEPT_TO = (
+_SUPPORTED_OPTIONS = (
     "queue priority countdown eta expires task_id link link_error headers time_limit soft_time_limit ignore_result"
 )
-_NEEDLESS = "retry retry_policy add_to_parent argsrepr kwargsrepr delivery_mode compression reply_to"
-KNOWN = frozenset(f"{_KEPT_TO} {_NEEDLESS} serializer".split())
+_IGNORED_OPTIONS = "retry retry_policy add_to_parent argsrepr kwargsrepr delivery_mode compression reply_to"
+ACCEPTED_OPTIONS = frozenset(f"{_SUPPORTED_OPTIONS} {_IGNORED_OPTIONS} serializer".split())
 
 
-def check_options(options: Mapping[str, Any], of: str) -> None:
-    for name in options.keys() - KNOWN:
+def check_options(options: Mapping[str, Any], source: str) -> None:
+    for name in options.keys() - ACCEPTED_OPTIONS:
         if options[name] is not None and not (
             name == "routing_key" and options[name] == queue_name(options.get("queue"))
         ):
-            refuse(f"The option {name} of {of}", "Route by queue." if name in ("exchange", "routing_key") else "")
+            refuse(f"The option {name} of {source}", "Route by queue." if name in ("exchange", "routing_key") else "")
     if options.get("serializer") not in (None, "json"):
         refuse(f"The serializer {options['serializer']}", "Only json is.")
 
@@ -41,28 +41,31 @@ def route_for(
             matching = (
                 route for pattern, route in sorted(router, key=lambda pair: pair[0] != name) if _matches(pattern, name)
             )
-            found = next(matching, None)
+            matched_route = next(matching, None)
         else:
-            found = router(name, args, kwargs, dict(options), task=task)
-        if found is not None:
-            check_options(found := _as_options(found), "a route")
-            return found
+            matched_route = router(name, args, kwargs, dict(options), task=task)
+        if matched_route is not None:
+            check_options(matched_route := _as_options(matched_route), "a route")
+            return matched_route
     return {}
 
 
 def to_push_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """On Redis, Celery serves priority 0 first and 9 last."""
-    chosen = {"queue": queue_name(options["queue"]), "priority": -min(max(int(options.get("priority") or 0), 0), 9)}
+    push_options = {
+        "queue": queue_name(options["queue"]),
+        "priority": -min(max(int(options.get("priority") or 0), 0), 9),
+    }
     if options.get("countdown"):
-        chosen["wait"] = options["countdown"]
+        push_options["wait"] = options["countdown"]
     elif options.get("eta"):
-        chosen["at"] = to_timestamp(options["eta"])
-    return chosen | ({"timeout": options["time_limit"]} if options.get("time_limit") else {})
+        push_options["at"] = to_timestamp(options["eta"])
+    return push_options | ({"timeout": options["time_limit"]} if options.get("time_limit") else {})
 
 
-def to_timestamp(given: datetime | str) -> float:
+def to_timestamp(value: datetime | str) -> float:
     """A naive time is UTC's, as in Celery."""
-    when = datetime.fromisoformat(given) if isinstance(given, str) else given
+    when = datetime.fromisoformat(value) if isinstance(value, str) else value
     return when.timestamp() if when.tzinfo else (when - datetime.fromisoformat("1970-01-01")).total_seconds()
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 
-_NAMES = {
-    **{name: place for place, name in enumerate(["sun", "mon", "tue", "wed", "thu", "fri", "sat"])},
+_DAY_AND_MONTH_NUMBERS = {
+    **{name: number for number, name in enumerate(["sun", "mon", "tue", "wed", "thu", "fri", "sat"])},
     **{
-        name: place
-        for place, name in enumerate(
+        name: number
+        for number, name in enumerate(
             ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
         )
     },
@@ -34,7 +34,7 @@ class crontab:
         for name in others.keys() - {"app"}:
             refuse(f"crontab's {name}", "Set the app's timezone.")
         spans = [(minute, 0, 59), (hour, 0, 23), (day_of_month, 1, 31), (month_of_year, 1, 12), (day_of_week, 0, 6)]
-        fields = [_field(*each) for each in spans]
+        fields = [_cron_field(*span) for span in spans]
         fields[4] = "&" * ("*" not in (fields[2], fields[4])) + fields[4]
         self.expression = " ".join(fields)
 
@@ -56,33 +56,35 @@ class schedule:
         self.expression = f"@every {int(seconds)}s"
 
 
-def _field(given: Field, lowest: int, highest: int) -> str:
-    every = list(range(lowest, highest + 1))
-    if isinstance(given, str):
-        chosen = {value for part in given.replace(" ", "").lower().split(",") for value in _part(part, every)}
+def _cron_field(spec: Field, lowest: int, highest: int) -> str:
+    allowed = list(range(lowest, highest + 1))
+    if isinstance(spec, str):
+        selected = {
+            value for part in spec.replace(" ", "").lower().split(",") for value in _expand_range(part, allowed)
+        }
     else:
-        chosen = {given} if isinstance(given, int) else set(given)
-    if not chosen or not chosen <= {*every}:
-        raise ValueError(f"A crontab's field must be from {lowest} to {highest}, not {given!r}.")
-    steps = (step for step in range(2, len(every) // 2 + 1) if lowest == 0 and chosen == {*every[::step]})
+        selected = {spec} if isinstance(spec, int) else set(spec)
+    if not selected or not selected <= {*allowed}:
+        raise ValueError(f"A crontab's field must be from {lowest} to {highest}, not {spec!r}.")
+    steps = (step for step in range(2, len(allowed) // 2 + 1) if lowest == 0 and selected == {*allowed[::step]})
     return (
         "*"
-        if chosen == {*every}
-        else next((f"*/{step}" for step in steps if highest > 6), ",".join(map(str, sorted(chosen))))
+        if selected == {*allowed}
+        else next((f"*/{step}" for step in steps if highest > 6), ",".join(map(str, sorted(selected))))
     )
 
 
-def _part(part: str, every: list[int]) -> list[int]:
+def _expand_range(part: str, allowed: list[int]) -> list[int]:
     """A range may wrap round, as in fri-mon."""
-    found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9]\d*))?", part)
-    ends = [
-        int(each) if each.isdigit() else _NAMES.get(each[:3], -1)
-        for each in filter(None, found.groups()[:2] if found else ["?"])
+    match = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9]\d*))?", part)
+    bounds = [
+        int(bound) if bound.isdigit() else _DAY_AND_MONTH_NUMBERS.get(bound[:3], -1)
+        for bound in filter(None, match.groups()[:2] if match else ["?"])
     ]
-    if not found or not {*ends} <= {*every}:
-        raise ValueError(f"A crontab can't have {part!r} where it takes {every[0]} to {every[-1]}.")
-    first, last = (every.index(ends[0]), every.index(ends[-1])) if ends else (0, len(every) - 1)
-    return (every[first:] + every[:first])[: (last - first) % len(every) + 1 : int(found[3] or 1)]
+    if not match or not {*bounds} <= {*allowed}:
+        raise ValueError(f"A crontab can't have {part!r} where it takes {allowed[0]} to {allowed[-1]}.")
+    first, last = (allowed.index(bounds[0]), allowed.index(bounds[-1])) if bounds else (0, len(allowed) - 1)
+    return (allowed[first:] + allowed[:first])[: (last - first) % len(allowed) + 1 : int(match[3] or 1)]
 
 
 __getattr__ = unsupported_getattr(__name__)

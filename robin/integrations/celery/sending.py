@@ -50,7 +50,7 @@ class Sender:
         call_options: Mapping[str, Any],
         *,
         eager: bool = False,
-        flow: Mapping[str, Any] | None = None,
+        workflow_fields: Mapping[str, Any] | None = None,
     ) -> AsyncResult:
         """Push one task, and send the publish signals.
 
@@ -60,8 +60,8 @@ class Sender:
             kwargs: The task's keyword arguments.
             call_options: The options that were passed to `apply_async`.
             eager: Run the task at once instead, if it is defined in this process.
-            flow: Extra payload fields for a task in a workflow: the rest of its `chain`, the id of its `group`, and
-                whether to `keep` its result for a chord.
+            workflow_fields: Extra payload fields for a task in a workflow: the rest of its `chain`, the id of its
+                `group`, and whether to `keep` its result for a chord.
         """
         app, task = self._app, self._app._find_task(name)
         routing.check_options(call_options, "apply_async")
@@ -90,7 +90,7 @@ class Sender:
         signals.before_task_publish.send(name, **signal_arguments, properties={}, declare=[], retry_policy=None)
         fields = {
             **celery_fields(options),
-            **(flow or {}),
+            **(workflow_fields or {}),
             "headers": {key: headers[key] for key in headers.keys() - standard_headers},
         }
         if (parent := running.get()) is not None:

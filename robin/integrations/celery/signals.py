@@ -27,20 +27,20 @@ class Signal:
     def disconnect(
         self, receiver: object = None, sender: object = None, weak: object = None, dispatch_uid: object = None
     ) -> bool:
-        before, key = len(self.receivers), dispatch_uid or receiver
-        self.receivers[:] = [each for each in self.receivers if (each[0], each[2]) != (key, sender)]
-        return len(self.receivers) < before
+        count_before, key = len(self.receivers), dispatch_uid or receiver
+        self.receivers[:] = [entry for entry in self.receivers if (entry[0], entry[2]) != (key, sender)]
+        return len(self.receivers) < count_before
 
     def send(self, sender: object, **named: Any) -> list[tuple[Callable[..., Any], Any]]:
-        answers = []
-        for _, receiver, wanted in list(self.receivers):
-            if wanted is None or wanted == sender:
+        responses = []
+        for _, receiver, wanted_sender in list(self.receivers):
+            if wanted_sender is None or wanted_sender == sender:
                 try:
-                    answers.append((receiver, receiver(signal=self, sender=sender, **named)))
+                    responses.append((receiver, receiver(signal=self, sender=sender, **named)))
                 except Exception as error:
                     log(logging.ERROR, f"A receiver of the signal {self.name} raised.", error=error)
-                    answers.append((receiver, error))
-        return answers
+                    responses.append((receiver, error))
+        return responses
 
 
 before_task_publish = Signal(name="before_task_publish")

@@ -188,7 +188,7 @@ class Task:
             return cast(Context, vars(self).setdefault("_default_request", Context()))
         if job._request is None:
             soft = job.payload.get("celery", {}).get("soft_time_limit", self.soft_time_limit)
-            job._request = Context.of(job, [job.payload.get("timeout", self.time_limit), soft])
+            job._request = Context.from_job(job, [job.payload.get("timeout", self.time_limit), soft])
             vars(job._request).update(self.app._workflows.request_fields(job.payload))
         return cast(Context, job._request)
 

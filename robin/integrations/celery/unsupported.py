@@ -12,9 +12,9 @@ PACKAGE = "robin.integrations.celery"
 _collected: list[list[str]] = []
 
 
-def refuse(what: str, instead: str = "") -> Any:
+def refuse(feature: str, advice: str = "") -> Any:
     """While refusals are collected, this returns a stand-in, so that the import can go on."""
-    message = f"{what} is not supported. {instead}".strip()
+    message = f"{feature} is not supported. {advice}".strip()
     if not _collected:
         raise Unsupported(message)
     _collected[-1].append(message)
@@ -24,7 +24,7 @@ def refuse(what: str, instead: str = "") -> Any:
 
 
 @contextmanager
-def collecting() -> Iterator[list[str]]:
+def collect_messages() -> Iterator[list[str]]:
     _collected.append([])
     try:
         yield _collected[-1]
@@ -35,11 +35,11 @@ def collecting() -> Iterator[list[str]]:
 def unsupported_getattr(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`."""
 
-    def missing(name: str) -> Any:
+    def module_getattr(name: str) -> Any:
         is_submodule = module in (PACKAGE, f"{PACKAGE}.utils") and find_spec(f"{module}.{name}")
-        what = f"celery{module.removeprefix(PACKAGE)}.{name}"
+        feature = f"celery{module.removeprefix(PACKAGE)}.{name}"
         if name.startswith("_") or is_submodule or not _collected:
-            raise AttributeError(f"{what} is not supported.")  # `hasattr` must be given nothing else
-        return refuse(what)
+            raise AttributeError(f"{feature} is not supported.")  # `hasattr` must be given nothing else
+        return refuse(feature)
 
-    return missing
+    return module_getattr

@@ -18,8 +18,8 @@ from robin.model.payload import Payload
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
 
-_AT_ONCE = 500
-_AT_THE_START = ("countdown", "eta")
+_CHUNK_SIZE = 500
+_FIRST_STEP_OPTIONS = ("countdown", "eta")
 
 
 class Workflows:
@@ -27,171 +27,210 @@ class Workflows:
         self._app = app
 
     def define(self) -> None:
-        def chord_body(status: BatchStatus, ids: list[Any], then: Any, carried: dict[str, Any]) -> None:
-            if not (status.success or _has_ended(self._app.robin.batches.get(status.bid).status())):
+        def chord_body(
+            status: BatchStatus, ids: list[Any], packed_steps: Any, inherited_fields: dict[str, Any]
+        ) -> None:
+            if not (status.success or _header_has_finished(self._app.robin.batches.get(status.bid).status())):
                 raise OverLimit(reschedule=10**9, backoff=lambda count, *_: min(0.2 * count, 30))  # it uses no retry
-            self._after_header(ids, self._read(then), carried)
+            self._send_chord_body(ids, self._unpack(packed_steps), inherited_fields)
 
-        self._callback = self._app.robin.job(chord_body, name="robin.celery.chord", logging=False)
+        self._chord_job = self._app.robin.job(chord_body, name="robin.celery.chord", logging=False)
 
-    def start(self, flow: Signature) -> Any:
+    def start(self, workflow: Signature) -> Any:
         app = self._app
-        if not flow["subtask_type"]:
-            send = task.apply_async if (task := app._find_task(flow.task)) else None
+        if not workflow["subtask_type"]:
+            send = task.apply_async if (task := app._find_task(workflow.task)) else None
             return (
-                send(flow.args, flow.kwargs, **flow.options)
+                send(workflow.args, workflow.kwargs, **workflow.options)
                 if send
-                else app.send_task(flow.task, flow.args, flow.kwargs, **flow.options)
+                else app.send_task(workflow.task, workflow.args, workflow.kwargs, **workflow.options)
             )
         if app.conf["task_always_eager"]:
-            return self.apply(flow)
-        result = flow.freeze()
-        self._launch([flow], {}, first=True)
+            return self.apply(workflow)
+        result = workflow.freeze()
+        self._launch([workflow], {}, first=True)
         return result
 
-    def apply(self, flow: Signature) -> Any:
-        if not flow["subtask_type"]:
-            return self._app.tasks[flow.task].apply(flow.args, flow.kwargs, **flow.options)
-        parts, result = _with_options(flow), None
-        if isinstance(flow, group):
-            return GroupResult(flow.id, [self.apply(each) for each in parts])
-        for each in parts:
-            result, before = self.apply(each.clone(() if result is None else (result.get(),))), result
-            result.parent = before
+    def apply(self, workflow: Signature) -> Any:
+        if not workflow["subtask_type"]:
+            return self._app.tasks[workflow.task].apply(workflow.args, workflow.kwargs, **workflow.options)
+        parts, result = _parts_with_options(workflow), None
+        if isinstance(workflow, group):
+            return GroupResult(workflow.id, [self.apply(part) for part in parts])
+        for part in parts:
+            result, previous = self.apply(part.clone(() if result is None else (result.get(),))), result
+            result.parent = previous
         return result
 
     def request_fields(self, payload: Payload) -> dict[str, Any]:
         """As its request has them."""
-        read = {name: self._read(payload.get("celery", {}).get(name, ())) for name in ("link", "link_error", "chain")}
-        found = {"callbacks": read["link"], "errbacks": read["link_error"], "chain": read["chain"][::-1]}
-        return {name: each or None for name, each in found.items()}
+        stored = {
+            name: self._unpack(payload.get("celery", {}).get(name, ())) for name in ("link", "link_error", "chain")
+        }
+        fields = {"callbacks": stored["link"], "errbacks": stored["link_error"], "chain": stored["chain"][::-1]}
+        return {name: signatures or None for name, signatures in fields.items()}
 
     def send_followers(self, job: RunningJob, request: Context, value: Any) -> None:
         """Before the job is acknowledged, so that a crash can repeat what follows it, and never lose that."""
         for callback in request.callbacks or ():
             self.start(signature(callback, app=self._app).clone((value,)))
-        if rest := [signature(each, app=self._app) for each in reversed(request.chain or ())]:
-            own = job.payload["celery"]
-            self._resume(job, rest, value, {name: own[name] for name in own.keys() & {"keep", "group"}})
+        if next_steps := [signature(step, app=self._app) for step in reversed(request.chain or ())]:
+            fields = job.payload["celery"]
+            self._continue_chain(
+                job, next_steps, value, {name: fields[name] for name in fields.keys() & {"keep", "group"}}
+            )
 
     def fail(self, payload: Payload, request: Context, error: BaseException) -> None:
         self.abandon_chain(payload, states.FAILURE, error)
-        self.call_errbacks(self._read(payload.get("celery", {}).get("link_error", ())), request, error)
+        self.call_errbacks(self._unpack(payload.get("celery", {}).get("link_error", ())), request, error)
 
     def abandon_chain(self, payload: Payload, state: str, error: BaseException) -> None:
         """The tasks that were to follow a job end as it did."""
-        self._end(self._read(payload.get("celery", {}).get("chain", ())), state, error)
+        self._finish_unsent(self._unpack(payload.get("celery", {}).get("chain", ())), state, error)
 
     def call_errbacks(self, errbacks: Sequence[Any], request: Context, error: BaseException) -> None:
         """One that is not bound and takes several arguments is called here. Any other is sent the task's id."""
-        for errback in (signature(each, app=self._app) for each in errbacks):
+        for errback in (signature(item, app=self._app) for item in errbacks):
             task = self._app._find_task(errback.task)
             parameters = (
                 list(inspect.signature(task.run).parameters.values()) if task and not inspect.ismethod(task.run) else []
             )
-            if len(parameters) > 1 or any(each.kind is each.VAR_POSITIONAL for each in parameters):
+            if len(parameters) > 1 or any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
                 self._app.robin._hooks.guard("errback", errback, request, error, format_error(error))
             else:
                 (errback.apply if request.is_eager else errback.apply_async)((request.id,))
 
-    def _read(self, stored: Any) -> list[Signature]:
+    def _unpack(self, stored: Any) -> list[Signature]:
         plain = codec.unpack(stored, self._app.robin.config.encryption_keys)
-        return [signature(each, app=self._app) for each in plain]
+        return [signature(item, app=self._app) for item in plain]
 
-    def _end(self, flows: Sequence[Signature], state: str, error: BaseException) -> None:
-        for each in (each for flow in flows for each in leaves(flow) if each.id):
-            self._app._backend.finish_unsent(each.id, state, error)
+    def _finish_unsent(self, workflows: Sequence[Signature], state: str, error: BaseException) -> None:
+        for leaf in (leaf for workflow in workflows for leaf in leaves(workflow) if leaf.id):
+            self._app._backend.finish_unsent(leaf.id, state, error)
 
-    def _resume(self, job: RunningJob, rest: Sequence[Signature], value: Any, carried: Mapping[str, Any]) -> None:
+    def _continue_chain(
+        self, job: RunningJob, next_steps: Sequence[Signature], value: Any, inherited_fields: Mapping[str, Any]
+    ) -> None:
         """A job's batch is that of the group that its chain is in, which so waits for the whole chain."""
         with job.batch or nullcontext():
-            self._launch([rest[0].clone((value,)), *rest[1:]], carried, first=False)
+            self._launch([next_steps[0].clone((value,)), *next_steps[1:]], inherited_fields, first=False)
 
-    def _launch(self, steps: Sequence[Signature], carried: Mapping[str, Any], *, first: bool) -> None:
+    def _launch(self, steps: Sequence[Signature], inherited_fields: Mapping[str, Any], *, first: bool) -> None:
         """Send the first of the steps, with the others to follow it."""
         if not steps:
             return
-        flow, rest = steps[0], list(steps[1:])
-        if isinstance(flow, chain):
-            self._launch([*_with_options(flow), *rest], carried, first=first)
-        elif isinstance(flow, group):
-            self._launch_group(flow, rest, carried, first=first)
+        workflow, next_steps = steps[0], list(steps[1:])
+        if isinstance(workflow, chain):
+            self._launch([*_parts_with_options(workflow), *next_steps], inherited_fields, first=first)
+        elif isinstance(workflow, group):
+            self._launch_group(workflow, next_steps, inherited_fields, first=first)
         else:
-            self._app._sender.send(flow.task, flow.args, flow.kwargs, flow.options, flow={**carried, "chain": rest})
+            self._app._sender.send(
+                workflow.task,
+                workflow.args,
+                workflow.kwargs,
+                workflow.options,
+                workflow_fields={**inherited_fields, "chain": next_steps},
+            )
 
-    def _launch_group(self, flow: group, rest: list[Signature], carried: Mapping[str, Any], *, first: bool) -> None:
-        robin, members = self._app.robin, _with_options(flow)
-        names = sorted({each.task for each in leaves(flow)})
-        with robin.batch(f"{'Chord' if rest else 'Group'} of {', '.join(names)}"[:200], standalone=first) as batch:
-            if rest:
-                body = next(leaves(chain(rest)), flow)
+    def _launch_group(
+        self, workflow: group, next_steps: list[Signature], inherited_fields: Mapping[str, Any], *, first: bool
+    ) -> None:
+        robin, members = self._app.robin, _parts_with_options(workflow)
+        names = sorted({leaf.task for leaf in leaves(workflow)})
+        with robin.batch(
+            f"{'Chord' if next_steps else 'Group'} of {', '.join(names)}"[:200], standalone=first
+        ) as batch:
+            if next_steps:
+                body = next(leaves(chain(next_steps)), workflow)
                 queue = routing.queue_name(
                     self._app._sender.resolve_options(body.task, body.args, body.kwargs, body.options)["queue"]
                 )
-                then = codec.pack(rest, robin.config.encryption_keys)
+                packed_steps = codec.pack(next_steps, robin.config.encryption_keys)
                 for event in ("success", "death"):
-                    batch.on(event, self._callback.set(queue=queue), _ids_of(flow), then, dict(carried))
-            for at in range(0, len(members), _AT_ONCE):
+                    batch.on(
+                        event,
+                        self._chord_job.set(queue=queue),
+                        _result_ids(workflow),
+                        packed_steps,
+                        dict(inherited_fields),
+                    )
+            for start in range(0, len(members), _CHUNK_SIZE):
                 with robin.together():
-                    for each in members[at : at + _AT_ONCE]:
-                        self._launch([each], {"keep": bool(rest or carried.get("keep")), "group": flow.id}, first=False)
+                    for member in members[start : start + _CHUNK_SIZE]:
+                        self._launch(
+                            [member],
+                            {"keep": bool(next_steps or inherited_fields.get("keep")), "group": workflow.id},
+                            first=False,
+                        )
 
-    def _after_header(self, ids: list[Any], rest: list[Signature], carried: Mapping[str, Any]) -> None:
-        members = list(_flat(ids))
+    def _send_chord_body(
+        self, ids: list[Any], next_steps: list[Signature], inherited_fields: Mapping[str, Any]
+    ) -> None:
+        members = list(_flatten(ids))
         try:
             results = self._app._backend.results(members)
-            self._resume(current_job(), rest, codec.decode(_filled(ids, results)), carried)
+            self._continue_chain(
+                current_job(), next_steps, codec.decode(_replace_ids_with_results(ids, results)), inherited_fields
+            )
         except StoreError:
             raise
         except Exception as raised:
             error = raised if isinstance(raised, exceptions.ChordError) else exceptions.ChordError(repr(raised))
-            self._end(rest, states.FAILURE, error)
-            body = next(leaves(chain(_with_options(rest[0]) if rest[0]["subtask_type"] else rest[:1])), rest[0])
+            self._finish_unsent(next_steps, states.FAILURE, error)
+            body = next(
+                leaves(chain(_parts_with_options(next_steps[0]) if next_steps[0]["subtask_type"] else next_steps[:1])),
+                next_steps[0],
+            )
             errbacks = as_list(body.options.get("link_error"))
             self.call_errbacks(errbacks, Context(id=body.id, task=body.task, args=body.args, kwargs=body.kwargs), error)
         self._app._backend.reset_result_ttl(members)
 
 
-def _has_ended(header: BatchStatus) -> bool:
+def _header_has_finished(header: BatchStatus) -> bool:
     """Whether none of its tasks will run again."""
-    return header.complete and header.pending <= header.failures and all(each.dead for each in header.failure_details)
+    return (
+        header.complete
+        and header.pending <= header.failures
+        and all(failure.dead for failure in header.failure_details)
+    )
 
 
-def _with_options(flow: Signature) -> list[Signature]:
+def _parts_with_options(workflow: Signature) -> list[Signature]:
     """Its parts, with what its own options mean for each."""
-    parts, options = [each.clone() for each in flow._parts()], dict(flow.options)
-    in_turn, (links, errbacks) = (
-        isinstance(flow, chain),
+    parts, options = [part.clone() for part in workflow._parts()], dict(workflow.options)
+    is_chain, (callbacks, errbacks) = (
+        isinstance(workflow, chain),
         (as_list(options.pop(name, None)) for name in ("link", "link_error")),
     )
     options.pop("task_id", None)
-    for place, part in enumerate(parts):
+    for position, part in enumerate(parts):
         part.set(
             **{
-                name: each
-                for name, each in options.items()
-                if not (in_turn and place and name in _AT_THE_START) and name not in part.options
+                name: value
+                for name, value in options.items()
+                if not (is_chain and position and name in _FIRST_STEP_OPTIONS) and name not in part.options
             }
         )
         # A chord's body hears of its header's failure, so the header has no errback of its own.
-        for errback in () if in_turn and isinstance(part, group) and part is not parts[-1] else errbacks:
+        for errback in () if is_chain and isinstance(part, group) and part is not parts[-1] else errbacks:
             part.link_error(errback)
-        for link in links if not in_turn or part is parts[-1] else ():
-            part.link(link)
+        for callback in callbacks if not is_chain or part is parts[-1] else ():
+            part.link(callback)
     return parts
 
 
-def _ids_of(flow: Signature) -> Any:
+def _result_ids(workflow: Signature) -> Any:
     """The ids of the tasks whose results make up its own, in the same shape."""
-    if isinstance(flow, group):
-        return [_ids_of(each) for each in flow.tasks]
-    return _ids_of(flow._parts()[-1]) if flow._parts() else flow.id
+    if isinstance(workflow, group):
+        return [_result_ids(member) for member in workflow.tasks]
+    return _result_ids(workflow._parts()[-1]) if workflow._parts() else workflow.id
 
 
-def _flat(ids: Any) -> Iterator[str]:
-    for each in ids:
-        yield from _flat(each) if isinstance(each, list) else [each]
+def _flatten(ids: Any) -> Iterator[str]:
+    for item in ids:
+        yield from _flatten(item) if isinstance(item, list) else [item]
 
 
-def _filled(ids: Any, results: Mapping[str, Any]) -> Any:
-    return [_filled(each, results) for each in ids] if isinstance(ids, list) else results[ids]
+def _replace_ids_with_results(ids: Any, results: Mapping[str, Any]) -> Any:
+    return [_replace_ids_with_results(item, results) for item in ids] if isinstance(ids, list) else results[ids]

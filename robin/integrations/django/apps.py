@@ -13,8 +13,8 @@ class RobinConfig(AppConfig):
 
     def ready(self) -> None:
         """The modules are imported when they are first needed, which in a web process may be never."""
-        for each in apps.get_app_configs():
+        for app_config in apps.get_app_configs():
             for name in ("jobs", "tasks"):
-                if each is not self and module_has_submodule(each.module, name):
-                    get_app().include(f"{each.name}.{name}")
+                if app_config is not self and module_has_submodule(app_config.module, name):
+                    get_app().include(f"{app_config.name}.{name}")
         get_app()  # a wrong setting shows now

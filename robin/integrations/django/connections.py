@@ -28,7 +28,7 @@ def on_thread(job: RunningJob) -> bool:
     return on_server(job) and not on_loop()
 
 
-def tend(job: RunningJob) -> Iterator[None]:
+def refresh_connections(job: RunningJob) -> Iterator[None]:
     _close_old()
     try:
         yield
@@ -36,7 +36,7 @@ def tend(job: RunningJob) -> Iterator[None]:
         _close_old()
 
 
-async def tend_async(job: RunningJob) -> AsyncIterator[None]:
+async def isolate_async_connections(job: RunningJob) -> AsyncIterator[None]:
     """As under ASGI, each job's queries have a thread of their own, whose connections end with it."""
     async with ThreadSensitiveContext() as context:
         try:

@@ -39,12 +39,18 @@ def mount(prefix: str, served: Dashboard | BatchStatus | None = None) -> URLReso
             **request.META,
             **{name: text.encode().decode("latin-1") for name, text in parts.items()},
         }
-        environ |= {"wsgi.input": _Body(request), "wsgi.url_scheme": request.scheme, "HTTP_HOST": request.get_host()}
-        answer = target.respond(Request({**environ, "wsgi.input_terminated": True, "django.request": request}))
-        body = answer.get_app_iter(environ)
-        response = StreamingHttpResponse(body) if answer.is_streamed else HttpResponse(body)
-        response.status_code = answer.status_code
-        for name, value in answer.headers:
+        environ |= {
+            "wsgi.input": _RequestStream(request),
+            "wsgi.url_scheme": request.scheme,
+            "HTTP_HOST": request.get_host(),
+        }
+        dashboard_response = target.respond(
+            Request({**environ, "wsgi.input_terminated": True, "django.request": request})
+        )
+        body = dashboard_response.get_app_iter(environ)
+        response = StreamingHttpResponse(body) if dashboard_response.is_streamed else HttpResponse(body)
+        response.status_code = dashboard_response.status_code
+        for name, value in dashboard_response.headers:
             response[name] = value
         return response
 
@@ -53,7 +59,7 @@ def mount(prefix: str, served: Dashboard | BatchStatus | None = None) -> URLReso
     return path(prefix.strip("/") + "/" if prefix.strip("/") else "", include([re_path(r"^(?P<rest>.*)$", view)]))
 
 
-class _Body:
+class _RequestStream:
     """Django's request, as a plain stream. It reads again what a middleware has read through `body`."""
 
     def __init__(self, request: HttpRequest) -> None:

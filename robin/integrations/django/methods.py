@@ -22,17 +22,17 @@ from robin.model.validators import Duration, Moment
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OF_ROW = ["_model", "_pk"]
+_ROW_PARAMETERS = ["_model", "_pk"]
 
 
-class _Decorator(Protocol):
+class _ModelJobDecorator(Protocol):
     def __call__(self, method: Callable[Concatenate[Any, P], R], /) -> "ModelJob[P, R]": ...
 
 
 @overload
 def model_job(method: Callable[Concatenate[Any, P], R], /) -> "ModelJob[P, R]": ...
 @overload
-def model_job(**options: Unpack[JobOptions]) -> _Decorator: ...
+def model_job(**options: Unpack[JobOptions]) -> _ModelJobDecorator: ...
 def model_job(method: Any = None, /, **options: Any) -> Any:
     """Use it bare, or with a job's options. The job loads the row anew, and calls the method on it."""
     return (lambda target: ModelJob(target, options)) if method is None else ModelJob(method, options)
@@ -43,10 +43,10 @@ class ModelJob(Generic[P, R]):
         if not (inspect.isfunction(method) and inspect.signature(method).parameters):
             raise DefinitionError("@model_job is for a model's instance methods. Use @app.job for anything else.")
         if isinstance(names := options.get("unique_args"), list | tuple | str):
-            options = {**options, "unique_args": _OF_ROW + ([names] if isinstance(names, str) else list(names))}
+            options = {**options, "unique_args": _ROW_PARAMETERS + ([names] if isinstance(names, str) else list(names))}
         self._method = method
         self._owner: type[Model] = Model
-        self._job: BaseJob[..., Any] = get_app().job(self._runner(), **options)
+        self._job: BaseJob[..., Any] = get_app().job(self._job_function(), **options)
         self.retry_in, self.retries_exhausted = self._job.retry_in, self._job.retries_exhausted
 
     def __set_name__(self, owner: type[Model], name: str) -> None:
@@ -62,22 +62,22 @@ class ModelJob(Generic[P, R]):
     def __call__(self, instance: Any, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return cast(R, self._method(instance, *args, **kwargs))
 
-    def _runner(self) -> Callable[..., Any]:
+    def _job_function(self) -> Callable[..., Any]:
         method = self._method
 
         def run(model: str, pk: object, /, *args: Any, **kwargs: Any) -> Any:
-            return method(self._load(model, pk), *args, **kwargs)
+            return method(self._load_row(model, pk), *args, **kwargs)
 
         async def run_async(model: str, pk: object, /, *args: Any, **kwargs: Any) -> Any:
-            return await method(await sync_to_async(self._load)(model, pk), *args, **kwargs)
+            return await method(await sync_to_async(self._load_row)(model, pk), *args, **kwargs)
 
-        runner: Any = functools.wraps(method)(run_async if inspect.iscoroutinefunction(method) else run)
-        row = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in _OF_ROW]
-        runner.__signature__ = inspect.Signature([*row, *list(inspect.signature(method).parameters.values())[1:]])
-        return cast(Callable[..., Any], runner)
+        function: Any = functools.wraps(method)(run_async if inspect.iscoroutinefunction(method) else run)
+        row = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in _ROW_PARAMETERS]
+        function.__signature__ = inspect.Signature([*row, *list(inspect.signature(method).parameters.values())[1:]])
+        return cast(Callable[..., Any], function)
 
-    def _load(self, named: str, pk: object) -> Model:
-        label, _, database = named.partition("@")
+    def _load_row(self, model_reference: str, pk: object) -> Model:
+        label, _, database = model_reference.partition("@")
         if not issubclass(model := apps.get_model(label), self._owner):
             raise ArgumentError(f"The model {quoted(label)} has no job {quoted(self._job.name)}.")
         # A replica may not have the row yet.
@@ -109,24 +109,24 @@ class BoundJob(Generic[P, R]):
         return BoundJob(self._job.set(**overrides), self._method, self._instance)
 
     def perform_async(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[Any]:
-        return self._job.perform_async(*self._row(), *args, **kwargs)
+        return self._job.perform_async(*self._row_arguments(), *args, **kwargs)
 
     def perform_in(self, wait: Duration, /, *args: P.args, **kwargs: P.kwargs) -> Handle[Any]:
-        return self._job.perform_in(wait, *self._row(), *args, **kwargs)
+        return self._job.perform_in(wait, *self._row_arguments(), *args, **kwargs)
 
     def perform_at(self, moment: Moment, /, *args: P.args, **kwargs: P.kwargs) -> Handle[Any]:
-        return self._job.perform_at(moment, *self._row(), *args, **kwargs)
+        return self._job.perform_at(moment, *self._row_arguments(), *args, **kwargs)
 
     def perform_inline(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        return self._job.perform_inline(*self._row(), *args, **kwargs)
+        return self._job.perform_inline(*self._row_arguments(), *args, **kwargs)
 
     def prepare(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[Any]:
-        return self._job.prepare(*self._row(), *args, **kwargs)
+        return self._job.prepare(*self._row_arguments(), *args, **kwargs)
 
-    def _row(self) -> tuple[str, object]:
+    def _row_arguments(self) -> tuple[str, object]:
         row, meta = self._instance, self._instance._meta
         if row.pk is None or row._state.adding:
             raise ArgumentError(f"Job {quoted(self._job.name)}: this {meta.object_name} is not saved. Save it first.")
         database = router.db_for_write(type(row), instance=row)
-        named = meta.label if database == router.db_for_write(type(row)) else f"{meta.label}@{database}"
-        return named, row.pk if type(row.pk) in (int, str) else meta.pk.value_to_string(row)
+        model_reference = meta.label if database == router.db_for_write(type(row)) else f"{meta.label}@{database}"
+        return model_reference, row.pk if type(row.pk) in (int, str) else meta.pk.value_to_string(row)

@@ -14,17 +14,18 @@ from robin.integrations.django import connections, signals, transactions
 from robin.model import validators
 from robin.model.text import quoted, unknown
 
-_OWN = ("include", "signals", "transactional_push")
+_DJANGO_ONLY_SETTINGS = ("include", "signals", "transactional_push")
 
 
 @functools.cache
 def get_app() -> Robin:
     try:
-        given = _tidied(getattr(settings, "ROBIN", {}))
+        robin_settings = _normalize_settings(getattr(settings, "ROBIN", {}))
         flags = {
-            name: validators.flag(name, given.pop(name)) for name in given.keys() & {"signals", "transactional_push"}
+            name: validators.flag(name, robin_settings.pop(name))
+            for name in robin_settings.keys() & {"signals", "transactional_push"}
         }
-        app = Robin(**given)
+        app = Robin(**robin_settings)
         install(app, **flags)
     except ConfigError as error:
         raise ConfigError(f"In the setting ROBIN: {error}") from None
@@ -33,10 +34,10 @@ def get_app() -> Robin:
 
 def install(app: Robin, *, transactional_push: bool = False, signals: bool = True) -> None:
     """Fit an app of your own into Django, as the project's is."""
-    app.server_middleware(connections.tend, applies=connections.on_thread)
-    app.server_middleware(connections.tend_async, applies=connections.on_server)
+    app.server_middleware(connections.refresh_connections, applies=connections.on_thread)
+    app.server_middleware(connections.isolate_async_connections, applies=connections.on_server)
     app._hooks.add("loaded", connections.close_all)
-    app._await_in_tests = async_to_sync(_awaited)  # so that an async job sees the test's transaction
+    app._await_in_tests = async_to_sync(_await_coroutine)  # so that an async job sees the test's transaction
     if signals:
         app.on_event(_send_signal)
     if transactional_push:
@@ -49,19 +50,19 @@ def _send_signal(name: str, data: dict[str, Any]) -> None:
     signals.send(name, data)
 
 
-async def _awaited(coroutine: Coroutine[Any, Any, Any]) -> Any:
+async def _await_coroutine(coroutine: Coroutine[Any, Any, Any]) -> Any:
     return await coroutine
 
 
-def _tidied(given: object) -> dict[str, Any]:
+def _normalize_settings(setting: object) -> dict[str, Any]:
     """Django's own tables have their keys in capitals, so either case will do."""
-    if not isinstance(given, Mapping):
-        raise ConfigError(f'It must be a dict, such as {{"url": "redis://host"}}, not a {type(given).__name__}.')
-    tidied = {}
-    for key, value in given.items():
-        if (name := str(key).lower()) not in SETTINGS and name not in _OWN:
-            raise ConfigError(unknown("setting", key, [*SETTINGS, *_OWN]))
-        if name in tidied:
+    if not isinstance(setting, Mapping):
+        raise ConfigError(f'It must be a dict, such as {{"url": "redis://host"}}, not a {type(setting).__name__}.')
+    normalized = {}
+    for key, value in setting.items():
+        if (name := str(key).lower()) not in SETTINGS and name not in _DJANGO_ONLY_SETTINGS:
+            raise ConfigError(unknown("setting", key, [*SETTINGS, *_DJANGO_ONLY_SETTINGS]))
+        if name in normalized:
             raise ConfigError(f"{quoted(name)} is set twice; keep one.")
-        tidied[name] = value
-    return tidied
+        normalized[name] = value
+    return normalized

@@ -23,14 +23,14 @@ from robin.model.payload import Payload, seconds_of
 from robin.model.text import shorten
 from robin.worker.state import hostname
 
-_State = base.TaskResultStatus
-_NO_FAULT = errors.Shutdown | errors.OverLimit
+_Status = base.TaskResultStatus
+_NOT_FAILURES = errors.Shutdown | errors.OverLimit
 
 
-def new(task: Any, jid: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def new_result(task: Any, jid: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     times = {"enqueued_at": timezone.now(), "started_at": None, "last_attempted_at": None, "finished_at": None}
-    given = {"task": task, "id": jid, "args": args, "kwargs": kwargs, "backend": task.backend}
-    return base.TaskResult(status=_State.READY, errors=[], worker_ids=[], **times, **given)
+    fields = {"task": task, "id": jid, "args": args, "kwargs": kwargs, "backend": task.backend}
+    return base.TaskResult(status=_Status.READY, errors=[], worker_ids=[], **times, **fields)
 
 
 def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
@@ -39,13 +39,13 @@ def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
     if "job" not in note or (task := tasks.get((job := note["job"].value)["class"])) is None:
         return None
     if "enqueued_at" not in job:
-        task = task.using(run_after=_shown(note["job"].at))
-    given = cipher.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
-    result = _with_attempts(task, job, given, note)
+        task = task.using(run_after=_to_django_time(note["job"].at))
+    arguments = cipher.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
+    result = _with_attempts(task, job, arguments, note)
     if ending is None:
         return result
     record = json.loads(cipher.open_result(app.config.encryption_keys, jid, ending))
-    return _ended(result, record, max(each.at for each in note.values()))
+    return _finished_result(result, record, max(entry.at for entry in note.values()))
 
 
 class Attempt:
@@ -55,7 +55,7 @@ class Attempt:
         self._store = app._store()
         self._task = task
         self._job = job
-        self._name = os.urandom(4).hex()
+        self._attempt_id = os.urandom(4).hex()
         self._sender = type(task.get_backend())
 
     def begin(self) -> list[Any]:
@@ -69,54 +69,58 @@ class Attempt:
     def succeed(self, returned: object) -> Any:
         plain = json.loads(json.dumps(normalize_json(returned)))
         self._write("ended", {})
-        result = _ended(self._result, {"result": plain}, datetime.now(UTC))
+        result = _finished_result(self._result, {"result": plain}, datetime.now(UTC))
         signals.task_finished.send_robust(self._sender, task_result=result)
         return plain
 
     def fail(self, error: BaseException) -> None:
         path = f"{type(error).__module__}.{type(error).__qualname__}"
-        blameless = isinstance(error, _NO_FAULT) or (self._job.stopping and not isinstance(error, Exception))
-        self._write("ended", {} if blameless else {"class": path, "traceback": shorten(format_error(error), 20_000)})
+        interrupted = isinstance(error, _NOT_FAILURES) or (self._job.stopping and not isinstance(error, Exception))
+        self._write("ended", {} if interrupted else {"class": path, "traceback": shorten(format_error(error), 20_000)})
 
     def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, MetadataEntry] | None:
         with suppress(errors.StoreError):
             if self._job.payload.get("created_at"):  # in perform_inline, Redis has never seen it
-                return metadata.write(self._store, self._job.jid, f"{event} {self._name}", value)
+                return metadata.write(self._store, self._job.jid, f"{event} {self._attempt_id}", value)
         return None
 
 
-def _with_attempts(task: Any, job: Payload, given: Payload, note: Mapping[str, MetadataEntry]) -> Any:
-    began = [each for name, each in note.items() if name.startswith("began")]
-    ended = [each for name, each in note.items() if name.startswith("ended")]
+def _with_attempts(task: Any, job: Payload, arguments: Payload, note: Mapping[str, MetadataEntry]) -> Any:
+    starts = [entry for name, entry in note.items() if name.startswith("began")]
+    ends = [entry for name, entry in note.items() if name.startswith("ended")]
     if (job["queue"], job.get("priority", 0)) != (task.queue_name, task.priority):
         with suppress(Exception):  # a middleware or `retry_queue` may have chosen a queue that Django does not know
             task = task.using(queue_name=job["queue"], priority=job.get("priority", 0))
     return replace(
-        new(task, job["jid"], given["args"], given.get("kwargs", {})),
-        status=_State.RUNNING if began and not (ended and ended[-1].at >= began[-1].at) else _State.READY,
-        enqueued_at=_shown(datetime.fromtimestamp(seconds_of(job.get("created_at")) or 0, UTC)),
-        started_at=_shown(began[0].at) if began else None,
-        last_attempted_at=_shown(began[-1].at) if began else None,
-        errors=[_error(each.value["class"], each.value["traceback"]) for each in ended if each.value],
-        worker_ids=[each.value["worker"] for each in began],
+        new_result(task, job["jid"], arguments["args"], arguments.get("kwargs", {})),
+        status=_Status.RUNNING if starts and not (ends and ends[-1].at >= starts[-1].at) else _Status.READY,
+        enqueued_at=_to_django_time(datetime.fromtimestamp(seconds_of(job.get("created_at")) or 0, UTC)),
+        started_at=_to_django_time(starts[0].at) if starts else None,
+        last_attempted_at=_to_django_time(starts[-1].at) if starts else None,
+        errors=[_task_error(entry.value["class"], entry.value["traceback"]) for entry in ends if entry.value],
+        worker_ids=[entry.value["worker"] for entry in starts],
     )
 
 
-def _ended(result: Any, record: Mapping[str, Any], at: datetime) -> Any:
+def _finished_result(result: Any, record: Mapping[str, Any], finished_at: datetime) -> Any:
     if "result" in record:
-        result = replace(result, status=_State.SUCCESSFUL, finished_at=_shown(at))
+        result = replace(result, status=_Status.SUCCESSFUL, finished_at=_to_django_time(finished_at))
         object.__setattr__(result, "_return_value", record["result"])
         return result
     # It may never have run: it was cancelled, had expired, or could not be decrypted.
-    kind = record.get("error_class") or ("robin.JobCancelled" if record["status"] == "cancelled" else "robin.JobFailed")
+    error_class = record.get("error_class") or (
+        "robin.JobCancelled" if record["status"] == "cancelled" else "robin.JobFailed"
+    )
     message = record.get("error_message") or f"Its job's status is {record['status']}."
-    failures = result.errors or [_error(kind if "." in kind else f"builtins.{kind}", f"{kind}: {message}")]
-    return replace(result, status=_State.FAILED, finished_at=_shown(at), errors=failures)
+    failures = result.errors or [
+        _task_error(error_class if "." in error_class else f"builtins.{error_class}", f"{error_class}: {message}")
+    ]
+    return replace(result, status=_Status.FAILED, finished_at=_to_django_time(finished_at), errors=failures)
 
 
-def _error(path: str, traceback: str) -> Any:
+def _task_error(path: str, traceback: str) -> Any:
     return base.TaskError(exception_class_path=path, traceback=traceback)
 
 
-def _shown(moment: datetime) -> datetime:
+def _to_django_time(moment: datetime) -> datetime:
     return moment if settings.USE_TZ else timezone.make_naive(moment)

@@ -32,7 +32,7 @@ _tasks: dict[str, Any] = {}
 
 def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
     """Give a task Robin's options. It goes under `@task`."""
-    checked = _checked(given, options.JOB_OPTIONS)
+    checked = _check_options(given, options.JOB_OPTIONS)
 
     def attach(function: F) -> F:
         if not inspect.isfunction(function):
@@ -43,12 +43,12 @@ def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
     return attach
 
 
-def _checked(given: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
-    for name in given.keys() & {"queue", "priority", "validate"}:
+def _check_options(task_options: Mapping[str, Any], allowed: Mapping[str, Any]) -> dict[str, Any]:
+    for name in task_options.keys() & {"queue", "priority", "validate"}:
         raise ConfigError(f'A task does not take "{name}" from Robin. Django has queue_name, priority and plain JSON.')
-    if not given.get("keep_result", True):
+    if not task_options.get("keep_result", True):
         raise ConfigError("A task's result is its status too, so keep_result must be a duration.")
-    return options.check(given, known)
+    return options.check(task_options, allowed)
 
 
 class RobinTask(Task):  # type: ignore[misc]
@@ -71,20 +71,20 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
 
     def __init__(self, alias: str, params: Mapping[str, Any]) -> None:
         super().__init__(alias, params)
-        self._defaults = _DEFAULTS | _checked(
-            {str(key).lower(): each for key, each in self.options.items()}, options.COMMON_OPTIONS
+        self._defaults = _DEFAULTS | _check_options(
+            {str(key).lower(): value for key, value in self.options.items()}, options.COMMON_OPTIONS
         )
 
     def validate_task(self, task: Any) -> None:
         """Django calls this as each task is defined, which is when a server comes to know it."""
         super().validate_task(task)
         if task.func not in _jobs:
-            own: Any = {
+            task_options: Any = {
                 "queue": task.queue_name,
                 "priority": int(task.priority),
                 **getattr(task.func, "robin_options", {}),
             }
-            job = _jobs[task.func] = get_app().job(_runner(task), **{**self._defaults, **own})
+            job = _jobs[task.func] = get_app().job(_job_function(task), **{**self._defaults, **task_options})
             job._definition.noted = True
             _tasks.update(dict.fromkeys((job.name, *job._definition.aliases), task))
 
@@ -97,7 +97,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
                 at=task.run_after if timezone.is_aware(task.run_after) else timezone.make_aware(task.run_after)
             )
         handle = job.perform_async(*plain_args, **plain_kwargs)
-        result = task_results.new(task, handle.duplicate_of or handle.jid, plain_args, plain_kwargs)
+        result = task_results.new_result(task, handle.duplicate_of or handle.jid, plain_args, plain_kwargs)
         if not handle.duplicate_of:
             task_api.signals.task_enqueued.send(type(self), task_result=result)
         return result
@@ -112,7 +112,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
         return await off_loop(lambda: self.get_result(result_id))
 
 
-def _runner(task: Any) -> Callable[..., Any]:
+def _job_function(task: Any) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         attempt = Attempt(get_app(), task, current_job())
         try:
@@ -130,10 +130,12 @@ def _runner(task: Any) -> Callable[..., Any]:
             await off_loop(functools.partial(attempt.fail, error))
             raise
 
-    runner: Any = functools.wraps(task.func)(run_async if inspect.iscoroutinefunction(task.func) else run)
+    function: Any = functools.wraps(task.func)(run_async if inspect.iscoroutinefunction(task.func) else run)
     signature = inspect.signature(task.func)
-    runner.__signature__ = signature.replace(parameters=list(signature.parameters.values())[int(task.takes_context) :])
-    return runner  # type: ignore[no-any-return]
+    function.__signature__ = signature.replace(
+        parameters=list(signature.parameters.values())[int(task.takes_context) :]
+    )
+    return function  # type: ignore[no-any-return]
 
 
 @get_app().on_death

@@ -29,7 +29,7 @@ def imported(project, broker, *flags):
     return ended.status, json.loads(ended.output)
 
 
-def test_waiting_messages_move_with_all_that_they_carry(project, broker, theirs, capp, serve):
+def test_waiting_messages_move_with_all_that_they_carry(project, broker, theirs, celery_app, serve):
     for number in range(3):
         theirs.send_task("add", [number, Decimal(1)], task_id=f"plain-{number}")
     theirs.send_task("add", [1, 1], queue="mail", priority=6, headers={"tenant": "acme"})
@@ -43,16 +43,16 @@ def test_waiting_messages_move_with_all_that_they_carry(project, broker, theirs,
 
     assert imported(project, broker) == (0, {**expected, "dry_run": False})
     assert imported(project, broker)[1]["moved"] == {}
-    app = capp.robin
+    app = celery_app.robin
     assert [each.jid for each in app.queues["celery"]][:3] == ["plain-0", "plain-1", "plain-2"]
     (mail,) = app.queues["mail"]
     assert (mail.payload["priority"], mail.payload["celery"]["headers"]) == (-6, {"tenant": "acme"})
     assert [round(each.at.timestamp() - time.time(), -2) for each in app.scheduled] == [3600]
-    capp.task(name="add")(lambda x, y: x + y)
-    capp.finalize()
+    celery_app.task(name="add")(lambda x, y: x + y)
+    celery_app.finalize()
     serve(app)
-    assert [capp.AsyncResult(each).get(20) for each in ("plain-2", last.id)] == [Decimal(3), 113]
-    until(lambda: capp.AsyncResult("expired").state == "REVOKED")
+    assert [celery_app.AsyncResult(each).get(20) for each in ("plain-2", last.id)] == [Decimal(3), 113]
+    until(lambda: celery_app.AsyncResult("expired").state == "REVOKED")
 
 
 def test_what_a_killed_worker_held_moves_too(project, broker, theirs):
@@ -97,16 +97,16 @@ def test_what_can_not_be_read_stays_and_is_listed(project, broker, theirs):
 def test_an_import_that_is_cut_short_loses_and_repeats_nothing(project, broker, theirs, monkeypatch):
     for number in range(450):
         theirs.send_task("add", [number], task_id=str(number // 2))
-    moving, remove = importing.Import(project.client, robin.Robin(broker.url)._store(), dry_run=False), []
+    importer, remove = importing.MessageImporter(project.client, robin.Robin(broker.url)._store(), dry_run=False), []
 
     def cut_short(commands):
         if remove:
             raise KeyboardInterrupt
-        remove.append(importing.Import._remove(moving, commands))
+        remove.append(importing.MessageImporter._remove(importer, commands))
 
-    monkeypatch.setattr(moving, "_remove", cut_short)
+    monkeypatch.setattr(importer, "_remove", cut_short)
     with pytest.raises(KeyboardInterrupt):
-        moving.run(["celery"], bool, all_unacked=True)
+        importer.run(["celery"], bool, all_unacked=True)
     assert (project.client.queues["celery"].size, broker.client.llen("celery")) == (400, 250)
     imported(project, broker)
     assert [each.args[0] for each in project.client.queues["celery"]] == list(range(450))

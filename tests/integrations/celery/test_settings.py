@@ -47,9 +47,9 @@ def nothing(*args):
         (lambda app: crontab(nowfun=print), "nowfun"),
     ],
 )
-def test_what_is_not_supported_is_refused_by_name(capp, use, named):
+def test_what_is_not_supported_is_refused_by_name(celery_app, use, named):
     with pytest.raises(robin.Unsupported, match=re.escape(named)) as refusal:
-        use(capp)
+        use(celery_app)
     assert "secret" not in str(refusal.value)
 
 
@@ -58,46 +58,56 @@ def test_a_name_that_robin_lacks_can_not_be_imported():
         from robin.integrations.celery.schedules import solar  # noqa: F401
 
 
-def test_settings_are_read_under_a_namespace_and_by_their_old_names(capp, monkeypatch):
+def test_settings_are_read_under_a_namespace_and_by_their_old_names(celery_app, monkeypatch):
     source = SimpleNamespace(CELERY_TASK_DEFAULT_QUEUE="main", CELERY_WORKER_CONCURRENCY=3, DEBUG=True)
     monkeypatch.setenv("SETTINGS", "tests.nowhere")
-    capp.config_from_envvar("SETTINGS", silent=True)
-    assert capp.conf.task_default_queue == "celery"
-    capp.config_from_object(source, namespace="CELERY")
-    capp.conf.update(CELERYD_MAX_MEMORY_PER_CHILD=512_000, CELERY_ALWAYS_EAGER=True, robin={"shutdown_timeout": 7})
-    config = capp.robin.config
-    assert (capp.conf.task_default_queue, capp.conf.task_always_eager, "debug" in capp.conf) == ("main", True, False)
+    celery_app.config_from_envvar("SETTINGS", silent=True)
+    assert celery_app.conf.task_default_queue == "celery"
+    celery_app.config_from_object(source, namespace="CELERY")
+    celery_app.conf.update(
+        CELERYD_MAX_MEMORY_PER_CHILD=512_000, CELERY_ALWAYS_EAGER=True, robin={"shutdown_timeout": 7}
+    )
+    config = celery_app.robin.config
+    assert (celery_app.conf.task_default_queue, celery_app.conf.task_always_eager, "debug" in celery_app.conf) == (
+        "main",
+        True,
+        False,
+    )
     assert (config.concurrency, config.memory_limit_mb, config.shutdown_timeout) == (3, 500, 7)
 
 
-def test_old_names_hold_under_a_namespace_and_a_refusal_holds_at_every_read(capp):
+def test_old_names_hold_under_a_namespace_and_a_refusal_holds_at_every_read(celery_app):
     old = {
         "CELERY_DEFAULT_QUEUE": "old",
         "CELERYD_TASK_TIME_LIMIT": 5,
         "CELERY_TASK_RESULT_EXPIRES": 9,
         "BROKER_FEE": 1,
     }
-    capp.config_from_object({**old, "CELERY_TASK_TIME_LIMIT": 6}, namespace="CELERY")
-    assert [capp.conf[name] for name in ("task_default_queue", "task_time_limit", "result_expires")] == ["old", 6, 9]
-    capp.config_from_object({"CELERYBEAT_SCHEDULER": "other"}, namespace="CELERY")
+    celery_app.config_from_object({**old, "CELERY_TASK_TIME_LIMIT": 6}, namespace="CELERY")
+    assert [celery_app.conf[name] for name in ("task_default_queue", "task_time_limit", "result_expires")] == [
+        "old",
+        6,
+        9,
+    ]
+    celery_app.config_from_object({"CELERYBEAT_SCHEDULER": "other"}, namespace="CELERY")
     for _ in range(2):
         with pytest.raises(robin.Unsupported, match="CELERYBEAT_SCHEDULER"):
-            capp.conf.get("timezone")
+            celery_app.conf.get("timezone")
 
 
-def test_djangos_override_settings_is_heeded(capp, shop):
+def test_djangos_override_settings_is_heeded(celery_app, shop):
     from django.test import override_settings
 
-    capp.config_from_object("django.conf:settings", namespace="CELERY")
-    task = capp.task(name="one")(lambda: 1)
+    celery_app.config_from_object("django.conf:settings", namespace="CELERY")
+    task = celery_app.task(name="one")(lambda: 1)
     assert task.delay().state == "PENDING"
     with override_settings(CELERY_TASK_ALWAYS_EAGER=True):
         assert task.delay().state == "SUCCESS"
     assert task.delay().state == "PENDING"
 
 
-def test_a_task_can_be_mocked_and_given_a_request(capp):
-    task = capp.task(name="tries", bind=True)(lambda self: self.request.retries)
+def test_a_task_can_be_mocked_and_given_a_request(celery_app):
+    task = celery_app.task(name="tries", bind=True)(lambda self: self.request.retries)
     assert (isinstance(task, Task), create_autospec(task).delay.called) == (True, False)
     task.request.retries = 2
     task.push_request(retries=3)
@@ -106,10 +116,10 @@ def test_a_task_can_be_mocked_and_given_a_request(capp):
     assert task.run() == 2
 
 
-def test_an_encrypted_tasks_arguments_stay_secret_in_workflows_and_retries(capp, db, serve):
-    capp.conf.robin = {"encryption_keys": {1: b"k" * 32}}
+def test_an_encrypted_tasks_arguments_stay_secret_in_workflows_and_retries(celery_app, db, serve):
+    celery_app.conf.robin = {"encryption_keys": {1: b"k" * 32}}
 
-    @capp.task(bind=True, robin={"encrypt": True})
+    @celery_app.task(bind=True, robin={"encrypt": True})
     def charge(self, *cards):
         if cards == ("card-old",):
             self.retry(args=[cards[0].replace("old", "new")], countdown=1)
@@ -118,17 +128,17 @@ def test_an_encrypted_tasks_arguments_stay_secret_in_workflows_and_retries(capp,
     flow = (group(charge.s("card-old") | charge.s("card-two"), charge.s("card-six")) | charge.s("card-ten"))()
     first = charge.apply_async(["card-old"], link=charge.s("card-one"))
     assert re.findall(b".{0,80}card-.{0,30}", db.everything()) == []
-    serve(capp.robin)
+    serve(celery_app.robin)
     until(lambda: first.state == "RETRY" or first.ready())
     assert re.findall(b".{0,80}card-.{0,30}", db.everything()) == []
     assert (first.get(20), flow.get(20)) == ("NEW", "TEN")
 
 
-def test_a_chord_may_outlast_its_results_which_then_expire(capp, db, serve):
-    capp.conf.result_expires = 60
-    echo = capp.task(name="echo")(lambda value: value)
+def test_a_chord_may_outlast_its_results_which_then_expire(celery_app, db, serve):
+    celery_app.conf.result_expires = 60
+    echo = celery_app.task(name="echo")(lambda value: value)
     result = (group(echo.s(1), echo.s(2).set(countdown=3600)) | echo.s())()
-    serve(capp.robin)
+    serve(celery_app.robin)
     key = f"robin:ending:{result.parent[0].id}"
     until(lambda: db.ttl(key) > 86_400)
     db.make_due("schedule")
@@ -136,14 +146,20 @@ def test_a_chord_may_outlast_its_results_which_then_expire(capp, db, serve):
     until(lambda: 0 < db.ttl(key) <= 60)
 
 
-def test_routers_annotations_and_priorities_decide_where_a_task_goes(capp, db):
-    capp.conf.task_routes = [lambda name, args, *more, **others: "big" if args[0] > 9 else None, {re.compile("a"): "b"}]
-    capp.conf.task_annotations = {"*": {"max_retries": 9}}
-    task = capp.task(nothing, name="a")
+def test_routers_annotations_and_priorities_decide_where_a_task_goes(celery_app, db):
+    celery_app.conf.task_routes = [
+        lambda name, args, *more, **others: "big" if args[0] > 9 else None,
+        {re.compile("a"): "b"},
+    ]
+    celery_app.conf.task_annotations = {"*": {"max_retries": 9}}
+    task = celery_app.task(nothing, name="a")
     task.delay(10), task.delay(1), task.apply_async([2], priority=9)
     assert (task.max_retries, len(db.queued("big"))) == (9, 1)
-    assert [(each.args, each.payload.get("priority", 0)) for each in capp.robin.queues["b"]] == [([1], 0), ([2], -9)]
-    assert capp.control.purge() == 3
+    assert [(each.args, each.payload.get("priority", 0)) for each in celery_app.robin.queues["b"]] == [
+        ([1], 0),
+        ([2], -9),
+    ]
+    assert celery_app.control.purge() == 3
 
 
 def test_a_shared_task_belongs_to_an_app_that_is_made_later(redis_server, db):
@@ -154,51 +170,53 @@ def test_a_shared_task_belongs_to_an_app_that_is_made_later(redis_server, db):
     assert db.queued("celery")[0]["class"] == "later"
 
 
-def test_a_task_that_fails_is_kept_in_the_dead_set(capp, serve):
-    task = capp.task(name="divide")(lambda: 1 / 0)
+def test_a_task_that_fails_is_kept_in_the_dead_set(celery_app, serve):
+    task = celery_app.task(name="divide")(lambda: 1 / 0)
     result = task.delay()
-    serve(capp.robin)
+    serve(celery_app.robin)
     with pytest.raises(ZeroDivisionError):
         result.get(20)
-    assert until(lambda: [each.jid for each in capp.robin.dead]) == [result.id]
+    assert until(lambda: [each.jid for each in celery_app.robin.dead]) == [result.id]
 
 
-def test_a_rejected_task_that_asks_to_be_requeued_uses_no_retry(capp, serve):
+def test_a_rejected_task_that_asks_to_be_requeued_uses_no_retry(celery_app, serve):
     runs = []
 
-    @capp.task(bind=True)
+    @celery_app.task(bind=True)
     def picky(self):
         runs.append(self.request.retries)
         if len(runs) < 3:
             raise exceptions.Reject("not yet", requeue=True)
 
     result = picky.delay()
-    serve(capp.robin)
+    serve(celery_app.robin)
     result.get(20)
     assert runs == [0, 0, 0]
 
 
-def test_a_task_can_not_wait_for_another(capp, serve):
-    result = capp.task(name="waiter")(lambda: capp.AsyncResult("other").get()).delay()
-    serve(capp.robin)
+def test_a_task_can_not_wait_for_another(celery_app, serve):
+    result = celery_app.task(name="waiter")(lambda: celery_app.AsyncResult("other").get()).delay()
+    serve(celery_app.robin)
     with pytest.raises(RuntimeError, match="Never call"):
         result.get(20)
 
 
-def test_beat_entries_become_cron_entries(capp, serve):
+def test_beat_entries_become_cron_entries(celery_app, serve):
     ran = []
-    record = capp.task(name="record")(lambda when: ran.append(when))
+    record = celery_app.task(name="record")(lambda when: ran.append(when))
     moment = datetime(2026, 1, 1, tzinfo=UTC)
-    capp.conf.timezone = "Europe/Paris"
-    capp.conf.beat_schedule = {
+    celery_app.conf.timezone = "Europe/Paris"
+    celery_app.conf.beat_schedule = {
         "often": {"task": "record", "schedule": timedelta(seconds=1), "args": [moment], "options": {"expires": 60}},
         "elsewhere": {"task": "other.app", "schedule": crontab(minute="*/15", day_of_week="fri-sun")},
     }
-    capp.on_after_configure.connect(lambda sender, **others: sender.add_periodic_task(3600, record.s(1), name="added"))
-    capp.finalize()
-    serve(capp.robin)
+    celery_app.on_after_configure.connect(
+        lambda sender, **others: sender.add_periodic_task(3600, record.s(1), name="added")
+    )
+    celery_app.finalize()
+    serve(celery_app.robin)
     assert until(lambda: [each for each in ran if each != 1])[0] == moment
-    assert {each.name: each.expression for each in capp.robin.cron.values()} == {
+    assert {each.name: each.expression for each in celery_app.robin.cron.values()} == {
         "often": "@every 1s",
         "elsewhere": "*/15 * * * 0,5,6",
         "added": "@every 3600s",

@@ -23,7 +23,7 @@ class Command(BaseCommand):
     )
     requires_system_checks = ()
 
-    def handle(self, *args: Any, **given: Any) -> None:
+    def handle(self, *args: Any, **arguments: Any) -> None:
         self.stdout.write(scaffold.create(Path("config/robin.yml"), scaffold.CONFIG.format(app="")))
         self.stdout.write(_add_dashboard())
 
@@ -33,7 +33,7 @@ def _add_dashboard() -> str:
     if not (spec and spec.origin):
         return "The project has no ROOT_URLCONF, so the dashboard was not added"
     if _MODULE.encode() in (file := Path(spec.origin)).read_bytes():
-        return f"Kept {scaffold.shown(file)}, which has the dashboard already"
+        return f"Kept {scaffold.display_path(file)}, which has the dashboard already"
     if find_spec("werkzeug") is None:
         return "The dashboard was not added. Install robin-jobs[web], and run this again"
     return f"{scaffold.append(file, _ROUTE)}: the dashboard is at /robin/"

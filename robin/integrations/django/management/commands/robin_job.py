@@ -16,13 +16,13 @@ from robin.jobs import options
 from robin.model.text import quoted, unknown
 
 _IMPORT = "from robin.integrations.django import app\n"
-_JOB = '''
+_JOB_TEMPLATE = '''
 
 @app.job{options}
 def {name}() -> None:
     """Push it with {name}.perform_async(). It may run twice, so make that harmless."""
 '''
-_TEST = """\
+_TEST_TEMPLATE = """\
 import robin.testing
 from django.test import TestCase
 from robin.integrations.django import app
@@ -48,16 +48,18 @@ class Command(BaseCommand):
         parser.add_argument("name", help="The job's name, such as send_receipt.")
         parser.add_argument("pairs", nargs="*", metavar="OPTION=VALUE", help="Such as queue=low retry=5.")
 
-    def handle(self, *args: Any, **given: Any) -> None:
-        known, name = {each.label: each for each in apps.get_app_configs()}, given["name"]
-        if (home := known.get(given["label"])) is None:
-            raise CommandError(unknown("app", given["label"], known))
+    def handle(self, *args: Any, **arguments: Any) -> None:
+        app_configs, name = {config.label: config for config in apps.get_app_configs()}, arguments["name"]
+        if (app_config := app_configs.get(arguments["label"])) is None:
+            raise CommandError(unknown("app", arguments["label"], app_configs))
         if not name.isidentifier() or keyword.iskeyword(name) or name in ("app", "robin"):
             raise CommandError(f"{quoted(name)} can't be a job's name. Choose one such as send_receipt.")
-        folder = Path(home.path)
+        folder = Path(app_config.path)
         file = folder / "jobs/__init__.py" if (folder / "jobs/__init__.py").is_file() else folder / "jobs.py"
-        self.stdout.write(_add_job(file, name, _JOB.format(name=name, options=_arguments(given["pairs"]))))
-        test = _TEST.format(module=f"{home.name}.jobs", name=name, title=name.title().replace("_", ""))
+        self.stdout.write(
+            _add_job(file, name, _JOB_TEMPLATE.format(name=name, options=_decorator_arguments(arguments["pairs"])))
+        )
+        test = _TEST_TEMPLATE.format(module=f"{app_config.name}.jobs", name=name, title=name.title().replace("_", ""))
         tests = folder / "tests" if (folder / "tests").is_dir() else folder
         self.stdout.write(scaffold.create(tests / f"test_{name}_job.py", test))
 
@@ -68,31 +70,32 @@ def _add_job(file: Path, name: str, code: str) -> str:
     try:
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
     except SyntaxError as error:
-        raise CommandError(f"{scaffold.shown(file)} has a syntax error on line {error.lineno}.") from None
+        raise CommandError(f"{scaffold.display_path(file)} has a syntax error on line {error.lineno}.") from None
     names = {getattr(node, "asname", None) or getattr(node, "name", None) for node in nodes}
     names |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     if name in names:
-        return f"Kept {scaffold.shown(file)}, which has {name} already"
+        return f"Kept {scaffold.display_path(file)}, which has {name} already"
     return scaffold.append(file, code if "app" in names else f"\n\n{_IMPORT}{code}")
 
 
-def _arguments(pairs: list[str]) -> str:
+def _decorator_arguments(pairs: list[str]) -> str:
     """An option with no value is true."""
     try:
-        given = {
-            name: _value(name, text) if equals else True for name, equals, text in (p.partition("=") for p in pairs)
+        job_options = {
+            name: _parse_option_value(name, text) if equals else True
+            for name, equals, text in (pair.partition("=") for pair in pairs)
         }
-        options.check(given, options.JOB_OPTIONS)
+        options.check(job_options, options.JOB_OPTIONS)
     except ConfigError as error:
         raise CommandError(str(error)) from None
-    shown = [
-        f"{name}={json.dumps(each, ensure_ascii=False) if isinstance(each, str) else repr(each)}"
-        for name, each in given.items()
+    keywords = [
+        f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)}"
+        for name, value in job_options.items()
     ]
-    return f"({', '.join(shown)})" if shown else ""
+    return f"({', '.join(keywords)})" if keywords else ""
 
 
-def _value(name: str, text: str) -> object:
+def _parse_option_value(name: str, text: str) -> object:
     if name in ("tags", "aliases", "unique_args"):
         return text.split(",")
     try:

@@ -31,14 +31,14 @@ def broker_url(settings: Mapping[str, Any]) -> str | None:
 
 
 def redis_url(url: str) -> str:
-    url = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda found: found[1].lower(), url)
+    url = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda match: match[1].lower(), url)
     return re.sub(r"^redis\+socket:", "unix:", url).replace("virtual_host=", "db=")
 
 
 def configure(robin: Robin, settings: Mapping[str, Any]) -> None:
     """Robin's own URL variable, or a URL among its settings, beats the broker's."""
     kilobytes = settings["worker_max_memory_per_child"]
-    mapped = {
+    robin_settings = {
         "concurrency": settings["worker_concurrency"],
         "max_jobs_per_child": settings["worker_max_tasks_per_child"],
         "memory_limit_mb": kilobytes and max(1, kilobytes // 1024),
@@ -47,49 +47,54 @@ def configure(robin: Robin, settings: Mapping[str, Any]) -> None:
         url := broker_url(settings), str
     ):
         if url.startswith(("redis:", "rediss:", "unix:")):
-            mapped["url"] = url
+            robin_settings["url"] = url
         elif not settings["task_always_eager"]:
             refuse(f"The broker {urlsplit(url).scheme}", "Name a Redis in broker_url or ROBIN_REDIS_URL.")
-    for name, value in {**{name: each for name, each in mapped.items() if each}, **settings["robin"]}.items():
+    for name, value in {
+        **{name: value for name, value in robin_settings.items() if value},
+        **settings["robin"],
+    }.items():
         if getattr(robin.config, name, None) != value:
             setattr(robin.config, name, value)
     routing.check_routes(settings["task_routes"])
 
 
-def needless(app: "Celery") -> dict[str, str]:
+def needless_settings(app: "Celery") -> dict[str, str]:
     """The app's settings that Robin has no use for, each with the reason."""
-    return {name: why for name in sorted(app.conf.given()) if (why := conf.needless(name))}
+    return {name: reason for name in sorted(app.conf.explicit_settings()) if (reason := conf.why_needless(name))}
 
 
-def schedule(app: "Celery", name: str, entry: Mapping[str, Any]) -> None:
+def register_beat_entry(app: "Celery", name: str, entry: Mapping[str, Any]) -> None:
     """`expires`, in seconds, counts from each tick."""
     for key in entry.keys() - {"task", "schedule", "args", "kwargs", "options", "relative"}:
         refuse(f"The field {key} of the beat entry {name}")
-    when, given = entry["schedule"], dict(entry.get("options") or {})
-    for option in given.keys() - {"queue", "priority", "expires", "time_limit"}:
+    schedule, entry_options = entry["schedule"], dict(entry.get("options") or {})
+    for option in entry_options.keys() - {"queue", "priority", "expires", "time_limit"}:
         refuse(f"The option {option} of the beat entry {name}")
     args, kwargs = entry.get("args") or (), entry.get("kwargs") or {}
-    routed = app._sender.resolve_options(entry["task"], args, kwargs, given)
-    options = routing.to_push_options(routed) | ({"expires_in": routed["expires"]} if routed.get("expires") else {})
-    expression = getattr(when, "expression", None) or schedules.schedule(when).expression
-    plain = {"args": codec.encode(args), "kwargs": codec.encode(kwargs), "tz": _timezone(app)}
+    resolved = app._sender.resolve_options(entry["task"], args, kwargs, entry_options)
+    options = routing.to_push_options(resolved) | (
+        {"expires_in": resolved["expires"]} if resolved.get("expires") else {}
+    )
+    expression = getattr(schedule, "expression", None) or schedules.schedule(schedule).expression
+    cron_arguments = {"args": codec.encode(args), "kwargs": codec.encode(kwargs), "tz": _timezone(app)}
     if app._find_task(entry["task"]) is None:
         app.robin.remote(entry["task"])(lambda *args, **kwargs: None)
     app.robin.cron.register(
-        expression if isinstance(expression, str) else "@daily", entry["task"], name=name, **plain, **options
+        expression if isinstance(expression, str) else "@daily", entry["task"], name=name, **cron_arguments, **options
     )
 
 
-def wire(app: "Celery", robin: Robin) -> None:
+def connect_signals(app: "Celery", robin: Robin) -> None:
     """Each of a swarm's children is a worker, and a worker's process too."""
     worker = SimpleNamespace(app=app, hostname=f"celery@{hostname()}")
 
     @robin.on("startup")
     def start() -> None:
-        logs = {"loglevel": logging.root.level, "logfile": None, "format": None, "colorize": False}
+        log_arguments = {"loglevel": logging.root.level, "logfile": None, "format": None, "colorize": False}
         if not signals.setup_logging.receivers:
-            signals.after_setup_logger.send(None, logger=logging.root, **logs)
-            signals.after_setup_task_logger.send(None, logger=logging.getLogger("celery.task"), **logs)
+            signals.after_setup_logger.send(None, logger=logging.root, **log_arguments)
+            signals.after_setup_task_logger.send(None, logger=logging.getLogger("celery.task"), **log_arguments)
         signals.worker_process_init.send(None)
         signals.worker_ready.send(worker)
 
@@ -99,7 +104,7 @@ def wire(app: "Celery", robin: Robin) -> None:
         signals.worker_shutdown.send(worker)
 
     def loaded() -> None:
-        if names := needless(app):
+        if names := needless_settings(app):
             log(
                 logging.INFO,
                 f"Robin needs none of these Celery settings: {', '.join(names)}. `robin celery check` says why.",

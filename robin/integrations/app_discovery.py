@@ -19,59 +19,67 @@ from robin.model.text import quoted
 from robin.system import extras
 
 DJANGO_APP = "robin.integrations.django"
-_USUAL_FILES = ("jobs.py", "jobs/__init__.py", "tasks.py", "tasks/__init__.py", "app.py", "__init__.py")
+_DEFAULT_FILES = ("jobs.py", "jobs/__init__.py", "tasks.py", "tasks/__init__.py", "app.py", "__init__.py")
 _SETTINGS_LINE = re.compile(r"""^[^#\n]*["']DJANGO_SETTINGS_MODULE["']\s*(?:,|\]\s*=)\s*["']([\w.]+)["']""", re.M)
 
 
-class Wrapper(ABC):
+class AppWrapper(ABC):
     """Another framework's app object, which has a `Robin` inside it."""
 
     _robin: Robin | None
 
     @abstractmethod
-    def _loaded(self) -> Robin:
+    def _load_robin_app(self) -> Robin:
         """With all its jobs and cron entries."""
 
 
-def find_app(outside: ExternalSettings) -> Robin:
+def find_app(external_settings: ExternalSettings) -> Robin:
     """Import the app and all that it includes."""
     sys.path.insert(0, os.getcwd())
-    with loading.applied(outside):
-        if in_django := is_django_project(outside):
+    with loading.applied(external_settings):
+        if in_django := is_django_project(external_settings):
             os.environ["DJANGO_SETTINGS_MODULE"] = str(django_settings())
             importlib.import_module("django").setup()
-        target, _, attribute = (outside.app or (DJANGO_APP if in_django else _usual_file(Path()))).partition(":")
+        target, _, attribute = (
+            external_settings.app or (DJANGO_APP if in_django else _find_default_file(Path()))
+        ).partition(":")
         module = _import(target)
-        app: Robin = module.app if module.__name__ == DJANGO_APP else _app_in(module, attribute)
+        app: Robin = module.app if module.__name__ == DJANGO_APP else _app_in_module(module, attribute)
         app._registry.load()
     return app
 
 
-def has_app(outside: ExternalSettings) -> bool:
-    return bool(outside.app or is_django_project(outside) or any(map(os.path.isfile, _USUAL_FILES)))
+def has_app(external_settings: ExternalSettings) -> bool:
+    return bool(
+        external_settings.app or is_django_project(external_settings) or any(map(os.path.isfile, _DEFAULT_FILES))
+    )
 
 
 def django_settings() -> str | None:
     """The name of the settings module, as the environment or `manage.py` gives it."""
     manage = Path("manage.py")
-    found = manage.is_file() and _SETTINGS_LINE.search(manage.read_text("utf-8-sig", errors="replace"))
-    return os.environ.get("DJANGO_SETTINGS_MODULE") or (found[1] if found else None)
+    match = manage.is_file() and _SETTINGS_LINE.search(manage.read_text("utf-8-sig", errors="replace"))
+    return os.environ.get("DJANGO_SETTINGS_MODULE") or (match[1] if match else None)
 
 
-def is_django_project(outside: ExternalSettings) -> bool:
+def is_django_project(external_settings: ExternalSettings) -> bool:
     """Whether this is one that has Robin installed. An app that is named may choose its settings for itself."""
-    name = os.environ.get("DJANGO_SETTINGS_MODULE") if outside.app not in (None, DJANGO_APP) else django_settings()
+    name = (
+        os.environ.get("DJANGO_SETTINGS_MODULE")
+        if external_settings.app not in (None, DJANGO_APP)
+        else django_settings()
+    )
     if not name or find_spec("django") is None:
         return False
     from django.conf import Settings
 
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
-    return any(each.startswith(DJANGO_APP) for each in getattr(Settings(name), "INSTALLED_APPS", ()))
+    return any(installed.startswith(DJANGO_APP) for installed in getattr(Settings(name), "INSTALLED_APPS", ()))
 
 
-def _usual_file(folder: Path) -> str:
-    for name in _USUAL_FILES:
+def _find_default_file(folder: Path) -> str:
+    for name in _DEFAULT_FILES:
         if (folder / name).is_file():
             return str(folder / name)
     if django_settings():
@@ -86,7 +94,7 @@ def _usual_file(folder: Path) -> str:
 def _import(target: str) -> ModuleType:
     file, name = None, target
     if target.endswith(".py") or os.sep in target or target == ".":
-        file = Path(_usual_file(Path(target)) if os.path.isdir(target) else target).absolute()
+        file = Path(_find_default_file(Path(target)) if os.path.isdir(target) else target).absolute()
         if not file.is_file():
             raise ConfigError(f"Can't load the app: there is no file {quoted(file)}.")
         folder, name = locate(file.parent.resolve() / file.name)
@@ -104,13 +112,13 @@ def _import(target: str) -> ModuleType:
     return module
 
 
-def _app_in(module: ModuleType, attribute: str) -> Robin:
-    apps = {name: value for name, value in vars(module).items() if issubclass(type(value), Robin | Wrapper)}
-    wrappers = {each._robin: each for each in apps.values() if isinstance(each, Wrapper)}
-    apps = {name: wrappers.get(each, each) for name, each in apps.items()}
+def _app_in_module(module: ModuleType, attribute: str) -> Robin:
+    apps = {name: value for name, value in vars(module).items() if issubclass(type(value), Robin | AppWrapper)}
+    wrappers = {app._robin: app for app in apps.values() if isinstance(app, AppWrapper)}
+    apps = {name: wrappers.get(app, app) for name, app in apps.items()}
     if attribute in apps or (not attribute and len(set(apps.values())) == 1):
         found = apps.get(attribute) or next(iter(apps.values()))
-        return found if isinstance(found, Robin) else cast(Wrapper, found)._loaded()
+        return found if isinstance(found, Robin) else cast(AppWrapper, found)._load_robin_app()
     where = f"The module {quoted(module.__name__)}"
     if not apps:
         if any(type(value).__module__.startswith("celery.") for value in vars(module).values()):
