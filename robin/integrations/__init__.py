@@ -1,1 +1,1 @@
-"""Robin in other frameworks. Each module imports its own, and none is imported by `import robin`."""
+"""Integrations with other frameworks. Each imports its own framework, and `import robin` loads none of them."""

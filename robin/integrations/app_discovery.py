@@ -1,4 +1,4 @@
-"""Finds and imports the app: the one that is named, a Django project's, or the one in a usual file."""
+"""Finds and imports the user's app: the one named with `-r`, a Django project's, or one in a file like jobs.py."""
 
 import importlib
 import os
@@ -24,17 +24,17 @@ _SETTINGS_LINE = re.compile(r"""^[^#\n]*["']DJANGO_SETTINGS_MODULE["']\s*(?:,|\]
 
 
 class AppWrapper(ABC):
-    """Another framework's app object, which has a `Robin` inside it."""
+    """The base class for an app object of another framework that has a `Robin` inside it, such as `Celery`."""
 
     _robin: Robin | None
 
     @abstractmethod
     def _load_robin_app(self) -> Robin:
-        """With all its jobs and cron entries."""
+        """Return the `Robin` inside, after registering all its jobs and cron entries."""
 
 
 def find_app(external_settings: ExternalSettings) -> Robin:
-    """Import the app and all that it includes."""
+    """Import the app and the modules that it includes, and return it. Raise `ConfigError` if it can't be found."""
     sys.path.insert(0, os.getcwd())
     with loading.applied(external_settings):
         if in_django := is_django_project(external_settings):
@@ -50,20 +50,24 @@ def find_app(external_settings: ExternalSettings) -> Robin:
 
 
 def has_app(external_settings: ExternalSettings) -> bool:
+    """Whether there is an app for `find_app` to try. The app itself is not imported."""
     return bool(
         external_settings.app or is_django_project(external_settings) or any(map(os.path.isfile, _DEFAULT_FILES))
     )
 
 
 def django_settings() -> str | None:
-    """The name of the settings module, as the environment or `manage.py` gives it."""
+    """Return the name of Django's settings module, from the environment or from `manage.py`, or None."""
     manage = Path("manage.py")
     match = manage.is_file() and _SETTINGS_LINE.search(manage.read_text("utf-8-sig", errors="replace"))
     return os.environ.get("DJANGO_SETTINGS_MODULE") or (match[1] if match else None)
 
 
 def is_django_project(external_settings: ExternalSettings) -> bool:
-    """Whether this is one that has Robin installed. An app that is named may choose its settings for itself."""
+    """Whether this is a Django project that has Robin in `INSTALLED_APPS`.
+
+    If the user named an app, `manage.py` is not consulted, because that app may choose its own settings module.
+    """
     name = (
         os.environ.get("DJANGO_SETTINGS_MODULE")
         if external_settings.app not in (None, DJANGO_APP)
@@ -79,6 +83,7 @@ def is_django_project(external_settings: ExternalSettings) -> bool:
 
 
 def _find_default_file(folder: Path) -> str:
+    """Return the first of the default files that exists in a folder, or raise `ConfigError` with advice."""
     for name in _DEFAULT_FILES:
         if (folder / name).is_file():
             return str(folder / name)
@@ -92,6 +97,7 @@ def _find_default_file(folder: Path) -> str:
 
 
 def _import(target: str) -> ModuleType:
+    """Import a module that is given by its dotted name, its file or its directory."""
     file, name = None, target
     if target.endswith(".py") or os.sep in target or target == ".":
         file = Path(_find_default_file(Path(target)) if os.path.isdir(target) else target).absolute()
@@ -113,6 +119,7 @@ def _import(target: str) -> ModuleType:
 
 
 def _app_in_module(module: ModuleType, attribute: str) -> Robin:
+    """Return the app named `attribute`, or the module's only app. A wrapper and its `Robin` count as one app."""
     apps = {name: value for name, value in vars(module).items() if issubclass(type(value), Robin | AppWrapper)}
     wrappers = {app._robin: app for app in apps.values() if isinstance(app, AppWrapper)}
     apps = {name: wrappers.get(app, app) for name, app in apps.items()}

@@ -1,4 +1,4 @@
-"""An embedded server in each of Gunicorn's workers."""
+"""Runs an embedded Robin server in each Gunicorn worker."""
 
 import math
 import os
@@ -18,18 +18,32 @@ __all__ = ["hooks"]
 
 
 class GunicornHooks(NamedTuple):
+    """The two functions to assign to the Gunicorn settings of the same names."""
+
     post_worker_init: Callable[[Any], None]
     worker_exit: Callable[[Any, Any], None]
 
 
 def hooks(app: Robin | str | None = None, **settings: Any) -> GunicornHooks:
-    """In `gunicorn.conf.py`: `post_worker_init, worker_exit = hooks("jobs:app", concurrency=2)`.
+    """Return the Gunicorn hooks that start and stop an embedded server in each worker.
 
-    The app is found as `robin` finds it. The settings are those of `app.embed`.
+    Args:
+        app: The app, or its name, such as "jobs:app". By default it is found as the `robin` command finds it.
+        **settings: The settings of `app.embed`, such as `concurrency` or `queues`.
+
+    Returns:
+        The functions `post_worker_init` and `worker_exit`. Assign them to those names in `gunicorn.conf.py`.
+
+    Raises:
+        ConfigError: A setting is unknown, or its value is not valid.
+
+    Example:
+        >>> from robin.integrations.gunicorn import hooks
+        >>> post_worker_init, worker_exit = hooks("jobs:app", concurrency=2)
     """
     for name, value in settings.items():
         check_setting(name, value)
-    servers: dict[int, Embedded] = {}  # Gunicorn's master may call `worker_exit` too
+    servers: dict[int, Embedded] = {}  # by pid, because Gunicorn's master may call `worker_exit` too
 
     def post_worker_init(worker: Any) -> None:
         robin_app = app if isinstance(app, Robin) else find_app(loading.gather({"app": app} if app else {}))
@@ -48,15 +62,20 @@ def hooks(app: Robin | str | None = None, **settings: Any) -> GunicornHooks:
 
 
 def _stop_when_worker_stops(worker: Any, server: Embedded) -> None:
-    """No hook tells of TERM. Waiting for the exit would add the jobs' time to that of the last requests."""
+    """Stop the server as soon as the Gunicorn worker begins to stop.
+
+    Gunicorn has no hook for TERM, so this polls. `worker_exit` comes only after the last requests have finished, and
+    waiting for the jobs only then would make the shutdown longer.
+    """
     while worker.alive:
         time.sleep(0.1)
     server.stop()
 
 
 def _check_timeouts(worker: Any, shutdown_timeout: float) -> None:
+    """Warn if Gunicorn could kill the worker before Robin has had time to stop."""
     needed = math.ceil(shutdown_timeout + OVERTIME)
-    # A worker that is stopping is silent, so `timeout` ends it too, unless that is 0.
+    # A stopping worker sends Gunicorn no heartbeats, so `timeout` can kill it too. A `timeout` of 0 means no limit.
     for name, seconds in {
         "graceful_timeout": worker.cfg.graceful_timeout,
         "timeout": worker.cfg.timeout or needed,

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans for pushes and runs, by the conventions for messaging."""
+"""OpenTelemetry spans for pushing and running jobs, following the semantic conventions for messaging."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -27,11 +27,28 @@ _NO_AUTOMATIC_ERRORS: dict[str, Any] = {"record_exception": False, "set_status_o
 def install(
     app: Robin, *, parent: Literal["child", "link"] = "child", tracer_provider: TracerProvider | None = None
 ) -> None:
-    """A run is a child of its push, or with `parent="link"`, a new trace that links to it. Call this once."""
+    """Record a span for each push and each run of a job. Call this once, both where jobs are pushed and run.
+
+    The trace context is stored in the job's payload, so a trace continues from one process to the other.
+
+    Args:
+        app: The app to trace.
+        parent: With "child", the run's span is a child of the push's span. With "link", each run starts a new trace
+            that links to the push, which suits jobs that run much later.
+        tracer_provider: The provider to use. The default is OpenTelemetry's global one.
+
+    Raises:
+        ConfigError: `parent` is neither "child" nor "link".
+
+    Example:
+        >>> from robin.integrations import opentelemetry
+        >>> opentelemetry.install(app, parent="link")
+    """
     linked = validators.one_of("child", "link")("parent", parent) == "link"
     tracer = trace.get_tracer("robin", VERSION, tracer_provider)
 
     def send(payload: Payload) -> Iterator[None]:
+        """Client middleware: record the push's span, and store its context in the payload."""
         name, attributes = _span_name_and_attributes("send", payload, payload["queue"])
         with tracer.start_as_current_span(
             name, kind=SpanKind.PRODUCER, attributes=attributes, **_NO_AUTOMATIC_ERRORS
@@ -42,6 +59,7 @@ def install(
             yield from _record_failure(span)
 
     def process(job: RunningJob) -> Iterator[None]:
+        """Server middleware: record the run's span, in the context that the push stored."""
         carrier_fields = stored if isinstance(stored := job.payload.get("trace"), dict) else {}
         push_context = propagate.extract(
             {key: text for key, text in carrier_fields.items() if isinstance(text, str)}, context.Context()
@@ -78,6 +96,10 @@ def _span_name_and_attributes(operation: str, payload: Payload, queue: str) -> t
 
 
 def _record_failure(span: Span) -> Iterator[None]:
+    """Yield to the rest of the middleware chain, and mark the span as an error if that fails.
+
+    Exceptions that only control what happens to the job, such as `Retry`, are not failures.
+    """
     try:
         yield
     except BaseException as error:

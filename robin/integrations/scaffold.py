@@ -1,4 +1,4 @@
-"""The files that `robin init` and Django's commands write. Nothing that is there is ever replaced."""
+"""Writes the starter files for `robin init` and the Django commands. Existing content is never overwritten."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ production:
 
 
 def create(path: Path, text: str) -> str:
-    """Returns a line that says what was done."""
+    """Write a file unless it exists, and return a message that says what was done."""
     if path.exists():
         return f"Kept {display_path(path)}"
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,7 +25,7 @@ def create(path: Path, text: str) -> str:
 
 
 def append(path: Path, text: str) -> str:
-    """In the file's own line endings."""
+    """Add text to the end of a file, with the file's own line endings. Return a message that says so."""
     old = path.read_bytes()
     added = ("" if old.endswith(b"\n") or not old else "\n") + text
     with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
@@ -34,4 +34,5 @@ def append(path: Path, text: str) -> str:
 
 
 def display_path(path: Path) -> Path:
+    """Return a path for a message: relative to the current directory, if it is inside it."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

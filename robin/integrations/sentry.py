@@ -1,4 +1,4 @@
-"""Reports failures to Sentry: each once, and with no argument."""
+"""Reports job failures to Sentry. Each failure is one event, and a job's arguments are never sent."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,11 +24,19 @@ _scopes: WeakKeyDictionary[RunningJob, Scope] = WeakKeyDictionary()
 
 
 def install(app: Robin) -> None:
-    """Call it beside `sentry_sdk.init`, before or after."""
+    """Report the app's failed jobs, stuck jobs and internal errors to Sentry.
+
+    Call this before or after `sentry_sdk.init`. A second call does nothing. Events are tagged with the job's name, jid,
+    queue, retry count and batch. Local variables are removed, because they hold the job's arguments.
+
+    Args:
+        app: The app whose errors to report.
+    """
     if app in _installed:
         return
     _installed.add(app)
-    # These log each failure, which would be a second event. Before version 3, the plain function does this.
+    # These loggers also log each failure, which would create a second event.
+    # Before version 3 of the SDK, the function that prevents this is named `ignore_logger`.
     for logger in ("robin", "django.tasks", "django_tasks"):
         getattr(sentry_logging, "ignore_logger_for_events", sentry_logging.ignore_logger)(logger)
     app.server_middleware(_isolate, before=next(iter(app.server_middleware), None))
@@ -38,7 +46,10 @@ def install(app: Robin) -> None:
 
 
 def _isolate(job: RunningJob) -> Iterator[None]:
-    """The tags and breadcrumbs that a job adds are its own. Its failure is reported later, so they are kept."""
+    """Server middleware: give each job its own Sentry scope, for its tags and breadcrumbs.
+
+    The scope is saved, because a failure is reported after the middleware has returned.
+    """
     with sentry_sdk.isolation_scope() as scope:
         scope.clear_breadcrumbs()
         _tag_scope(scope, job.payload)
@@ -47,6 +58,7 @@ def _isolate(job: RunningJob) -> Iterator[None]:
 
 
 def _tag_scope(scope: Scope, job: Payload) -> None:
+    """Add a job's details to a scope, and keep local variables out of the scope's events."""
     details = {
         "job": job.get("class"),
         "jid": job.get("jid"),
@@ -61,7 +73,7 @@ def _tag_scope(scope: Scope, job: Payload) -> None:
 
 
 def _without_locals(event: Any, hint: object) -> Any:
-    """A frame's variables hold the job's arguments."""
+    """Remove the local variables from an event's stack frames, because they hold the job's arguments."""
     for part in ("exception", "threads"):
         for entry in event.get(part, {}).get("values", ()):
             for frame in entry.get("stacktrace", {}).get("frames", ()):
@@ -70,6 +82,7 @@ def _without_locals(event: Any, hint: object) -> Any:
 
 
 def _report(error: BaseException, context: dict[str, Any]) -> None:
+    """Error handler: send an exception to Sentry, with the running job's scope if there is one."""
     job, source = running.get(), context["source"]
     scope = ((job and _scopes.get(job)) or sentry_sdk.get_isolation_scope()).fork()
     if payload := context.get("job") or (job and job.payload):
@@ -81,6 +94,7 @@ def _report(error: BaseException, context: dict[str, Any]) -> None:
 
 
 def _report_stuck(name: str, data: dict[str, Any]) -> None:
+    """Event handler: send a message to Sentry for a job that could not be interrupted."""
     if name == events.JOB_STUCK:
         with sentry_sdk.isolation_scope() as scope:
             _tag_scope(scope, data["job"])

@@ -1,4 +1,4 @@
-"""Celery's interface, on Robin: change `celery` to `robin.integrations.celery` in the imports."""
+"""Celery's API, implemented on Robin. To use it, import from `robin.integrations.celery` instead of `celery`."""
 
 from robin.integrations.celery import exceptions, result, schedules, signals, states
 from robin.integrations.celery.app import Celery, current_app, current_task, shared_task

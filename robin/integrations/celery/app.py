@@ -1,4 +1,4 @@
-"""`celery.Celery`."""
+"""The replacement for `celery.Celery`, and for `shared_task`, `current_app` and `current_task`."""
 
 import functools
 import importlib
@@ -35,7 +35,42 @@ _UNSUPPORTED = (
 
 
 class Celery(AppWrapper):
-    """A task is bound to its settings when it is first used, so they may come after its definition."""
+    """A Celery app whose tasks run on Robin.
+
+    A task reads the app's settings when it is first used, so you can configure the app after defining its tasks.
+
+    Args:
+        main: The app's name. In the names of tasks that are defined in a script, it replaces `__main__`.
+        broker: The URL of Redis. `ROBIN_REDIS_URL` and `CELERY_BROKER_URL` take precedence over it.
+        backend: A Redis URL or "rpc://", to turn results on. They are always kept in Robin's own Redis.
+        set_as_current: Whether this app becomes `current_app`.
+        config_source: An object to pass to `config_from_object`.
+        namespace: The default `namespace` for `config_from_object`.
+        task_cls: The base class of the app's tasks, or its dotted name.
+        **settings: Celery settings, such as `task_default_queue` or `include`.
+
+    Attributes:
+        main: The app's name.
+        conf: The settings, as both a mapping and attributes. `conf.robin` is a dict of Robin's own settings.
+        control: An object with `revoke(task_id)` and `purge()`.
+        Task: The base class of the app's tasks.
+        GroupResult: The `GroupResult` class.
+        on_configure: The first signal that `finalize` sends.
+        on_after_configure: A signal that `finalize` sends next, with the settings as `source`.
+        on_after_finalize: A signal that `finalize` sends after it has imported the task modules.
+
+    Raises:
+        Unsupported: Robin does not support one of the settings.
+
+    Example:
+        >>> from robin.integrations.celery import Celery
+        >>> celery = Celery("shop", set_as_current=False, task_always_eager=True)
+        >>> @celery.task(name="add")
+        ... def add(x, y):
+        ...     return x + y
+        >>> add.delay(2, 3).get()
+        5
+    """
 
     def __init__(
         self,
@@ -80,7 +115,7 @@ class Celery(AppWrapper):
 
     @property
     def robin(self) -> Robin:
-        """The Robin app that runs it, for the dashboard, the data API, testing and jobs of Robin's own kind."""
+        """The `Robin` app that runs the tasks. Use it for the dashboard, the data API, testing and Robin's own jobs."""
         if self._configured and self._robin:
             return self._robin
         with self._lock:
@@ -95,6 +130,7 @@ class Celery(AppWrapper):
 
     @property
     def tasks(self) -> Mapping[str, Task]:
+        """The app's tasks, by name. Looking up an unknown name raises `NotRegistered`."""
         self._declare_shared_tasks()
         registry = _TaskRegistry(
             {name: task for name in [*self._tasks, *self._unbound] if (task := self._find_task(name))}
@@ -104,10 +140,12 @@ class Celery(AppWrapper):
 
     @property
     def current_task(self) -> Task | None:
+        """The task that is running in this thread, or None."""
         job, calls = running.get(), local_calls.get()
         return self._find_task(calls[-1][0].name if calls else job.name if job else "")  # type: ignore[attr-defined]
 
     def set_current(self) -> None:
+        """Make this app the one that `current_app` and shared tasks use, in every thread."""
         apps.current_apps.append(self)
 
     set_default = set_current
@@ -115,20 +153,61 @@ class Celery(AppWrapper):
     def config_from_object(
         self, obj: object, silent: bool = False, force: bool = False, namespace: str | None = None
     ) -> None:
+        """Take settings from an object. It is read later, when a setting is first needed.
+
+        Settings that are assigned on `conf` take precedence. A second call replaces the first call's object.
+
+        Args:
+            obj: A module, a class, a mapping, or a name such as "django.conf:settings".
+            silent: Whether to ignore a name that can't be imported.
+            force: Accepted for compatibility. It has no effect.
+            namespace: A prefix of the settings' names. With "CELERY", `CELERY_BROKER_URL` sets `broker_url`.
+        """
         self.conf.read_from(obj, namespace or self._namespace, silent=silent)
 
     def config_from_envvar(self, variable_name: str, silent: bool = False, force: bool = False) -> None:
+        """Take settings from the module that an environment variable names.
+
+        Args:
+            variable_name: The name of the environment variable.
+            silent: Whether to ignore a variable that is not set, or a module that can't be imported.
+            force: Accepted for compatibility. It has no effect.
+
+        Raises:
+            ConfigError: The variable is not set, and `silent` is False.
+        """
         if not (silent or os.environ.get(variable_name)):
             raise exceptions.ImproperlyConfigured(f"The variable {variable_name} must name a module of settings.")
         self.config_from_object(os.environ.get(variable_name) or {}, silent)
 
     def task(self, function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+        """Turn a function into a task. Use it as `@app.task` or as `@app.task(...)`.
+
+        Args:
+            function: The function to decorate.
+            **options: Any attribute of `Task`, such as `name` or `max_retries`. In addition, `bind=True` passes the
+                task as the function's first argument, and `base` sets the task's base class.
+
+        Returns:
+            A proxy for the task, or a decorator if no function was given.
+        """
         if function is None:
             return lambda target: self.task(target, **options)
         name = self._declare(function, options)
         return _task_proxy(function, lambda: self._find_task(name))
 
     def register_task(self, task: Any) -> Task:
+        """Add a task that is written as a subclass of `Task`.
+
+        Args:
+            task: The class, or an instance of it. If it has no `name`, its module and class name are used.
+
+        Returns:
+            The task instance.
+
+        Raises:
+            Unsupported: Robin does not support one of the task's options.
+        """
         instance: Task = task() if isinstance(task, type) else task
         instance.name = instance.name or self._default_task_name(type(instance))
         self._unbound[instance.name] = lambda: instance
@@ -138,12 +217,45 @@ class Celery(AppWrapper):
     def send_task(
         self, name: str, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any
     ) -> result.AsyncResult:
+        """Send a task by name. The task need not be defined in this process, and it never runs eagerly.
+
+        Args:
+            name: The task's name.
+            args: The task's positional arguments.
+            kwargs: The task's keyword arguments.
+            **options: The options of `Task.apply_async`.
+
+        Returns:
+            An `AsyncResult` for the task.
+
+        Raises:
+            EncodeError: An argument can't be written as JSON.
+            StoreError: Redis could not store the task.
+            Unsupported: Robin does not support one of the options.
+        """
         return self._sender.send(name, args, kwargs, options)
 
     def signature(self, *args: Any, **options: Any) -> Signature:
+        """Make a signature that belongs to this app.
+
+        Args:
+            *args: The positional arguments of `signature`: a task or its name, then its `args` and `kwargs`.
+            **options: The keyword arguments of `signature`.
+
+        Returns:
+            The signature.
+        """
         return signature(*args, **{**options, "app": self})
 
     def AsyncResult(self, id: str) -> result.AsyncResult:
+        """Look up a task that was sent earlier.
+
+        Args:
+            id: The task's id.
+
+        Returns:
+            An `AsyncResult` that reads from this app.
+        """
         return AsyncResult(id, app=self)
 
     def add_periodic_task(
@@ -155,6 +267,22 @@ class Celery(AppWrapper):
         name: str | None = None,
         **options: Any,
     ) -> str:
+        """Add an entry to `beat_schedule`. Call this before `finalize` ends, such as from `on_after_configure`.
+
+        Args:
+            schedule: A `crontab`, a `schedule`, a `timedelta` or a whole number of seconds.
+            sig: A signature, a task or a task's name.
+            args: Positional arguments to put before the signature's own.
+            kwargs: Keyword arguments to add to the signature's own.
+            name: The entry's name. The default looks like the call, such as "add(2, 3)".
+            **options: Any of `queue`, `priority`, `expires` and `time_limit`.
+
+        Returns:
+            The entry's name.
+
+        Raises:
+            Unsupported: `sig` is a chain, a group or a chord.
+        """
         call = (sig if isinstance(sig, Signature) else self.signature(sig)).clone(args, dict(kwargs), **options)
         if call["subtask_type"]:
             refuse(f"A {call['subtask_type']} as a beat entry", "Start it from a task.")
@@ -176,7 +304,13 @@ class Celery(AppWrapper):
         related_name: str | None = "tasks",
         force: bool = False,
     ) -> None:
-        """With no packages, they are Django's apps."""
+        """Import the task module of each package when the app is finalized.
+
+        Args:
+            packages: Package names, or a function that returns them. The default is Django's installed apps.
+            related_name: The module to import from each package that has it. None imports only the packages.
+            force: Whether to import them now instead.
+        """
 
         def discover() -> None:
             for package in (packages() if callable(packages) else packages) or self._django_app_names():
@@ -187,7 +321,13 @@ class Celery(AppWrapper):
         discover() if force else self._pending_discoveries.append(discover)
 
     def finalize(self) -> None:
-        """Import what holds its tasks, and declare its beat entries."""
+        """Import the task modules, and register the `beat_schedule` entries as cron entries.
+
+        The `robin` command calls this when it loads the app. A second call does nothing.
+
+        Raises:
+            Unsupported: A setting, a task or a beat entry uses something that Robin does not support.
+        """
         if self._finalized:
             return
         self._finalized = True
@@ -234,10 +374,12 @@ class Celery(AppWrapper):
         )
 
     def _default_task_name(self, function: Any) -> str:
+        """Return `module.function`. In a script, the app's `main` is used in place of `__main__`."""
         is_script = function.__module__ in ("__main__", "__mp_main__")
         return f"{self.main if is_script and self.main else function.__module__}.{function.__name__}"
 
     def _declare(self, function: Callable[..., Any], task_options: Mapping[str, Any]) -> str:
+        """Remember how to create the task for a function, and return its name. `_find_task` creates it later."""
         options = dict(task_options)
         name, base, bound = (
             options.pop("name", None) or self._default_task_name(function),
@@ -256,12 +398,14 @@ class Celery(AppWrapper):
         return str(name)
 
     def _declare_shared_tasks(self) -> None:
+        """Declare on this app each `shared_task` that was defined since the last call."""
         with self._lock:
             for declare in apps.shared_tasks[self._shared_tasks_declared :]:
                 declare(self)
                 self._shared_tasks_declared += 1
 
     def _find_task(self, name: str) -> Task | None:
+        """Return the task with this name, or None. On first use, create it and register it as a Robin job."""
         if task := self._tasks.get(name):
             return task
         with self._lock:
@@ -277,15 +421,19 @@ class Celery(AppWrapper):
 
 
 class Control:
+    """`app.control`: the two of Celery's remote control commands that Robin supports."""
+
     def __init__(self, app: Celery) -> None:
         self._app = app
 
     def revoke(self, task_id: str | Sequence[str], terminate: bool = False, **options: Any) -> None:
+        """Cancel one task or several. A task that is already running is not stopped, so `terminate` is refused."""
         for name in ["terminate"] * terminate + [name for name, value in options.items() if value]:
             refuse(f"The option {name} of revoke", "A running task can check robin.current_job().cancelled.")
         self._app.robin.cancel(*([task_id] if isinstance(task_id, str) else task_id))
 
     def purge(self) -> int:
+        """Delete the waiting jobs of every queue, and return how many there were."""
         return sum(queue.clear() for queue in self._app.robin.queues.values())
 
     def __getattr__(self, name: str) -> Any:
@@ -295,6 +443,8 @@ class Control:
 
 
 class _TaskRegistry(dict[str, Task]):
+    """`app.tasks`: a dict of tasks by name that raises `NotRegistered` for an unknown name."""
+
     register: Callable[[Any], Task]
 
     def __missing__(self, name: str) -> Task:
@@ -302,7 +452,15 @@ class _TaskRegistry(dict[str, Task]):
 
 
 def shared_task(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """A task of every app. What this returns stands for the current app's."""
+    """Turn a function into a task of every app, so that its module need not import an app.
+
+    Args:
+        function: The function to decorate.
+        **options: The options of `Celery.task`.
+
+    Returns:
+        A proxy for the task of the current app, or a decorator if no function was given.
+    """
     if function is None:
         return lambda target: shared_task(target, **options)
     apps.shared_tasks.append(lambda app: app._declare(function, options))
@@ -312,6 +470,7 @@ def shared_task(function: Callable[..., Any] | None = None, /, **options: Any) -
 
 
 def _task_proxy(function: Callable[..., Any], find: Callable[[], Any]) -> Proxy:
+    """Return a proxy for the task that `find` returns, with the function's name and docstring."""
     return Proxy(
         find,
         __wrapped__=function,
@@ -320,6 +479,7 @@ def _task_proxy(function: Callable[..., Any], find: Callable[[], Any]) -> Proxy:
 
 
 def _apply_annotations(task: Task, annotations: Any) -> None:
+    """Set the attributes that the setting `task_annotations` gives for this task, or for "*"."""
     for table in annotations if isinstance(annotations, list | tuple) else [annotations] if annotations else ():
         if not isinstance(table, Mapping):
             refuse("An annotation that is not a dict")
@@ -329,4 +489,7 @@ def _apply_annotations(task: Task, annotations: Any) -> None:
 
 
 current_app: Any = Proxy(apps.current)
+"""A proxy for the app that was most recently made current. If there is none, a default app is created."""
+
 current_task: Any = Proxy(lambda: apps.current().current_task)
+"""A proxy for the task that is running in this thread. It is falsy outside a task."""

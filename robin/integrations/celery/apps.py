@@ -1,16 +1,18 @@
-"""The current app, which Celery's interface takes for granted, and objects that stand for others."""
+"""Process-wide state that Celery's API relies on: the current app and the shared tasks. Also the `Proxy` class."""
 
 from collections.abc import Callable
 from typing import Any
 
 current_apps: list[Any] = []
-"""The apps that were made current, from the first."""
+"""Every app that was made current, oldest first. The last one is the current app."""
+
 
 shared_tasks: list[Callable[[Any], object]] = []
-"""Each defines a shared task on an app."""
+"""For each `shared_task`, a function that declares the task on a given app."""
 
 
 def current() -> Any:
+    """Return the current app, and create a default one if there is none."""
     if not current_apps:
         from robin.integrations.celery.app import Celery
 
@@ -19,7 +21,10 @@ def current() -> Any:
 
 
 class Proxy:
-    """Stands for whatever `find` returns at the time."""
+    """Forwards every operation to the object that `find` returns at that moment.
+
+    `attributes` are kept on the proxy itself, so reading one does not call `find`.
+    """
 
     def __init__(self, find: Callable[[], Any], **attributes: object) -> None:
         vars(self).update(attributes, _find=find)
@@ -28,7 +33,8 @@ class Proxy:
         return self._find()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or name in ("_pytestfixturefunction", "_is_coroutine"):  # a tool is looking it over
+        # Tools such as pytest and mock probe for these names. That must not create the task before the app is set up.
+        if name.startswith("__") or name in ("_pytestfixturefunction", "_is_coroutine"):
             raise AttributeError(name)
         return getattr(self._find(), name)
 

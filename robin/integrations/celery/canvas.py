@@ -1,4 +1,7 @@
-"""`celery.canvas`: signatures, and the chains, groups and chords made of them. Each is a dict, as in Celery."""
+"""The replacement for `celery.canvas`: signatures, and the chains, groups and chords that are built from them.
+
+These classes only describe the work. `workflows.py` runs it.
+"""
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,11 +14,39 @@ from robin.integrations.celery.task import uuid
 from robin.integrations.celery.unsupported import refuse, unsupported_getattr
 
 
-def _key_property(name: str) -> Any:
-    return property(lambda self: self[name], lambda self, value: self.__setitem__(name, value))
+def _key_property(key: str, docstring: str) -> Any:
+    """Return a property that reads and writes one key of the signature's dict."""
+
+    def read(self: "Signature") -> Any:
+        return self[key]
+
+    read.__doc__ = docstring
+    return property(read, lambda self, value: self.__setitem__(key, value))
 
 
 class Signature(dict[str, Any]):
+    """A task call that has not been sent yet: the task's name, its arguments and its options.
+
+    A signature is a dict, so it can be an argument of another task. `first | second` makes a chain.
+
+    Args:
+        task: A task, or its name.
+        args: The task's positional arguments.
+        kwargs: The task's keyword arguments.
+        options: Options for `Task.apply_async`.
+        immutable: Whether to ignore arguments that are added later, such as the previous result in a chain.
+        app: The Celery app. The default is the task's app, or else the current app.
+        **more: More options, as keywords.
+
+    Raises:
+        Unsupported: Robin does not support one of the options.
+
+    Example:
+        >>> from robin.integrations.celery import Signature
+        >>> Signature("add", (2,)).clone((1,)).args
+        (1, 2)
+    """
+
     def __init__(
         self,
         task: Any = None,
@@ -36,25 +67,51 @@ class Signature(dict[str, Any]):
 
     @property
     def app(self) -> Any:
+        """The Celery app that sends this signature."""
         return self._app or next((part.app for part in self._parts()), None) or current()
 
-    task = name = _key_property("task")
-    args, kwargs, options, immutable = (
-        _key_property("args"),
-        _key_property("kwargs"),
-        _key_property("options"),
-        _key_property("immutable"),
-    )
-    id = property(lambda self: self["options"].get("task_id"))
+    task = name = _key_property("task", "The task's name.")
+    args = _key_property("args", "The task's positional arguments.")
+    kwargs = _key_property("kwargs", "The task's keyword arguments.")
+    options = _key_property("options", "The options for `Task.apply_async`.")
+    immutable = _key_property("immutable", "Whether arguments that are added later are ignored.")
+
+    @property
+    def id(self) -> Any:
+        """The id that the task will have, or None until `freeze` or the option `task_id` sets it."""
+        return self["options"].get("task_id")
 
     def set(self, immutable: bool | None = None, **options: Any) -> Self:
+        """Change this signature's options in place.
+
+        Args:
+            immutable: A new value for `immutable`. None leaves it as it is.
+            **options: Options for `Task.apply_async`.
+
+        Returns:
+            This signature.
+
+        Raises:
+            Unsupported: Robin does not support one of the options.
+        """
         routing.check_options(options, "a signature")
         self["immutable"] = self["immutable"] if immutable is None else immutable
         self["options"].update(options)
         return self
 
     def clone(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any) -> Self:
-        """The new arguments go before its own."""
+        """Copy the signature, and add arguments and options to the copy.
+
+        An immutable signature ignores the arguments. A chain gives them to its first task, and a group to every task.
+
+        Args:
+            args: Positional arguments to put before the existing ones.
+            kwargs: Keyword arguments to add or override.
+            **options: Options to add or override.
+
+        Returns:
+            The copy.
+        """
         cloned = copy.copy(self)
         cloned.update(
             options={name: copy.copy(value) for name, value in self.options.items()}, kwargs=dict(self.kwargs)
@@ -65,39 +122,130 @@ class Signature(dict[str, Any]):
         return cloned.set(**options)
 
     def replace(self, args: Any = None, kwargs: Any = None, options: Any = None) -> Self:
+        """Copy the signature, and replace its arguments or options completely.
+
+        Args:
+            args: The new positional arguments, or None to keep them.
+            kwargs: The new keyword arguments, or None to keep them.
+            options: The new options, or None to keep them.
+
+        Returns:
+            The copy.
+        """
         cloned, changes = self.clone(), {"args": args, "kwargs": kwargs, "options": options}
         cloned.update({name: value for name, value in changes.items() if value is not None})
         return cloned
 
     def link(self, callback: Any) -> Any:
+        """Add a callback that is sent after the task succeeds.
+
+        Args:
+            callback: A signature. It receives the task's result as its first argument.
+
+        Returns:
+            `callback`.
+        """
         self.options["link"] = [*as_list(self.options.get("link")), callback]
         return callback
 
     def link_error(self, errback: Any) -> Any:
+        """Add a callback for when the task fails.
+
+        Args:
+            errback: A signature. If its task is not bound and takes several arguments, the worker calls it directly
+                with the request, the exception and the traceback. Otherwise it is sent with the failed task's id.
+
+        Returns:
+            `errback`.
+        """
         self.options["link_error"] = [*as_list(self.options.get("link_error")), errback]
         return errback
 
     def on_error(self, errback: Any) -> Self:
+        """Do the same as `link_error`, but return this signature, so that another call can follow.
+
+        Args:
+            errback: The signature to call when the task fails.
+
+        Returns:
+            This signature.
+        """
         self.link_error(errback)
         return self
 
     def freeze(self, _id: str | None = None) -> Any:
-        """Give each task its id, and return the result that it will have."""
+        """Choose the task's id now, before it is sent.
+
+        Args:
+            _id: The id to use if the signature has none yet. The default is a random one.
+
+        Returns:
+            The `AsyncResult` that the task will have.
+        """
         self.options["task_id"] = self.id or _id or uuid()
         return AsyncResult(self.id, app=self.app)
 
     def delay(self, *args: Any, **kwargs: Any) -> Any:
+        """Send the signature, with extra arguments.
+
+        Args:
+            *args: Positional arguments to put before the signature's own.
+            **kwargs: Keyword arguments to add or override.
+
+        Returns:
+            The same as `apply_async`.
+        """
         return self.apply_async(args, kwargs)
 
     def apply_async(
         self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any
     ) -> Any:
+        """Send the signature, with extra arguments and options.
+
+        Args:
+            args: Positional arguments to put before the signature's own.
+            kwargs: Keyword arguments to add or override.
+            **options: Options for `Task.apply_async`.
+
+        Returns:
+            An `AsyncResult`, or a `GroupResult` for a group. A chain or a chord returns the result of its last step.
+
+        Raises:
+            EncodeError: An argument can't be written as JSON.
+            StoreError: Redis could not store the task.
+            Unsupported: Robin does not support one of the options.
+        """
         return self.app._workflows.start(self.clone(args, kwargs, **options))
 
     def apply(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None, **options: Any) -> Any:
+        """Run the signature now, in this thread.
+
+        Args:
+            args: Positional arguments to put before the signature's own.
+            kwargs: Keyword arguments to add or override.
+            **options: Options for `Task.apply`.
+
+        Returns:
+            An `EagerResult`, or a `GroupResult` for a group.
+
+        Raises:
+            NotRegistered: The task is not defined in this process.
+        """
         return self.app._workflows.apply(self.clone(args, kwargs, **options))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the task like a plain function, with the signature's arguments.
+
+        Args:
+            *args: Positional arguments to put before the signature's own.
+            **kwargs: Keyword arguments to add or override.
+
+        Returns:
+            What the task's function returns.
+
+        Raises:
+            NotRegistered: The task is not defined in this process.
+        """
         called = self.clone(args, kwargs)
         return self.app.tasks[self.task](*called.args, **called.kwargs)
 
@@ -111,6 +259,7 @@ class Signature(dict[str, Any]):
         return f"<{self['subtask_type'] or 'signature'} {self._parts() or self.task}>"
 
     def _parts(self) -> list["Signature"]:
+        """Return the signatures directly inside a chain, group or chord. A single task has none."""
         return list(self.kwargs["tasks"]) if self["subtask_type"] else []
 
     def _set_parts(self, parts: list["Signature"]) -> None:
@@ -118,10 +267,13 @@ class Signature(dict[str, Any]):
             self.kwargs["tasks"] = parts
 
     def _add_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        """Add arguments in place. Positional ones go before the existing ones."""
         self.update(args=(*args, *self.args), kwargs={**self.kwargs, **kwargs})
 
 
 class _Composite(Signature):
+    """The base class of signatures that contain other signatures."""
+
     def __init__(self, *tasks: Any, **options: Any) -> None:
         signatures = tasks[0] if len(tasks) == 1 and not isinstance(tasks[0], dict) else tasks
         parts = [part for part in map(signature, signatures) if type(part) is not chain or part.tasks]
@@ -129,6 +281,7 @@ class _Composite(Signature):
 
     @property
     def tasks(self) -> list[Signature]:
+        """The signatures directly inside this one."""
         return cast(list[Signature], self.kwargs["tasks"])
 
     @tasks.setter
@@ -136,11 +289,38 @@ class _Composite(Signature):
         self._set_parts(list(signatures))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Send the workflow, as `delay` does.
+
+        Args:
+            *args: Positional arguments for the first task of a chain, or for every task of a group.
+            **kwargs: Keyword arguments for the same tasks.
+
+        Returns:
+            The same as `apply_async`.
+        """
         return self.apply_async(args, kwargs)
 
 
 class chain(_Composite):
-    """Each is given what the one before it returned. As in Celery, a later group of one or none is no group."""
+    """Tasks that run one after another. Each receives the previous result as its first argument.
+
+    If a task fails, the later ones are not sent, and their results show the same failure. After the first step, a group
+    with one task counts as that task alone, and an empty group is dropped, as in Celery.
+
+    Args:
+        *tasks: The signatures, or one iterable of them.
+        **options: Options for every step. `countdown` and `eta` apply only to the first step, and `link` and `task_id`
+            only to the last.
+
+    Example:
+        >>> from robin.integrations.celery import Celery, chain
+        >>> celery = Celery("shop", set_as_current=False)
+        >>> @celery.task(name="add")
+        ... def add(x, y):
+        ...     return x + y
+        >>> chain(add.s(1, 2), add.s(10)).apply().get()
+        13
+    """
 
     def __init__(self, *tasks: Any, **options: Any) -> None:
         super().__init__(*tasks, **options)
@@ -151,6 +331,14 @@ class chain(_Composite):
         return chain(self, other) if self.options else chain(*self.tasks, other)
 
     def freeze(self, _id: str | None = None) -> Any:
+        """Choose the id of every task now, before the chain is sent.
+
+        Args:
+            _id: The id for the last step, if the chain has none yet.
+
+        Returns:
+            The last step's result, whose `parent` is the result of the step before it. None if the chain is empty.
+        """
         if (self.id or _id) and self.tasks:
             self.tasks[-1].set(task_id=self.id or _id)
         result = None
@@ -164,6 +352,22 @@ class chain(_Composite):
 
 
 class group(_Composite):
+    """Tasks that run in parallel. The dashboard shows a group as a batch.
+
+    Args:
+        *tasks: The signatures, or one iterable of them.
+        **options: Options for every task in the group.
+
+    Example:
+        >>> from robin.integrations.celery import Celery, group
+        >>> celery = Celery("shop", set_as_current=False)
+        >>> @celery.task(name="double")
+        ... def double(x):
+        ...     return 2 * x
+        >>> group(double.s(x) for x in range(3)).apply().get()
+        [0, 2, 4]
+    """
+
     def __init__(self, *tasks: Any, **options: Any) -> None:
         super().__init__(*tasks, **options)
         self._set_parts(
@@ -175,6 +379,14 @@ class group(_Composite):
         )
 
     def freeze(self, _id: str | None = None) -> Any:
+        """Choose the ids of the group and its tasks now, before the group is sent.
+
+        Args:
+            _id: The id to use if the group has none yet. The default is a random one.
+
+        Returns:
+            The `GroupResult` that the group will have.
+        """
         self.options["task_id"] = self.id or _id or uuid()
         return GroupResult(self.id, [member.freeze() for member in self.tasks])
 
@@ -183,14 +395,43 @@ class group(_Composite):
 
 
 class chord(chain):
-    """A group, and then a body that is given the list of its results."""
+    """A group of tasks (the header), followed by one task (the body) that receives the list of their results.
+
+    If a task in the header fails, the body is not sent, and its result is a `ChordError`.
+
+    Args:
+        header: A group, or an iterable of signatures.
+        body: The body's signature. It can also be given later, by calling the chord.
+        **options: Options, as for `chain`.
+
+    Example:
+        >>> from robin.integrations.celery import Celery, chord
+        >>> celery = Celery("shop", set_as_current=False)
+        >>> @celery.task(name="total")
+        ... def total(numbers):
+        ...     return sum(numbers)
+        >>> chord([total.s([1, 2]), total.s([3, 4])], total.s()).apply().get()
+        10
+    """
 
     def __init__(self, header: Iterable[Any], body: Any = None, **options: Any) -> None:
         super().__init__([header if isinstance(header, group) else group(header), *filter(None, [body])], **options)
 
-    body = property(lambda self: self.tasks[1] if self.tasks[1:] else None)
+    @property
+    def body(self) -> Any:
+        """The signature that runs after the header, or None if there is none yet."""
+        return self.tasks[1] if self.tasks[1:] else None
 
     def __call__(self, body: Any = None, **options: Any) -> Any:
+        """Send the chord.
+
+        Args:
+            body: The signature to use as the body. The default is the chord's own.
+            **options: Options for `apply_async`.
+
+        Returns:
+            The body's `AsyncResult`.
+        """
         cloned = self.clone()
         cloned._set_parts([cloned.tasks[0], signature(body)] if body else cloned.tasks)
         return cloned.apply_async(**options)
@@ -200,7 +441,24 @@ class chord(chain):
 
 
 def signature(given: Any, *args: Any, **options: Any) -> Signature:
-    """From a task, its name, or a signature's dict, Celery's own too."""
+    """Make a signature from a task, a task's name, another signature or a signature's dict.
+
+    Args:
+        given: The task, its name, a signature to copy, or a dict. Dicts that real Celery wrote work too.
+        *args: With a task or a name, the next positional arguments of `Signature`: `args`, `kwargs` and so on.
+        **options: With a task or a name, the keyword arguments of `Signature`. With a dict, only `app` is used.
+
+    Returns:
+        A new signature.
+
+    Raises:
+        Unsupported: Robin does not support an option, or the kind of signature in the dict.
+
+    Example:
+        >>> from robin.integrations.celery import signature
+        >>> signature("add", (2, 3), queue="low").options
+        {'queue': 'low'}
+    """
     if isinstance(given, Signature):
         return given.clone()
     if not isinstance(given, dict):
@@ -227,10 +485,12 @@ def signature(given: Any, *args: Any, **options: Any) -> Signature:
 
 
 def as_list(value: Any) -> list[Any]:
+    """Turn an option that may hold nothing, one signature or several into a list."""
     return list(value) if isinstance(value, list | tuple) else [value] if value else []
 
 
 def leaves(workflow: Signature) -> Iterator[Signature]:
+    """Yield every single-task signature in a workflow, at any depth."""
     if not workflow["subtask_type"]:
         yield workflow
     for part in workflow._parts():
@@ -238,6 +498,7 @@ def leaves(workflow: Signature) -> Iterator[Signature]:
 
 
 def _root_of(result: Any) -> Any:
+    """Follow `parent` links back to the first result."""
     while result.parent is not None:
         result = result.parent
     return result

@@ -1,4 +1,7 @@
-"""`robin celery check`: loads an app that still imports Celery, as if it did not, and reads its code."""
+"""`robin celery check`: lists what a Celery project uses that Robin does not support.
+
+It loads the app with `import celery` redirected to Robin, and then searches the project's source code.
+"""
 
 import ast
 import importlib
@@ -50,6 +53,15 @@ _CALLS_THAT_RETURN_A_RESULT = ("delay", "apply_async", "send_task", "AsyncResult
 
 @dataclass(frozen=True, slots=True)
 class CheckReport:
+    """What the check found. The field names are the keys of the command's JSON output.
+
+    Attributes:
+        tasks: How many tasks the app has.
+        beat_entries: How many entries its `beat_schedule` has.
+        unsupported: A message for each thing that must be changed.
+        needless: The settings that Robin ignores, each with the reason.
+    """
+
     tasks: int
     beat_entries: int
     unsupported: list[str]
@@ -57,7 +69,7 @@ class CheckReport:
 
 
 class _CeleryImportRedirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Has `celery` stand for Robin's package."""
+    """An import hook that makes `import celery.x` load `robin.integrations.celery.x`."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         return (
@@ -74,6 +86,7 @@ class _CeleryImportRedirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def check(external_settings: ExternalSettings) -> CheckReport:
+    """Load the Celery app and search the project's code. The import hook stays installed afterwards."""
     sys.meta_path.insert(0, _CeleryImportRedirect())
     with unsupported.collect_messages() as problems:
         robin = find_app(external_settings)
@@ -95,7 +108,10 @@ def check(external_settings: ExternalSettings) -> CheckReport:
 
 
 def _project_files() -> Iterator[Path]:
-    """The project's, whether or not the app imports them: a view may send tasks too."""
+    """Yield each Python file under the current directory, except in hidden folders and installed packages.
+
+    Files that the app does not import count too, because code such as a web view may send tasks.
+    """
     for folder, subfolders, files in os.walk(Path.cwd()):
         subfolders[:] = sorted(
             name
@@ -106,7 +122,7 @@ def _project_files() -> Iterator[Path]:
 
 
 def _unsupported_in_file(file: Path, tasks: set[str]) -> Iterator[str]:
-    """What shows only when the code runs."""
+    """Yield a message for each unsupported use in a file. Loading the app does not reveal these."""
     try:
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
     except (SyntaxError, ValueError, OSError, RecursionError):
@@ -131,6 +147,10 @@ def _unsupported_in_file(file: Path, tasks: set[str]) -> Iterator[str]:
 
 
 def _unsupported_in_node(node: ast.AST, tasks: set[str], apps: set[str], results: set[str]) -> Iterator[str]:
+    """Yield the unsupported import, attribute or call options in one syntax node.
+
+    `tasks`, `apps` and `results` are the variable names that probably hold such objects.
+    """
     if (
         isinstance(node, ast.ImportFrom)
         and (module := node.module or "").partition(".")[0] == "celery"
@@ -167,6 +187,7 @@ def _unsupported_in_node(node: ast.AST, tasks: set[str], apps: set[str], results
 
 
 def _can_import(module: str, name: str) -> bool:
+    """Whether `from module import name` would work."""
     try:
         return (
             name == "*"
@@ -178,6 +199,6 @@ def _can_import(module: str, name: str) -> bool:
 
 
 def _last_name(node: ast.AST) -> str:
-    """Of what it calls, if it is a call."""
+    """Return the last name in an expression: "c" for both `a.b.c` and `a.b.c()`."""
     node = node.func if isinstance(node, ast.Call) else node
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))

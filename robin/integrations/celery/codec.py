@@ -1,4 +1,8 @@
-"""The types that Celery's JSON carries, in the same envelopes: `{"__type__": ..., "__value__": ...}`."""
+"""Converts values to and from Celery's JSON format.
+
+A value that JSON lacks, such as a `datetime`, is written as an envelope: `{"__type__": ..., "__value__": ...}`. "Plain
+JSON" means Python data that has only JSON's types, with such values still in their envelopes.
+"""
 
 import base64
 import json
@@ -22,14 +26,14 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "uuid": lambda fields: UUID(fields["hex"]),
     "bytes": str.encode,
     "base64": base64.b64decode,
-    # Celery writes these two bare, as plain JSON can't.
+    # Celery writes huge integers, NaN and infinity without an envelope. Robin's payloads don't allow that.
     "int": int,
     "float": float,
 }
 
 
 def encode(value: Any) -> Any:
-    """As plain JSON. A tuple becomes a list, and a key a string."""
+    """Convert a value to plain JSON, or raise `EncodeError`. Tuples become lists, and dict keys become strings."""
     try:
         return loads(json.dumps(value, default=_encode_special_type))
     except (TypeError, ValueError, RecursionError) as error:
@@ -37,11 +41,12 @@ def encode(value: Any) -> Any:
 
 
 def loads(text: str | bytes) -> Any:
-    """Celery's JSON as plain JSON, with its envelopes left shut."""
+    """Parse text that Celery wrote into plain JSON. Envelopes are not decoded."""
     return json.loads(text, parse_int=_parse_integer, parse_constant=lambda name: _envelope("float", name))
 
 
 def decode(value: Any) -> Any:
+    """Convert plain JSON back to Python values, by decoding each envelope."""
     if type(value) is list:
         return [decode(item) if type(item) in CONTAINERS else item for item in value]
     if type(value) is not dict:
@@ -56,15 +61,18 @@ def decode(value: Any) -> Any:
 
 
 def pack(signatures: Sequence[Any], keys: cipher.Keys) -> Any:
-    """Any of them may be a task whose arguments are secret."""
+    """Encode signatures for storage. If the app has keys, encrypt them, since any may have secret arguments."""
     return cipher.seal_calls(keys, encode(signatures)) if keys else encode(signatures)
 
 
 def unpack(stored: Any, keys: cipher.Keys) -> Any:
+    """Reverse `pack`, and return the signatures as dicts."""
     return decode(cipher.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
 
 
 def encode_error(error: BaseException) -> dict[str, Any]:
+    """Describe an exception as plain JSON, with the fields that Celery uses."""
+
     def encode_argument(argument: object) -> Any:
         try:
             return encode(shorten(argument, 10_000) if isinstance(argument, str) else argument)
@@ -80,7 +88,11 @@ def encode_error(error: BaseException) -> dict[str, Any]:
 
 
 def decode_error(fields: Mapping[str, Any]) -> BaseException:
-    """Its own class, if this process has that loaded: nothing that Redis names is imported."""
+    """Rebuild an exception from the fields that `encode_error` wrote.
+
+    Its real class is used only if that is already imported, because data from Redis must never cause an import.
+    Otherwise a new class with the same name is used.
+    """
     name, module, stored_args = (
         str(fields.get("exc_type")),
         str(fields.get("exc_module")),
@@ -104,10 +116,12 @@ def _envelope(type_name: str, value: object) -> dict[str, object]:
 
 
 def _parse_integer(text: str) -> object:
+    """Parse a JSON integer, and put it in an envelope if it does not fit in 64 bits."""
     return number if -(2**63) <= (number := int(text)) < 2**64 else _envelope("int", text)
 
 
 def _encode_special_type(value: Any) -> object:
+    """The `default` function for `json.dumps`: encode a value whose type JSON lacks."""
     if hasattr(value, "__json__"):
         return value.__json__()
     if isinstance(value, date | time):

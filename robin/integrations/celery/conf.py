@@ -1,4 +1,7 @@
-"""`app.conf`. Each of Celery's settings is kept to, needless or refused."""
+"""`app.conf`, the settings of a Celery app.
+
+Each Celery setting is supported (`DEFAULTS`), ignored because Robin does not need it (`_NEEDLESS`), or refused.
+"""
 
 import importlib
 import pkgutil
@@ -37,13 +40,14 @@ DEFAULTS: dict[str, Any] = {
     "robin": {},
 }
 
-# Those that are supported with only these values.
+# Settings that are accepted only with these values.
 _FIXED_VALUES: dict[str, list[object]] = {
     "task_serializer": ["json"],
     "result_serializer": ["json"],
     "enable_utc": [True],
     "task_protocol": [2],
 }
+# Each reason, with the settings that it applies to, as regular expressions separated by spaces.
 _NEEDLESS = {
     "A job is acknowledged when it ends, and runs again if its process dies": (
         "task_acks_late task_acks_on_failure_or_timeout task_reject_on_worker_lost worker_lost_wait "
@@ -84,32 +88,40 @@ _OLD_NAMES = {"task_result_expires": "result_expires", "eager_propagates_excepti
 
 
 def why_needless(name: str) -> str | None:
-    """Why Robin has no use for a setting."""
+    """Return the reason why Robin ignores a setting, or None if it is not one of the ignored settings."""
     if name in ("broker_transport_options", "result_backend_transport_options"):
         return "Robin keeps its own keys and connections, and has no visibility timeout"
     return next((reason for reason, names in _NEEDLESS.items() if re.fullmatch("|".join(names.split()), name)), None)
 
 
 class Conf(MutableMapping[str, Any]):
-    """An object that is given to `config_from_object` is read when a setting first is, as Django's can't be sooner."""
+    """The settings of one app, readable as keys or as attributes.
+
+    Assigned values take precedence over those from `config_from_object`, and those over the defaults. The object given
+    to `config_from_object` is not read until a setting is needed, since Django's settings may not be ready before then.
+
+    Assigning an attribute changes a setting, so this class writes its own state through `vars(self)`.
+    """
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         vars(self).update(_assigned={}, _source=({}, None, False), _stale=False, _from_source={}, _on_change=on_change)
         vars(self)["_defaults"] = {"beat_schedule": {}}
 
     def read_from(self, source: object, namespace: str | None, *, silent: bool) -> None:
+        """Use `source` for settings that are not assigned. It is read when a setting is next needed."""
         vars(self)["_source"] = (source, namespace, silent)
         self._mark_stale()
 
     def explicit_settings(self) -> dict[str, Any]:
+        """Return the settings that the user has set, without defaults. Read the source first if it is stale."""
         if self._stale:
-            vars(self)["_stale"] = False  # importing the source may read a setting
+            vars(self)["_stale"] = False  # first, because importing the source may read a setting
             try:
                 vars(self)["_from_source"] = dict(_check_setting(*pair) for pair in _read_settings(*self._source))
             except BaseException:
                 vars(self)["_stale"] = True
                 raise
-            if "django.conf" in sys.modules:  # for override_settings
+            if "django.conf" in sys.modules:  # read the source again after Django's override_settings
                 importlib.import_module("django.core.signals").setting_changed.connect(self._mark_stale)
         return {**self._from_source, **self._assigned}
 
@@ -146,7 +158,7 @@ class Conf(MutableMapping[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
-    __hash__ = object.__hash__  # Django's signals ask for it
+    __hash__ = object.__hash__  # a mapping has no hash, but Django's signals may need one
     __setattr__ = __setitem__
     __delattr__ = __delitem__
 
@@ -156,6 +168,7 @@ def _is_known(name: str) -> bool:
 
 
 def _new_name(name: str) -> str:
+    """Translate an old upper-case name, such as CELERYD_CONCURRENCY. Any other name is returned unchanged."""
     prefix = next((candidate for candidate in _OLD_PREFIXES if name.startswith(candidate)), None)
     if prefix is None:
         return name
@@ -167,7 +180,7 @@ def _new_name(name: str) -> str:
 
 
 def _check_setting(original_name: str, value: Any) -> tuple[str, Any]:
-    """A name that is not one of Celery's is the app's own."""
+    """Return the setting's new name and its value, or refuse it. A name that isn't Celery's is allowed."""
     name = _new_name(original_name)
     if name.endswith("_transport_options") and why_needless(name):
         for option in [key for key in value or () if not _NEEDLESS_TRANSPORT_OPTIONS.fullmatch(key)]:
@@ -182,6 +195,7 @@ def _check_setting(original_name: str, value: Any) -> tuple[str, Any]:
 
 
 def _read_settings(source: Any, namespace: str | None, silent: bool) -> Iterator[tuple[str, Any]]:
+    """Yield the names and values of the settings in a `config_from_object` source, without the namespace prefix."""
     if isinstance(source, str):
         try:
             source = pkgutil.resolve_name(source) if "." in source or ":" in source else importlib.import_module(source)
@@ -198,5 +212,5 @@ def _read_settings(source: Any, namespace: str | None, silent: bool) -> Iterator
         )
         if (is_old or name.lower().startswith(prefix)) and not name.startswith("_"):
             found.append((not is_old, name if is_old else unprefixed, name))
-    for _, setting, name in sorted(found):  # a new name comes after its old one, and so beats it
+    for _, setting, name in sorted(found):  # old names come first, so that new names override them
         yield setting, source[name] if isinstance(source, Mapping) else getattr(source, name)

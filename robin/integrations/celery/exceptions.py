@@ -1,4 +1,4 @@
-"""`celery.exceptions`."""
+"""The replacement for `celery.exceptions`."""
 
 from typing import Any
 
@@ -6,18 +6,34 @@ from robin import errors
 from robin.integrations.celery.unsupported import unsupported_getattr
 
 OperationalError = errors.StoreError
+"""Raised when Redis fails. This is `robin.StoreError` under Celery's name."""
+
 ImproperlyConfigured = errors.ConfigError
+"""Raised for a wrong setting. This is `robin.ConfigError` under Celery's name."""
 
 
 class CeleryError(errors.RobinError):
-    pass
+    """The base class of the exceptions that this module defines, except the two for time limits."""
 
 
 class TaskPredicate(CeleryError):
-    """A task raises one to steer itself."""
+    """The base class of `Retry`, `Ignore` and `Reject`, which a task raises to tell the worker what to do with it."""
 
 
 class Retry(TaskPredicate):
+    """Raised by `Task.retry` to end the current attempt and schedule another.
+
+    Args:
+        message: The text of the exception.
+        exc: The exception that caused the retry.
+        when: Seconds until the next attempt, or its `datetime`. None means at once.
+
+    Attributes:
+        message: The text of the exception, or None.
+        exc: The exception that caused the retry, or None.
+        when: Seconds until the next attempt, or its `datetime`, or None.
+    """
+
     def __init__(self, message: str | None = None, exc: BaseException | None = None, when: Any = None) -> None:
         super().__init__(message)
         self.message = message
@@ -30,10 +46,21 @@ class Retry(TaskPredicate):
 
 
 class Ignore(TaskPredicate):
-    """End the task, and record no state."""
+    """Raise this in a task to end it without storing a final state. The rest of its chain is not sent."""
 
 
 class Reject(TaskPredicate):
+    """Raise this in a task to put it back in its queue, or to fail it without an automatic retry.
+
+    Args:
+        reason: Why the task was rejected.
+        requeue: Whether to run the task again. That does not count as a retry.
+
+    Attributes:
+        reason: Why the task was rejected.
+        requeue: Whether the task runs again.
+    """
+
     def __init__(self, reason: object = None, requeue: bool = False) -> None:
         super().__init__(reason, requeue)
         self.reason = reason
@@ -41,27 +68,27 @@ class Reject(TaskPredicate):
 
 
 class TaskError(CeleryError):
-    pass
+    """The base class of errors about a task or its result."""
 
 
 class NotRegistered(KeyError, TaskError):
-    pass
+    """The app has no task with this name."""
 
 
 class TimeoutError(TaskError):
-    """The wait for a result has ended."""
+    """The task did not finish within the `timeout` that was passed to `get`."""
 
 
 class MaxRetriesExceededError(TaskError):
-    pass
+    """`Task.retry` was called without `exc` when no retries were left."""
 
 
 class TaskRevokedError(TaskError):
-    pass
+    """The task was revoked, or it expired before it started."""
 
 
 class ChordError(TaskError):
-    pass
+    """A chord's body could not be sent, usually because a task in its header failed."""
 
 
 class EncodeError(CeleryError):
@@ -69,11 +96,14 @@ class EncodeError(CeleryError):
 
 
 class SoftTimeLimitExceeded(Exception, errors.Interrupt):
-    """Raised into a task. Unlike Robin's own interrupts, `except Exception` catches it."""
+    """Raised inside a task that runs past its `soft_time_limit`, so that the task can clean up.
+
+    Unlike Robin's own interrupts, it is caught by `except Exception`.
+    """
 
 
 class TimeLimitExceeded(Exception):
-    pass
+    """The result of a task that was stopped because it ran past its `time_limit`."""
 
 
 __getattr__ = unsupported_getattr(__name__)

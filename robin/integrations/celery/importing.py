@@ -1,4 +1,7 @@
-"""`robin celery import`: moves messages from a Celery broker on Redis. Each is pushed before it is removed."""
+"""`robin celery import`: moves messages from a Celery broker on Redis into Robin.
+
+Each message is pushed to Robin before it is removed from the broker, so an interrupted import loses nothing.
+"""
 
 import base64
 import json
@@ -25,17 +28,26 @@ _STANDARD_HEADERS = (
 
 @dataclass(slots=True)
 class ImportReport:
+    """What an import did.
+
+    Attributes:
+        moved: How many messages were moved, by queue.
+        left: The key, task, id and reason of each message that stays in the broker.
+    """
+
     moved: Counter[str] = field(default_factory=Counter)
-    """By queue."""
     left: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Unreadable(Exception):
-    pass
+    """A message can't be imported. The exception's text tells the user why."""
 
 
 class MessageImporter:
-    """`prefix` and `separator` are the broker's `global_keyprefix` and `sep`."""
+    """Moves the messages of one broker, and records what it did in `report`.
+
+    `prefix` and `separator` are the broker's transport options `global_keyprefix` and `sep`.
+    """
 
     def __init__(
         self, app: Robin, broker: Store, *, dry_run: bool, prefix: str = "", separator: str = _SEPARATOR
@@ -48,7 +60,7 @@ class MessageImporter:
         self._separator = separator
 
     def queues(self) -> list[str]:
-        """Those that Celery has declared."""
+        """Return the names of the queues that Celery has declared in the broker."""
         bindings = [key for key in self._binding_keys() if not key.endswith((b"pidbox", b"celeryev"))]
         members = (
             member.decode()
@@ -58,11 +70,16 @@ class MessageImporter:
         return sorted({"celery", *(member.rpartition(self._separator)[2] for member in members)})
 
     def size(self, queues: Sequence[str]) -> int:
+        """Count the messages in these queues, plus all unacknowledged messages."""
         lists = [("LLEN", key) for queue in queues for key in self._list_keys(queue)]
         return sum(self._broker.read([("HLEN", f"{self._prefix}unacked"), *lists]))
 
     def run(self, queues: Sequence[str], progress: Callable[[int], object], *, all_unacked: bool) -> None:
-        """A worker holds the messages with an ETA too, so they are among the unacknowledged."""
+        """Move the unacknowledged messages, and then the waiting messages of each queue.
+
+        Messages with an ETA are among the unacknowledged, because a Celery worker holds them until they are due. With
+        `all_unacked`, those of other queues are moved too. `progress` is called with the size of each chunk.
+        """
         unacked, index = f"{self._prefix}unacked", f"{self._prefix}unacked_index"
         tags = self._broker.read([("HKEYS", unacked)])[0]
         for start in range(0, len(tags), _CHUNK_SIZE):
@@ -77,6 +94,7 @@ class MessageImporter:
                 self._move_list(key, queue, progress)
 
     def _move_list(self, key: str, queue: str, progress: Callable[[int], object]) -> None:
+        """Move the messages of one Redis list, oldest first, and step over those that stay in it."""
         skipped = 0
         while messages := self._broker.read([("LRANGE", key, -skipped - _CHUNK_SIZE, -skipped - 1)])[0][::-1]:
             moved = self._push(key, [(raw, queue) for raw in messages])
@@ -85,7 +103,11 @@ class MessageImporter:
             progress(len(messages))
 
     def _push(self, key: str, messages: Sequence[tuple[bytes, str | None]]) -> list[int]:
-        """Returns the places of those that Robin now has. It goes round any buffer or deferrer."""
+        """Push messages in one step, and return the positions of those that were accepted.
+
+        This bypasses the push buffer and any `push_deferrer`, since the jobs must be in Redis before the caller removes
+        the messages.
+        """
         client, moved, counts = self._app._client, [], Counter[str]()
         held = client.together()
         held.__enter__()
@@ -122,6 +144,11 @@ class MessageImporter:
         return moved
 
     def _push_message(self, raw: bytes, queue: str | None, headers: dict[str, Any]) -> str:
+        """Convert one message to a job, push it, and return its queue.
+
+        `queue` is None for an unacknowledged message. `headers` is filled in as early as possible, so that the caller
+        can name the task if this raises.
+        """
         message = json.loads(raw) if queue else json.loads(raw)[0]
         properties, queue = message["properties"], queue or _queue_of_unacked(raw)
         headers |= message["headers"] or {}
@@ -159,7 +186,7 @@ class MessageImporter:
             **{name: headers.get(name) for name in ("retries", "root_id", "parent_id", "group")},
         }
         fields["headers"] = {name: headers[name] for name in headers.keys() - _STANDARD_HEADERS.split()}
-        # If this is ended between the push and the removal, the next run finds the job's lock.
+        # The job is unique, so that a second import does not repeat it if this one stops before removing the message.
         identity = [headers["id"], properties.get("delivery_tag")]
         unique = {"unique_for": _DEDUPLICATION_SECONDS, "unique_args": lambda *_, **__: identity}
         options = {
@@ -173,6 +200,7 @@ class MessageImporter:
         return str(queue)
 
     def _remove(self, commands: Sequence[Any]) -> None:
+        """Run the commands that remove messages from the broker, unless this is a dry run."""
         if commands and not self._dry_run:
             connection = self._broker.connect()
             try:
@@ -181,9 +209,11 @@ class MessageImporter:
                 connection.close()
 
     def _list_keys(self, queue: str) -> list[str]:
+        """Return the keys of a queue's Redis lists. Celery has one list for each priority."""
         return [f"{self._prefix}{queue}{f'{self._separator}{priority}' * bool(priority)}" for priority in range(10)]
 
     def _binding_keys(self) -> Iterator[bytes]:
+        """Yield the keys of the sets in which Celery records its queues."""
         pattern, cursor = "".join(f"\\{letter}" for letter in self._prefix) + "_kombu.binding.*", None
         while cursor != b"0":
             cursor, keys = self._broker.read([("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5000)])[0]
@@ -191,6 +221,7 @@ class MessageImporter:
 
 
 def _queue_of_unacked(raw: bytes) -> str | None:
+    """Return the queue that an unacknowledged message came from, or None if the entry can't be read."""
     try:
         return str(json.loads(raw)[2])
     except (ValueError, LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""One call of a task, eager or on a server: its hooks, its signals and its automatic retries."""
+"""Calls a task with its hooks, signals and automatic retries, both on a worker and in eager mode."""
 
 import random
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +16,8 @@ _random = random.SystemRandom()
 
 @dataclass(frozen=True)
 class ExceptionInfo:
+    """The `einfo` that hooks and signals receive: an exception, its type, and its traceback as object and text."""
+
     exception: BaseException
 
     type = property(lambda self: type(self.exception))
@@ -27,6 +29,8 @@ class ExceptionInfo:
 
 
 class Lifecycle:
+    """Runs one task's function, and calls the task's hooks and signals before and after it."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self._overrides_call = type(task).__call__ is not Task.__call__
@@ -37,9 +41,9 @@ class Lifecycle:
     def run(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], wrapper: Callable[[Callable[[], Any]], Any] | None = None
     ) -> Any:
-        """`around` calls the task's own code."""
+        """Run one attempt, and return its value. If `wrapper` is given, the task's function is called through it."""
         task = self._task
-        # A request costs as much as the rest of a run, so it is made only if something will see it.
+        # Building `task.request` costs as much as the rest of a run, so skip it unless a hook or a receiver needs it.
         has_observers = (
             self._has_hooks
             or signals.task_prerun.receivers
@@ -70,13 +74,14 @@ class Lifecycle:
         return value
 
     def _call_hook(self, method: Callable[..., None], *args: Any) -> None:
-        """One that raises does not change what became of the task."""
+        """Call a hook. If it raises, report the error, and leave the task's outcome unchanged."""
         try:
             method(*args)
         except Exception as error:
             self._task.app.robin._hooks.report(error, "task hook")
 
     def _backoff_options(self) -> dict[str, float]:
+        """Return the `countdown` for an automatic retry, or no options if `retry_backoff` is off."""
         task = self._task
         if not task.retry_backoff:
             return {}
@@ -86,6 +91,7 @@ class Lifecycle:
         return {"countdown": _random.randint(0, max_delay) if task.retry_jitter else max_delay}
 
     def _report_exception(self, error: BaseException, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Call the hooks and send the signals for an attempt that raised."""
         task, request = self._task, self._task.request
         if isinstance(error, exceptions.Retry):
             info = ExceptionInfo(error)
@@ -107,6 +113,7 @@ class Lifecycle:
     def _report_end(
         self, state: str, value: Any, args: Sequence[Any], kwargs: Mapping[str, Any], info: ExceptionInfo | None
     ) -> None:
+        """Call `after_return` if the state is final, and send `task_postrun` in every case."""
         task = self._task
         if state in states.READY_STATES:
             self._call_hook(task.after_return, state, value, str(task.request.id), args, kwargs, info)
@@ -116,6 +123,7 @@ class Lifecycle:
 
 
 def to_celery_error(error: BaseException, task: Task) -> BaseException:
+    """Turn Robin's `Timeout` into Celery's `TimeLimitExceeded`. Any other error is returned unchanged."""
     return (
         exceptions.TimeLimitExceeded((task.request.timelimit or [task.time_limit])[0])
         if isinstance(error, errors.Timeout)

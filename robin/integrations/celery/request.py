@@ -1,4 +1,4 @@
-"""`self.request`."""
+"""The object that a task reads as `self.request`."""
 
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ from robin.worker.state import hostname
 
 
 class Context:
-    """What a task knows of its call. As it stands, it is that of a direct one."""
+    """Details of one call of a task. The defaults describe a task that is called like a plain function."""
 
     id: str | None = None
     task: str | None = None
@@ -32,17 +32,18 @@ class Context:
     correlation_id: str | None = None
     origin: str | None = None
     chord: None = None
-    chain: Sequence[Any] | None = None  # from the last
+    chain: Sequence[Any] | None = None  # the remaining steps, in reverse order as in Celery
     callbacks: Sequence[Any] | None = None
     errbacks: Sequence[Any] | None = None
-    _retry: Any = None  # it holds even if the task catches it
-    _called_by_lifecycle = False  # a base class's `__call__` is on its way to `run`
+    _retry: Any = None  # the Retry that `Task.retry` made, kept so that it happens even if the task catches it
+    _called_by_lifecycle = False  # tells `Task.__call__` that this is not a direct call, so it keeps the request
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
 
     @classmethod
     def from_job(cls, job: RunningJob, timelimit: Sequence[float | None]) -> "Context":
+        """Build the request of a running job. Custom headers become attributes too, unless the name is taken."""
         fields, priority = job.payload.get("celery", {}), -job.payload.get("priority", 0)
         headers = codec.decode(fields.get("headers")) or None
         times = {
@@ -68,6 +69,7 @@ class Context:
         return context
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Return an attribute, or `default` if the request does not have it."""
         return getattr(self, name, default)
 
     def __repr__(self) -> str:
@@ -75,4 +77,4 @@ class Context:
 
 
 local_calls: ContextVar[tuple[tuple[object, Context], ...]] = ContextVar("robin.celery.calls", default=())
-"""The tasks that are being called directly or eagerly, each with its request, from the outermost."""
+"""A stack of the tasks that are being called directly or eagerly, each with its request. The innermost is last."""

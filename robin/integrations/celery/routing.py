@@ -1,4 +1,4 @@
-"""Which queue and priority a task gets, and the other options of one call."""
+"""Checks the options of a call, applies `task_routes`, and translates the options to Robin's."""
 
 import pkgutil
 import re
@@ -17,6 +17,7 @@ ACCEPTED_OPTIONS = frozenset(f"{_SUPPORTED_OPTIONS} {_IGNORED_OPTIONS} serialize
 
 
 def check_options(options: Mapping[str, Any], source: str) -> None:
+    """Refuse any option that Robin does not support. `source` says where it was given, for the message."""
     for name in options.keys() - ACCEPTED_OPTIONS:
         if options[name] is not None and not (
             name == "routing_key" and options[name] == queue_name(options.get("queue"))
@@ -27,6 +28,7 @@ def check_options(options: Mapping[str, Any], source: str) -> None:
 
 
 def check_routes(routes: Any) -> None:
+    """Refuse any unsupported option in `task_routes`. Router functions can be checked only when they are called."""
     for router in _routers(routes):
         for pattern, route in router if isinstance(router, list) else ():
             check_options(_as_options(route), f"the route {getattr(pattern, 'pattern', pattern)}")
@@ -35,7 +37,7 @@ def check_routes(routes: Any) -> None:
 def route_for(
     routes: Any, name: str, args: Any, kwargs: Any, options: Mapping[str, Any], task: object
 ) -> Mapping[str, Any]:
-    """The first that matches. In a table, a whole name beats a pattern."""
+    """Return the options of the first route that matches a task. In one table, an exact name wins over a pattern."""
     for router in _routers(routes):
         if isinstance(router, list):
             matching = (
@@ -51,7 +53,10 @@ def route_for(
 
 
 def to_push_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """On Redis, Celery serves priority 0 first and 9 last."""
+    """Translate Celery's call options to Robin's push options.
+
+    The priority is negated: Celery on Redis runs 0 first and 9 last, and Robin runs the highest number first.
+    """
     push_options = {
         "queue": queue_name(options["queue"]),
         "priority": -min(max(int(options.get("priority") or 0), 0), 9),
@@ -64,12 +69,13 @@ def to_push_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def to_timestamp(value: datetime | str) -> float:
-    """A naive time is UTC's, as in Celery."""
+    """Convert a `datetime` or an ISO string to a Unix time. Without a time zone it is UTC, as in Celery."""
     when = datetime.fromisoformat(value) if isinstance(value, str) else value
     return when.timestamp() if when.tzinfo else (when - datetime.fromisoformat("1970-01-01")).total_seconds()
 
 
 def queue_name(queue: Any) -> Any:
+    """Return the name of a queue that is given as a string or as an object such as `kombu.Queue`."""
     return getattr(queue, "name", queue)
 
 
@@ -82,7 +88,7 @@ def _matches(pattern: Any, name: str) -> bool:
 
 
 def _routers(routes: Any) -> Iterator[Any]:
-    """Each a list of patterns with their routes, or a function."""
+    """Yield each router in `task_routes`, as a list of `(pattern, route)` pairs or as a function."""
     for router in routes if isinstance(routes, list | tuple) else [routes] if routes else ():
         router = pkgutil.resolve_name(router) if isinstance(router, str) else router
         if isinstance(router, Mapping | list | tuple):

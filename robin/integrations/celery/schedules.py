@@ -1,4 +1,4 @@
-"""`celery.schedules`, as cron expressions."""
+"""The replacement for `celery.schedules`. Each schedule is converted to one of Robin's cron expressions."""
 
 import re
 from collections.abc import Iterable
@@ -17,10 +17,35 @@ _DAY_AND_MONTH_NUMBERS = {
     },
 }
 Field = str | int | Iterable[int]
+"""One field of a `crontab`: a number, several numbers, or text such as "*/15" or "mon-fri"."""
 
 
 class crontab:
-    """Unlike cron, it fires only on a day that matches both the day of the month and the day of the week."""
+    """A schedule for `beat_schedule` that fires at given times of the day, in the app's `timezone`.
+
+    Each field is a number, an iterable of numbers, or text such as "*", "*/15", "1,15" or "mon-fri". Unlike in cron, a
+    day must match both `day_of_month` and `day_of_week`.
+
+    Args:
+        minute: From 0 to 59.
+        hour: From 0 to 23.
+        day_of_week: From 0 (Sunday) to 6, or English names.
+        day_of_month: From 1 to 31.
+        month_of_year: From 1 to 12, or English names.
+        **others: `app` is accepted, and has no effect.
+
+    Attributes:
+        expression: The same schedule as one of Robin's cron expressions.
+
+    Raises:
+        ValueError: A field can't be read, or is out of range.
+        Unsupported: Any other option was given.
+
+    Example:
+        >>> from robin.integrations.celery.schedules import crontab
+        >>> crontab(minute=30, hour=7, day_of_week="mon-wed").expression
+        '30 7 * * 1,2,3'
+    """
 
     def __init__(
         self,
@@ -40,6 +65,17 @@ class crontab:
 
     @classmethod
     def from_string(cls, text: str) -> "crontab":
+        """Make a schedule from a cron line.
+
+        Args:
+            text: Five fields, in cron's order: minute, hour, day of the month, month, day of the week.
+
+        Returns:
+            The schedule.
+
+        Raises:
+            ValueError: There are not five fields, or one of them is not valid.
+        """
         minute, hour, day, month, weekday = text.split()
         return cls(minute, hour, weekday, day, month)
 
@@ -48,6 +84,26 @@ class crontab:
 
 
 class schedule:
+    """A schedule for `beat_schedule` that fires at a fixed interval.
+
+    It fires at each multiple of the interval on the clock. Celery counts from the last run instead.
+
+    Args:
+        run_every: A whole number of seconds, at least 1, or the same as a `timedelta`.
+        relative: Accepted for compatibility. It has no effect.
+
+    Attributes:
+        expression: The same schedule as one of Robin's cron expressions.
+
+    Raises:
+        Unsupported: The interval is not a whole number of seconds, or is less than one.
+
+    Example:
+        >>> from robin.integrations.celery.schedules import schedule
+        >>> schedule(timedelta(minutes=5)).expression
+        '@every 300s'
+    """
+
     def __init__(self, run_every: float | timedelta, relative: bool = False) -> None:
         seconds = run_every.total_seconds() if isinstance(run_every, timedelta) else run_every
         if not (isinstance(seconds, int | float) and seconds >= 1 and seconds == int(seconds)):
@@ -57,6 +113,7 @@ class schedule:
 
 
 def _cron_field(spec: Field, lowest: int, highest: int) -> str:
+    """Convert one `crontab` field to cron's syntax: "*", a step such as "*/15", or a list of numbers."""
     allowed = list(range(lowest, highest + 1))
     if isinstance(spec, str):
         selected = {
@@ -75,7 +132,7 @@ def _cron_field(spec: Field, lowest: int, highest: int) -> str:
 
 
 def _expand_range(part: str, allowed: list[int]) -> list[int]:
-    """A range may wrap round, as in fri-mon."""
+    """List the values of one item of a field, such as "5", "1-5" or "*/2". A range may wrap around, as in fri-mon."""
     match = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/([1-9]\d*))?", part)
     bounds = [
         int(bound) if bound.isdigit() else _DAY_AND_MONTH_NUMBERS.get(bound[:3], -1)

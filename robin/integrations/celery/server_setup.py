@@ -1,4 +1,4 @@
-"""What a server does with a Celery app: its settings, its beat entries and its worker signals."""
+"""Sets up the Robin app inside a Celery app: its settings, its cron entries and Celery's worker signals."""
 
 import logging
 import os
@@ -25,18 +25,22 @@ if TYPE_CHECKING:
 
 
 def broker_url(settings: Mapping[str, Any]) -> str | None:
-    """In redis-py's form."""
+    """Return the broker's URL from the environment or the settings, in the form that redis-py reads."""
     url = os.environ.get("CELERY_BROKER_URL") or settings["broker_url"]
     return url and redis_url(url)
 
 
 def redis_url(url: str) -> str:
+    """Rewrite the parts of a Redis URL that Celery spells differently from redis-py."""
     url = re.sub(r"(?<=ssl_cert_reqs=)CERT_(\w+)", lambda match: match[1].lower(), url)
     return re.sub(r"^redis\+socket:", "unix:", url).replace("virtual_host=", "db=")
 
 
 def configure(robin: Robin, settings: Mapping[str, Any]) -> None:
-    """Robin's own URL variable, or a URL among its settings, beats the broker's."""
+    """Copy the Celery app's settings to the Robin app.
+
+    `ROBIN_REDIS_URL`, or a `url` in the setting `robin`, takes precedence over the broker's URL.
+    """
     kilobytes = settings["worker_max_memory_per_child"]
     robin_settings = {
         "concurrency": settings["worker_concurrency"],
@@ -60,12 +64,12 @@ def configure(robin: Robin, settings: Mapping[str, Any]) -> None:
 
 
 def needless_settings(app: "Celery") -> dict[str, str]:
-    """The app's settings that Robin has no use for, each with the reason."""
+    """Return the app's settings that Robin ignores, each with the reason."""
     return {name: reason for name in sorted(app.conf.explicit_settings()) if (reason := conf.why_needless(name))}
 
 
 def register_beat_entry(app: "Celery", name: str, entry: Mapping[str, Any]) -> None:
-    """`expires`, in seconds, counts from each tick."""
+    """Register one `beat_schedule` entry as a cron entry. Its `expires` is in seconds from each time it fires."""
     for key in entry.keys() - {"task", "schedule", "args", "kwargs", "options", "relative"}:
         refuse(f"The field {key} of the beat entry {name}")
     schedule, entry_options = entry["schedule"], dict(entry.get("options") or {})
@@ -86,7 +90,10 @@ def register_beat_entry(app: "Celery", name: str, entry: Mapping[str, Any]) -> N
 
 
 def connect_signals(app: "Celery", robin: Robin) -> None:
-    """Each of a swarm's children is a worker, and a worker's process too."""
+    """Send Celery's worker signals from Robin's lifecycle hooks.
+
+    Celery has separate signals for a worker and for its pool processes. A swarm's child is both, so it sends both.
+    """
     worker = SimpleNamespace(app=app, hostname=f"celery@{hostname()}")
 
     @robin.on("startup")
@@ -122,12 +129,16 @@ def connect_signals(app: "Celery", robin: Robin) -> None:
 
 
 def _on_event(app: "Celery", name: str, data: Mapping[str, Any]) -> None:
+    """Treat a task as revoked when Robin reports that its job was cancelled or has expired."""
     if name in (events.JOB_CANCELLED, events.JOB_EXPIRED) and (task := app._find_task(data["job"]["class"])):
         tasks.revoked(task, data["job"], expired=name == events.JOB_EXPIRED)
 
 
 def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
-    """For a task that has died with no run of its own to tell those who wait, as when it kept killing its process."""
+    """Fail the chain and call the error callbacks of a dead task, if its own run did not do that.
+
+    This happens, for example, when a task keeps killing its process.
+    """
     if (
         "celery" in payload
         and not getattr(error, "_failure_reported", False)
@@ -138,6 +149,7 @@ def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
 
 
 def _timezone(app: "Celery") -> Any:
+    """Return the time zone for beat entries: the setting `timezone`, or else Django's."""
     if app.conf["timezone"] is None and app._in_django:
         from django.conf import settings
 

@@ -1,4 +1,7 @@
-"""What Robin does not have is refused by name. `robin celery check` collects the refusals instead."""
+"""Reports the Celery features that Robin does not support.
+
+Normally each raises an error that names the feature. `robin celery check` collects the messages instead.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +16,10 @@ _collected: list[list[str]] = []
 
 
 def refuse(feature: str, advice: str = "") -> Any:
-    """While refusals are collected, this returns a stand-in, so that the import can go on."""
+    """Raise `Unsupported` for a feature, with optional advice on what to use instead.
+
+    Inside `collect_messages`, record the message and return a mock object, so that the app can continue to load.
+    """
     message = f"{feature} is not supported. {advice}".strip()
     if not _collected:
         raise Unsupported(message)
@@ -25,6 +31,7 @@ def refuse(feature: str, advice: str = "") -> Any:
 
 @contextmanager
 def collect_messages() -> Iterator[list[str]]:
+    """Inside this block, `refuse` appends to the list that is yielded, and does not raise."""
     _collected.append([])
     try:
         yield _collected[-1]
@@ -33,13 +40,13 @@ def collect_messages() -> Iterator[list[str]]:
 
 
 def unsupported_getattr(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`."""
+    """Return a module-level `__getattr__` that reports any name that the module lacks as unsupported."""
 
     def module_getattr(name: str) -> Any:
         is_submodule = module in (PACKAGE, f"{PACKAGE}.utils") and find_spec(f"{module}.{name}")
         feature = f"celery{module.removeprefix(PACKAGE)}.{name}"
         if name.startswith("_") or is_submodule or not _collected:
-            raise AttributeError(f"{feature} is not supported.")  # `hasattr` must be given nothing else
+            raise AttributeError(f"{feature} is not supported.")  # any other exception would break `hasattr`
         return refuse(feature)
 
     return module_getattr

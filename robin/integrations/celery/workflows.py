@@ -1,4 +1,12 @@
-"""Runs chains, groups and chords. A chain travels in its jobs, a group is a batch, and a chord's body its callback."""
+"""Runs chains, groups and chords.
+
+- A chain: each job's payload holds the remaining steps, and the job sends the next one when it succeeds.
+- A group: its tasks are the jobs of one Robin batch.
+- A chord: a group with steps after it. The batch's callback collects the results and sends the next step.
+
+`inherited_fields` are the payload fields that every step of a chain passes on: `group`, the id of the group that the
+chain is in, and `keep`, which says that a chord needs the chain's result.
+"""
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,13 +31,21 @@ _FIRST_STEP_OPTIONS = ("countdown", "eta")
 
 
 class Workflows:
+    """Starts and continues the workflows of one Celery app."""
+
     def __init__(self, app: "Celery") -> None:
         self._app = app
 
     def define(self) -> None:
+        """Register the batch callback that sends a chord's body."""
+
         def chord_body(
             status: BatchStatus, ids: list[Any], packed_steps: Any, inherited_fields: dict[str, Any]
         ) -> None:
+            """Send the chord's body, or fail it, after every task in the header has finished.
+
+            The `death` callback fires at the first failure, so this job reschedules itself while other tasks remain.
+            """
             if not (status.success or _header_has_finished(self._app.robin.batches.get(status.bid).status())):
                 raise OverLimit(reschedule=10**9, backoff=lambda count, *_: min(0.2 * count, 30))  # it uses no retry
             self._send_chord_body(ids, self._unpack(packed_steps), inherited_fields)
@@ -37,6 +53,7 @@ class Workflows:
         self._chord_job = self._app.robin.job(chord_body, name="robin.celery.chord", logging=False)
 
     def start(self, workflow: Signature) -> Any:
+        """Send a signature of any kind, and return its result object."""
         app = self._app
         if not workflow["subtask_type"]:
             send = task.apply_async if (task := app._find_task(workflow.task)) else None
@@ -52,6 +69,7 @@ class Workflows:
         return result
 
     def apply(self, workflow: Signature) -> Any:
+        """Run a signature of any kind in this thread, and return its result object."""
         if not workflow["subtask_type"]:
             return self._app.tasks[workflow.task].apply(workflow.args, workflow.kwargs, **workflow.options)
         parts, result = _parts_with_options(workflow), None
@@ -63,7 +81,7 @@ class Workflows:
         return result
 
     def request_fields(self, payload: Payload) -> dict[str, Any]:
-        """As its request has them."""
+        """Return the `callbacks`, `errbacks` and `chain` attributes for a job's `request`."""
         stored = {
             name: self._unpack(payload.get("celery", {}).get(name, ())) for name in ("link", "link_error", "chain")
         }
@@ -71,7 +89,10 @@ class Workflows:
         return {name: signatures or None for name, signatures in fields.items()}
 
     def send_followers(self, job: RunningJob, request: Context, value: Any) -> None:
-        """Before the job is acknowledged, so that a crash can repeat what follows it, and never lose that."""
+        """Send a successful task's callbacks and the next step of its chain.
+
+        This happens before the job is acknowledged. A crash can therefore send them twice, but can't lose them.
+        """
         for callback in request.callbacks or ():
             self.start(signature(callback, app=self._app).clone((value,)))
         if next_steps := [signature(step, app=self._app) for step in reversed(request.chain or ())]:
@@ -81,15 +102,20 @@ class Workflows:
             )
 
     def fail(self, payload: Payload, request: Context, error: BaseException) -> None:
+        """Mark the rest of a failed task's chain as failed, and call the task's error callbacks."""
         self.abandon_chain(payload, states.FAILURE, error)
         self.call_errbacks(self._unpack(payload.get("celery", {}).get("link_error", ())), request, error)
 
     def abandon_chain(self, payload: Payload, state: str, error: BaseException) -> None:
-        """The tasks that were to follow a job end as it did."""
+        """Give the remaining steps of a job's chain the same final state as the job, since they will never run."""
         self._finish_unsent(self._unpack(payload.get("celery", {}).get("chain", ())), state, error)
 
     def call_errbacks(self, errbacks: Sequence[Any], request: Context, error: BaseException) -> None:
-        """One that is not bound and takes several arguments is called here. Any other is sent the task's id."""
+        """Call or send each error callback, by the same rule as Celery.
+
+        A callback that is not bound and takes several arguments is called here, with the request, the exception and the
+        traceback. Any other is sent as a task, with the failed task's id.
+        """
         for errback in (signature(item, app=self._app) for item in errbacks):
             task = self._app._find_task(errback.task)
             parameters = (
@@ -101,22 +127,30 @@ class Workflows:
                 (errback.apply if request.is_eager else errback.apply_async)((request.id,))
 
     def _unpack(self, stored: Any) -> list[Signature]:
+        """Decode the signatures that `codec.pack` stored."""
         plain = codec.unpack(stored, self._app.robin.config.encryption_keys)
         return [signature(item, app=self._app) for item in plain]
 
     def _finish_unsent(self, workflows: Sequence[Signature], state: str, error: BaseException) -> None:
+        """Store a final state for every task in workflows that will never be sent."""
         for leaf in (leaf for workflow in workflows for leaf in leaves(workflow) if leaf.id):
             self._app._backend.finish_unsent(leaf.id, state, error)
 
     def _continue_chain(
         self, job: RunningJob, next_steps: Sequence[Signature], value: Any, inherited_fields: Mapping[str, Any]
     ) -> None:
-        """A job's batch is that of the group that its chain is in, which so waits for the whole chain."""
+        """Send the next step, with `value` as its first argument.
+
+        If the chain is in a group, the step joins the job's batch, so that the group waits for the whole chain.
+        """
         with job.batch or nullcontext():
             self._launch([next_steps[0].clone((value,)), *next_steps[1:]], inherited_fields, first=False)
 
     def _launch(self, steps: Sequence[Signature], inherited_fields: Mapping[str, Any], *, first: bool) -> None:
-        """Send the first of the steps, with the others to follow it."""
+        """Send the first step, with the other steps attached to it.
+
+        `first` is true at the start of a whole workflow. A group there gets a batch that has no parent.
+        """
         if not steps:
             return
         workflow, next_steps = steps[0], list(steps[1:])
@@ -136,6 +170,7 @@ class Workflows:
     def _launch_group(
         self, workflow: group, next_steps: list[Signature], inherited_fields: Mapping[str, Any], *, first: bool
     ) -> None:
+        """Send a group's tasks as a batch. If steps follow, it is a chord, and the batch's callback sends them."""
         robin, members = self._app.robin, _parts_with_options(workflow)
         names = sorted({leaf.task for leaf in leaves(workflow)})
         with robin.batch(
@@ -167,6 +202,7 @@ class Workflows:
     def _send_chord_body(
         self, ids: list[Any], next_steps: list[Signature], inherited_fields: Mapping[str, Any]
     ) -> None:
+        """Send the body with the header's results. If that is not possible, fail the body with a `ChordError`."""
         members = list(_flatten(ids))
         try:
             results = self._app._backend.results(members)
@@ -188,7 +224,7 @@ class Workflows:
 
 
 def _header_has_finished(header: BatchStatus) -> bool:
-    """Whether none of its tasks will run again."""
+    """Whether every task in a chord's header has succeeded or died, so that none will run again."""
     return (
         header.complete
         and header.pending <= header.failures
@@ -197,7 +233,7 @@ def _header_has_finished(header: BatchStatus) -> bool:
 
 
 def _parts_with_options(workflow: Signature) -> list[Signature]:
-    """Its parts, with what its own options mean for each."""
+    """Return copies of a workflow's parts, with the workflow's own options and callbacks applied to them."""
     parts, options = [part.clone() for part in workflow._parts()], dict(workflow.options)
     is_chain, (callbacks, errbacks) = (
         isinstance(workflow, chain),
@@ -212,7 +248,7 @@ def _parts_with_options(workflow: Signature) -> list[Signature]:
                 if not (is_chain and position and name in _FIRST_STEP_OPTIONS) and name not in part.options
             }
         )
-        # A chord's body hears of its header's failure, so the header has no errback of its own.
+        # A failure in a chord's header also fails its body. So only the body gets the errback, or it would run twice.
         for errback in () if is_chain and isinstance(part, group) and part is not parts[-1] else errbacks:
             part.link_error(errback)
         for callback in callbacks if not is_chain or part is parts[-1] else ():
@@ -221,7 +257,7 @@ def _parts_with_options(workflow: Signature) -> list[Signature]:
 
 
 def _result_ids(workflow: Signature) -> Any:
-    """The ids of the tasks whose results make up its own, in the same shape."""
+    """Return the ids of the tasks that produce a workflow's result, nested in the same way as that result."""
     if isinstance(workflow, group):
         return [_result_ids(member) for member in workflow.tasks]
     return _result_ids(workflow._parts()[-1]) if workflow._parts() else workflow.id

@@ -1,4 +1,4 @@
-"""Django. Add this module to `INSTALLED_APPS`, and import the project's `app` from it."""
+"""Django integration. Add this module to `INSTALLED_APPS`, and import the project's `app` from it."""
 
 from typing import TYPE_CHECKING
 
@@ -14,10 +14,11 @@ __all__ = ["app", "install", "model_job"]
 
 if TYPE_CHECKING:
     app: Robin
+    """The project's app, configured by the Django setting `ROBIN`. It is created on first use."""
 else:
 
     def __getattr__(name: str) -> Robin:
-        """The settings are read when the app is first needed."""
+        """Create `app` on first use, because Django's settings may not be ready when this module is imported."""
         if name != "app":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return get_app()

@@ -1,4 +1,4 @@
-"""Database connections: none crosses a fork, and each job finds them as a request would."""
+"""Manages Django's database connections: closes them before a fork, and treats each job like a web request."""
 
 from collections.abc import AsyncIterator, Iterator
 
@@ -11,7 +11,10 @@ from robin.system.threads import on_loop
 
 
 def close_all() -> None:
-    """Whatever the import opened. A pool has threads too, which a fork would leave behind."""
+    """Close the database and cache connections that were opened while the app was imported.
+
+    Connection pools are closed too, because their threads would not survive a fork.
+    """
     connections.close_all()
     for connection in connections.all(initialized_only=True):
         if hasattr(connection, "close_pool"):
@@ -20,15 +23,17 @@ def close_all() -> None:
 
 
 def on_server(job: RunningJob) -> bool:
-    """A job that runs inline, or in a test, has its caller's connections."""
+    """Whether a server runs the job. A job that runs inline or in a test uses its caller's connections."""
     return job.capsule is not None
 
 
 def on_thread(job: RunningJob) -> bool:
+    """Whether a server runs the job on a worker thread, and not on the event loop."""
     return on_server(job) and not on_loop()
 
 
 def refresh_connections(job: RunningJob) -> Iterator[None]:
+    """Server middleware: close broken and expired connections before and after a job, as Django does for a request."""
     _close_old()
     try:
         yield
@@ -37,7 +42,10 @@ def refresh_connections(job: RunningJob) -> Iterator[None]:
 
 
 async def isolate_async_connections(job: RunningJob) -> AsyncIterator[None]:
-    """As under ASGI, each job's queries have a thread of their own, whose connections end with it."""
+    """Server middleware: give an async job its own thread for queries, and close that thread's connections after.
+
+    Django does the same for each request under ASGI.
+    """
     async with ThreadSensitiveContext() as context:
         try:
             yield
@@ -47,6 +55,7 @@ async def isolate_async_connections(job: RunningJob) -> AsyncIterator[None]:
 
 
 def _close_old() -> None:
+    """Close this thread's broken and expired connections, and clear the query log, which grows with `DEBUG`."""
     for connection in connections.all(initialized_only=True):
         connection.queries_log.clear()
         connection.close_if_unusable_or_obsolete()

@@ -1,4 +1,4 @@
-"""The dashboard in a Django project's URLs."""
+"""Serves Robin's dashboard from a Django project's URLs."""
 
 from typing import Any
 
@@ -16,7 +16,16 @@ __all__ = ["mount", "staff_only"]
 
 
 def staff_only(request: Request, action: str, resource: str) -> object:
-    """Active staff may do anything. A browser that is not signed in is sent to the login page."""
+    """Allow active staff users to do everything. This is the default `authorize` function of `mount`.
+
+    Args:
+        request: The dashboard's request. Its `user` is Django's user.
+        action: What the user wants to do. It is ignored.
+        resource: What the user wants to do it to. It is ignored.
+
+    Returns:
+        A redirect to the login page for a browser that is not signed in. Otherwise, whether the user is active staff.
+    """
     from werkzeug.utils import redirect
 
     user = request.user
@@ -30,10 +39,24 @@ def staff_only(request: Request, action: str, resource: str) -> object:
 
 
 def mount(prefix: str, served: Dashboard | BatchStatus | None = None) -> URLResolver:
-    """An entry for `urlpatterns`. By default it serves the project's dashboard, to staff only."""
+    """Return an entry for `urlpatterns` that serves the dashboard.
+
+    Args:
+        prefix: The URL path to serve it under, such as "robin/".
+        served: The `Dashboard` or the batch status endpoint to serve. The default is a dashboard for the project's app
+            that only staff can use.
+
+    Returns:
+        The entry for `urlpatterns`.
+
+    Example:
+        >>> from robin.integrations.django.dashboard import mount
+        >>> urlpatterns = [mount("robin/")]
+    """
     target: Mountable = served or Dashboard(get_app(), authorize=staff_only)
 
     def view(request: HttpRequest, rest: str) -> HttpResponseBase:
+        """Translate Django's request to a WSGI request for the dashboard, and the response back again."""
         parts = {"SCRIPT_NAME": request.path[: len(request.path) - len(rest)].rstrip("/"), "PATH_INFO": f"/{rest}"}
         environ: dict[str, Any] = {
             **request.META,
@@ -54,13 +77,13 @@ def mount(prefix: str, served: Dashboard | BatchStatus | None = None) -> URLReso
             response[name] = value
         return response
 
-    # It has a guard of its own against other sites, and `authorize` says who needs to sign in.
+    # The dashboard has its own CSRF protection, and its `authorize` function decides who must sign in.
     vars(view).update(csrf_exempt=True, login_required=False)
     return path(prefix.strip("/") + "/" if prefix.strip("/") else "", include([re_path(r"^(?P<rest>.*)$", view)]))
 
 
 class _RequestStream:
-    """Django's request, as a plain stream. It reads again what a middleware has read through `body`."""
+    """Django's request as a `wsgi.input` stream. It works even if a middleware has already read `request.body`."""
 
     def __init__(self, request: HttpRequest) -> None:
         self.read = request.read

@@ -1,4 +1,4 @@
-"""The project's app, as the `ROBIN` setting describes it."""
+"""Creates the project's app from the Django setting `ROBIN`, and connects an app to Django."""
 
 import functools
 from collections.abc import Coroutine, Mapping
@@ -19,6 +19,7 @@ _DJANGO_ONLY_SETTINGS = ("include", "signals", "transactional_push")
 
 @functools.cache
 def get_app() -> Robin:
+    """Return the project's app. The first call creates it."""
     try:
         robin_settings = _normalize_settings(getattr(settings, "ROBIN", {}))
         flags = {
@@ -33,7 +34,22 @@ def get_app() -> Robin:
 
 
 def install(app: Robin, *, transactional_push: bool = False, signals: bool = True) -> None:
-    """Fit an app of your own into Django, as the project's is."""
+    """Connect an app that you created yourself to Django. The project's `app` is already connected.
+
+    Jobs then get working database connections, as web requests do, and no connection is shared across a fork.
+
+    Args:
+        app: The app to connect.
+        transactional_push: Whether a job pushed inside `atomic` waits for the commit, and is dropped on a rollback.
+        signals: Whether to send the app's events as Django signals.
+
+    Raises:
+        ConfigError: `transactional_push` is set, and the app already has another `push_deferrer`.
+
+    Example:
+        >>> from robin.integrations.django import install
+        >>> install(app, transactional_push=True)
+    """
     app.server_middleware(connections.refresh_connections, applies=connections.on_thread)
     app.server_middleware(connections.isolate_async_connections, applies=connections.on_server)
     app._hooks.add("loaded", connections.close_all)
@@ -55,7 +71,7 @@ async def _await_coroutine(coroutine: Coroutine[Any, Any, Any]) -> Any:
 
 
 def _normalize_settings(setting: object) -> dict[str, Any]:
-    """Django's own tables have their keys in capitals, so either case will do."""
+    """Check the keys of the `ROBIN` setting, and make them lower case. Django's convention is upper case."""
     if not isinstance(setting, Mapping):
         raise ConfigError(f'It must be a dict, such as {{"url": "redis://host"}}, not a {type(setting).__name__}.')
     normalized = {}

@@ -1,4 +1,4 @@
-"""`django.tasks`, or before Django 6, its backport."""
+"""Imports Django's task framework: `django.tasks`, or the `django_tasks` backport before Django 6."""
 
 from importlib import import_module
 from typing import Any

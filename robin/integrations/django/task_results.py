@@ -1,4 +1,7 @@
-"""A task's `TaskResult`, put together from its job's note and ending."""
+"""Builds Django's `TaskResult` from a job's metadata and its result record.
+
+Each attempt writes a "began" and an "ended" entry to the metadata. Robin writes the result record when the job ends.
+"""
 
 import json
 import os
@@ -28,13 +31,14 @@ _NOT_FAILURES = errors.Shutdown | errors.OverLimit
 
 
 def new_result(task: Any, jid: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Return the `TaskResult` of a task that was just enqueued."""
     times = {"enqueued_at": timezone.now(), "started_at": None, "last_attempted_at": None, "finished_at": None}
     fields = {"task": task, "id": jid, "args": args, "kwargs": kwargs, "backend": task.backend}
     return base.TaskResult(status=_Status.READY, errors=[], worker_ids=[], **times, **fields)
 
 
 def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
-    """None if Redis does not know it, or it is not one of these tasks."""
+    """Return a job's current `TaskResult`, or None if Redis does not know the job or it is not one of `tasks`."""
     note, ending = metadata.read(app._client.store(), shorten(jid, 200))
     if "job" not in note or (task := tasks.get((job := note["job"].value)["class"])) is None:
         return None
@@ -49,7 +53,10 @@ def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
 
 
 class Attempt:
-    """One run of a task. Its note serves only those who ask, so a Redis that is away does not fail the task."""
+    """Records the start and the end of one run of a task, and sends Django's signals for it.
+
+    The records are only for `get_result`, so a failure to write them to Redis does not fail the task.
+    """
 
     def __init__(self, app: Robin, task: Any, job: RunningJob) -> None:
         self._store = app._store()
@@ -59,7 +66,7 @@ class Attempt:
         self._sender = type(task.get_backend())
 
     def begin(self) -> list[Any]:
-        """Returns the arguments that go before the task's own."""
+        """Record the start, and send `task_started`. Return `[context]` if the task takes one, and `[]` if not."""
         job, worker = self._job, {"worker": f"{hostname()}:{os.getpid()}"}
         note = self._write("began", worker) or {"began": MetadataEntry(datetime.now(UTC), worker)}
         self._result = _with_attempts(self._task, job.payload, {"args": job.args, "kwargs": job.kwargs}, note)
@@ -67,6 +74,7 @@ class Attempt:
         return [base.TaskContext(task_result=self._result)] if self._task.takes_context else []
 
     def succeed(self, returned: object) -> Any:
+        """Record a success, and send `task_finished`. Return the task's value as plain JSON."""
         plain = json.loads(json.dumps(normalize_json(returned)))
         self._write("ended", {})
         result = _finished_result(self._result, {"result": plain}, datetime.now(UTC))
@@ -74,18 +82,21 @@ class Attempt:
         return plain
 
     def fail(self, error: BaseException) -> None:
+        """Record that the attempt raised. A shutdown or a rate limit is not recorded as an error."""
         path = f"{type(error).__module__}.{type(error).__qualname__}"
         interrupted = isinstance(error, _NOT_FAILURES) or (self._job.stopping and not isinstance(error, Exception))
         self._write("ended", {} if interrupted else {"class": path, "traceback": shorten(format_error(error), 20_000)})
 
     def _write(self, event: str, value: Mapping[str, Any]) -> dict[str, MetadataEntry] | None:
+        """Add an entry to the job's metadata. Return all its entries, or None if nothing was written."""
         with suppress(errors.StoreError):
-            if self._job.payload.get("created_at"):  # in perform_inline, Redis has never seen it
+            if self._job.payload.get("created_at"):  # a job run by perform_inline has none, and is not in Redis
                 return metadata.write(self._store, self._job.jid, f"{event} {self._attempt_id}", value)
         return None
 
 
 def _with_attempts(task: Any, job: Payload, arguments: Payload, note: Mapping[str, MetadataEntry]) -> Any:
+    """Return the `TaskResult` of an unfinished task, with the times, workers and errors of its attempts so far."""
     starts = [entry for name, entry in note.items() if name.startswith("began")]
     ends = [entry for name, entry in note.items() if name.startswith("ended")]
     if (job["queue"], job.get("priority", 0)) != (task.queue_name, task.priority):
@@ -103,11 +114,12 @@ def _with_attempts(task: Any, job: Payload, arguments: Payload, note: Mapping[st
 
 
 def _finished_result(result: Any, record: Mapping[str, Any], finished_at: datetime) -> Any:
+    """Return `result` with the final status and the value or error from the job's result record."""
     if "result" in record:
         result = replace(result, status=_Status.SUCCESSFUL, finished_at=_to_django_time(finished_at))
         object.__setattr__(result, "_return_value", record["result"])
         return result
-    # It may never have run: it was cancelled, had expired, or could not be decrypted.
+    # A job that was cancelled, had expired or could not be decrypted never ran, so it has no error from an attempt.
     error_class = record.get("error_class") or (
         "robin.JobCancelled" if record["status"] == "cancelled" else "robin.JobFailed"
     )
@@ -123,4 +135,5 @@ def _task_error(path: str, traceback: str) -> Any:
 
 
 def _to_django_time(moment: datetime) -> datetime:
+    """Return a time as the project expects it: aware with `USE_TZ`, and naive without."""
     return moment if settings.USE_TZ else timezone.make_naive(moment)

@@ -1,4 +1,4 @@
-"""A backend for `django.tasks`: `"BACKEND": "robin.integrations.django.tasks.RobinBackend"`."""
+"""A backend that runs `django.tasks` on Robin."""
 
 import functools
 import inspect
@@ -26,12 +26,28 @@ __all__ = ["RobinBackend", "robin_options"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DEFAULTS: dict[str, Any] = {"retry": 0, "keep_result": 86_400}
-_jobs: dict[Callable[..., Any], BaseJob[..., Any]] = {}  # a backend is made for each thread, so none can hold these
+_jobs: dict[Callable[..., Any], BaseJob[..., Any]] = {}  # shared, because Django makes a backend for each thread
 _tasks: dict[str, Any] = {}
 
 
 def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
-    """Give a task Robin's options. It goes under `@task`."""
+    """Return a decorator that gives a Django task Robin's job options. Put it below `@task`.
+
+    Args:
+        **given: The options of `app.job`, such as `retry` or `timeout`. `queue`, `priority` and `validate` are not
+            allowed: use the `queue_name` and `priority` of `@task` instead.
+
+    Returns:
+        A decorator that returns the same function. It raises `DefinitionError` if it is put above `@task`.
+
+    Raises:
+        ConfigError: An option is unknown or not allowed, or `keep_result` is turned off.
+
+    Example:
+        >>> from robin.integrations.django.tasks import robin_options
+        >>> @robin_options(retry=5, timeout=60)  # below @task
+        ... def resize_photo(photo_id): ...
+    """
     checked = _check_options(given, options.JOB_OPTIONS)
 
     def attach(function: F) -> F:
@@ -44,6 +60,7 @@ def robin_options(**given: Unpack[JobOptions]) -> Callable[[F], F]:
 
 
 def _check_options(task_options: Mapping[str, Any], allowed: Mapping[str, Any]) -> dict[str, Any]:
+    """Check job options for a Django task, which does not allow all of them, and return them."""
     for name in task_options.keys() & {"queue", "priority", "validate"}:
         raise ConfigError(f'A task does not take "{name}" from Robin. Django has queue_name, priority and plain JSON.')
     if not task_options.get("keep_result", True):
@@ -52,6 +69,8 @@ def _check_options(task_options: Mapping[str, Any], allowed: Mapping[str, Any]) 
 
 
 class RobinTask(Task):  # type: ignore[misc]
+    """Django's `Task`, with a `_job` attribute so that Robin's API accepts it in place of a job."""
+
     __slots__ = ()
 
     @property
@@ -60,11 +79,27 @@ class RobinTask(Task):  # type: ignore[misc]
 
 
 def _job_for(task: Any) -> BaseJob[..., Any]:
+    """Return the task's job, with the queue and the priority that this task object has."""
     return _jobs[task.func].set(queue=task.queue_name, priority=int(task.priority))
 
 
 class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
-    """Its `OPTIONS` are Robin's options for all its tasks."""
+    """A backend for `django.tasks` that runs each task as a Robin job.
+
+    To use it, set a `BACKEND` in the `TASKS` setting to "robin.integrations.django.tasks.RobinBackend". Its `OPTIONS`
+    are default job options for all its tasks. Without them, a task is not retried, and its result is kept for a day.
+
+    Args:
+        alias: The backend's name in `TASKS`.
+        params: The backend's entry in `TASKS`.
+
+    Attributes:
+        task_class: The class of the objects that `@task` creates.
+        supports_defer: True: a task may have `run_after`.
+        supports_async_task: True: a task may be an `async def`.
+        supports_get_result: True: any process can look up a result.
+        supports_priority: True: a task may have a `priority`.
+    """
 
     task_class = RobinTask
     supports_defer = supports_async_task = supports_get_result = supports_priority = True
@@ -76,7 +111,14 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
         )
 
     def validate_task(self, task: Any) -> None:
-        """Django calls this as each task is defined, which is when a server comes to know it."""
+        """Check a task, and register it as a job. Django calls this when the task is defined.
+
+        Args:
+            task: The Django task.
+
+        Raises:
+            InvalidTask: Django rejects the task, for example because its queue is not in `QUEUES`.
+        """
         super().validate_task(task)
         if task.func not in _jobs:
             task_options: Any = {
@@ -89,6 +131,21 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
             _tasks.update(dict.fromkeys((job.name, *job._definition.aliases), task))
 
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Push a task as a job, and send `task_enqueued`. `Task.enqueue` calls this.
+
+        Args:
+            task: The Django task.
+            args: The task's positional arguments.
+            kwargs: The task's keyword arguments.
+
+        Returns:
+            A `TaskResult` whose id is the job's jid. For a duplicate of a unique job, it has the existing job's jid,
+                and no signal is sent.
+
+        Raises:
+            ArgumentError: The arguments don't fit the task's signature.
+            StoreError: Redis could not store the job.
+        """
         self.validate_task(task)
         plain_args, plain_kwargs = json.loads(json.dumps(task_api.normalize_json([args, kwargs])))
         job = _job_for(task)
@@ -103,16 +160,40 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
         return result
 
     def get_result(self, result_id: str) -> Any:
+        """Look up a task's current state.
+
+        Args:
+            result_id: The `id` of the result that `enqueue` returned.
+
+        Returns:
+            The task's `TaskResult`.
+
+        Raises:
+            TaskResultDoesNotExist: The id is unknown, or the result has expired.
+        """
         get_app()._registry.load()
         if (result := task_results.read(get_app(), str(result_id), _tasks)) is None:
             raise task_api.exceptions.TaskResultDoesNotExist(result_id)
         return result
 
     async def aget_result(self, result_id: str) -> Any:
+        """Do the same as `get_result`, without blocking the event loop.
+
+        Args:
+            result_id: The `id` of the result that `enqueue` returned.
+
+        Returns:
+            The task's `TaskResult`.
+
+        Raises:
+            TaskResultDoesNotExist: The id is unknown, or the result has expired.
+        """
         return await off_loop(lambda: self.get_result(result_id))
 
 
 def _job_function(task: Any) -> Callable[..., Any]:
+    """Return the job's function, which runs the task and records the attempt."""
+
     def run(*args: Any, **kwargs: Any) -> Any:
         attempt = Attempt(get_app(), task, current_job())
         try:
@@ -140,7 +221,7 @@ def _job_function(task: Any) -> Callable[..., Any]:
 
 @get_app().on_death
 def _announce_failure(payload: Payload, error: BaseException) -> None:
-    """Only now is it known that no retry follows."""
+    """Send `task_finished` for a failed task. This waits for the job's death, since a retry could follow before it."""
     if payload.get("class") in _tasks and (result := task_results.read(get_app(), str(payload.get("jid")), _tasks)):
         try:
             raise error  # Django's own receiver logs the exception that is being handled

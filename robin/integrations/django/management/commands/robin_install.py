@@ -1,4 +1,4 @@
-"""`manage.py robin_install`."""
+"""The command `manage.py robin_install`, which sets up Robin in a Django project."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,6 +18,8 @@ urlpatterns = [robin_dashboard("robin/"), *urlpatterns]  # for staff only
 
 
 class Command(BaseCommand):
+    """Writes the config file, and adds the dashboard to the project's URLs."""
+
     help = (
         "Writes config/robin.yml, and adds the dashboard to the URLs, for staff only. Running it again changes nothing."
     )
@@ -29,6 +31,7 @@ class Command(BaseCommand):
 
 
 def _add_dashboard() -> str:
+    """Append the dashboard's route to the root URL module if possible, and return a message for the user."""
     spec = find_spec(settings.ROOT_URLCONF) if getattr(settings, "ROOT_URLCONF", None) else None
     if not (spec and spec.origin):
         return "The project has no ROOT_URLCONF, so the dashboard was not added"

@@ -1,4 +1,4 @@
-"""`manage.py robin_job`."""
+"""The command `manage.py robin_job`, which generates a job and its test."""
 
 import ast
 import json
@@ -40,6 +40,8 @@ class {title}Test(TestCase):
 
 
 class Command(BaseCommand):
+    """Adds a job to a Django app's jobs module, and writes a test file for it."""
+
     help = "Adds a job to an app's jobs.py, and writes its test. Running it again changes nothing."
     requires_system_checks = ()
 
@@ -65,6 +67,7 @@ class Command(BaseCommand):
 
 
 def _add_job(file: Path, name: str, code: str) -> str:
+    """Add a job's code to a file, unless the name is already used there. Return a message for the user."""
     if not file.exists():
         return scaffold.create(file, _IMPORT + code)
     try:
@@ -79,7 +82,7 @@ def _add_job(file: Path, name: str, code: str) -> str:
 
 
 def _decorator_arguments(pairs: list[str]) -> str:
-    """An option with no value is true."""
+    """Turn OPTION=VALUE pairs into the source code of `@app.job`'s arguments. An option without a value is True."""
     try:
         job_options = {
             name: _parse_option_value(name, text) if equals else True
@@ -96,6 +99,7 @@ def _decorator_arguments(pairs: list[str]) -> str:
 
 
 def _parse_option_value(name: str, text: str) -> object:
+    """Parse an option's text as a list, a number or a boolean where that applies. Otherwise keep it as text."""
     if name in ("tags", "aliases", "unique_args"):
         return text.split(",")
     try:
