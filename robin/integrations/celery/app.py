@@ -15,7 +15,7 @@ from robin.config import loading
 from robin.integrations.app_discovery import AppWrapper
 from robin.integrations.celery import apps, exceptions, result, server_setup
 from robin.integrations.celery.apps import Proxy
-from robin.integrations.celery.backend import Backend
+from robin.integrations.celery.backend import ResultBackend
 from robin.integrations.celery.canvas import Signature, signature
 from robin.integrations.celery.conf import Conf
 from robin.integrations.celery.request import local_calls
@@ -98,7 +98,7 @@ class Celery(AppWrapper):
         self._shared_tasks_declared = 0
         self._pending_discoveries: list[Callable[[], None]] = []
         self.conf = Conf(lambda: setattr(self, "_configured", False))
-        self._backend = Backend(lambda: self.robin, self.conf)
+        self._backend = ResultBackend(lambda: self.robin, self.conf)
         self._sender, self._workflows = Sender(self), Workflows(self)
         for name in settings.keys() & {"loader", "amqp", "events", "log", "control", "tasks", "changes"}:
             refuse(f"Celery's argument {name}")

@@ -32,7 +32,7 @@ class State:
     traceback: str | None = None
 
 
-class Backend:
+class ResultBackend:
     """Reads and writes task states for one Celery app."""
 
     def __init__(self, app: Callable[[], Robin], conf: Mapping[str, Any]) -> None:

@@ -28,14 +28,14 @@ VALUES = [
 ]
 
 
-def got(result):
+def outcome_of(result):
     try:
         return result.get(20)
     except Exception as error:
         return {"raised": type(error).__name__, "args": error.args if isinstance(error, shop.Declined) else None}
 
 
-def raised(call):
+def raised_by(call):
     try:
         call()
     except Exception as error:
@@ -63,58 +63,64 @@ def state_once(result, state):
 
 def a_result():
     result = add.delay(2, y=3)
-    return [got(result), result.state, result.ready(), result.successful(), AsyncResult(result.id).result]
+    return [outcome_of(result), result.state, result.ready(), result.successful(), AsyncResult(result.id).result]
 
 
 def names():
-    return [add.name, total.name, "shop.add" in app.tasks, got(app.send_task("shop.add", (1, 2)))]
+    return [add.name, total.name, "shop.add" in app.tasks, outcome_of(app.send_task("shop.add", (1, 2)))]
 
 
 def argument_types():
-    return [got(shop.describe.delay(each)) for each in VALUES]
+    return [outcome_of(shop.describe.delay(each)) for each in VALUES]
 
 
 def result_types():
-    return repr(got(shop.echo.delay(*VALUES, when=VALUES[0])))
+    return repr(outcome_of(shop.echo.delay(*VALUES, when=VALUES[0])))
 
 
 def wrong_arguments():
-    return [raised(lambda: add.delay(1)), raised(lambda: add.delay(1, 2, z=3)), raised(lambda: add.delay({1}, 2))]
+    return [
+        raised_by(lambda: add.delay(1)),
+        raised_by(lambda: add.delay(1, 2, z=3)),
+        raised_by(lambda: add.delay({1}, 2)),
+    ]
 
 
 def a_failure_is_not_retried():
     result = shop.decline.delay()
-    found = [got(result), result.state, result.failed(), repr(result.get(propagate=False))]
+    found = [outcome_of(result), result.state, result.failed(), repr(result.get(propagate=False))]
     return [*found, "no funds" in result.traceback, seen(result.id)]
 
 
 def an_unknown_id():
     result = AsyncResult("nothing")
-    return [result.state, result.result, raised(lambda: result.get(0.05))]
+    return [result.state, result.result, raised_by(lambda: result.get(0.05))]
 
 
 def forgetting():
     result = add.delay(1, 1)
-    got(result)
+    outcome_of(result)
     result.forget()
     return AsyncResult(result.id).state
 
 
 def the_request():
-    return got(shop.about.apply_async((1,), {"a": 2}, task_id="mine"))
+    return outcome_of(shop.about.apply_async((1,), {"a": 2}, task_id="mine"))
 
 
 def a_parent():
-    return got(AsyncResult(got(shop.parent.apply_async(task_id="parent"))))
+    return outcome_of(AsyncResult(outcome_of(shop.parent.apply_async(task_id="parent"))))
 
 
 def routes():
     results = [shop.routed.delay(), shop.by_pattern.delay(), shop.by_option.delay()]
-    return list(map(got, [*results, shop.routed.apply_async(queue="celery")]))
+    return list(map(outcome_of, [*results, shop.routed.apply_async(queue="celery")]))
 
 
 def retries():
-    return [got(shop.flaky.delay(*each)) for each in ([0], [2], [3], [3, False])] + [got(shop.count_down.delay(2))]
+    return [outcome_of(shop.flaky.delay(*each)) for each in ([0], [2], [3], [3, False])] + [
+        outcome_of(shop.count_down.delay(2))
+    ]
 
 
 def a_retry_that_waits():
@@ -123,19 +129,19 @@ def a_retry_that_waits():
 
 
 def automatic_retries():
-    return [[got(result), seen(result.id)] for result in map(shop.automatic.delay, ["key", "index", "value"])]
+    return [[outcome_of(result), seen(result.id)] for result in map(shop.automatic.delay, ["key", "index", "value"])]
 
 
 def backoff():
-    return got(shop.backing_off.delay(time.time()))
+    return outcome_of(shop.backing_off.delay(time.time()))
 
 
 def hooks():
-    return [[got(result), seen(result.id, 5)] for result in map(shop.hooked.delay, [True, False])]
+    return [[outcome_of(result), seen(result.id, 5)] for result in map(shop.hooked.delay, [True, False])]
 
 
 def a_base_with_its_own_call():
-    return [got(shop.doubled.delay(4)), shop.doubled(4)]
+    return [outcome_of(shop.doubled.delay(4)), shop.doubled(4)]
 
 
 def states():
@@ -144,7 +150,7 @@ def states():
     Path("first").touch()
     found += [state_once(result, "PROGRESS"), result.info]
     Path("second").touch()
-    return [*found, got(result)]
+    return [*found, outcome_of(result)]
 
 
 def ignoring_and_rejecting():
@@ -153,7 +159,7 @@ def ignoring_and_rejecting():
 
 
 def time_limits():
-    return [got(shop.soft.delay(True)), got(shop.soft.delay()), got(shop.hard.delay())]
+    return [outcome_of(shop.soft.delay(True)), outcome_of(shop.soft.delay()), outcome_of(shop.hard.delay())]
 
 
 def an_ignored_result():
@@ -164,22 +170,22 @@ def an_ignored_result():
 def countdown_and_eta():
     due = time.time() + 0.5
     results = [shop.clock.apply_async(countdown=0.5), shop.clock.apply_async(eta=datetime.fromtimestamp(due, UTC))]
-    return [got(each) >= due for each in results]
+    return [outcome_of(each) >= due for each in results]
 
 
 def expiry():
     late = add.apply_async((1, 1), expires=datetime.now(UTC) - timedelta(seconds=5))
-    return [got(late), late.state, seen(late.id), got(add.apply_async((1, 1), expires=60))]
+    return [outcome_of(late), late.state, seen(late.id), outcome_of(add.apply_async((1, 1), expires=60))]
 
 
 def revoking():
     result = add.apply_async((1, 1), countdown=2)
     result.revoke()
-    return [got(result), result.state]
+    return [outcome_of(result), result.state]
 
 
 def a_rate_limit():
-    times = list(map(got, [shop.limited.delay() for _ in range(5)]))
+    times = list(map(outcome_of, [shop.limited.delay() for _ in range(5)]))
     return max(times) - min(times) > 0.5
 
 
@@ -199,31 +205,40 @@ def worker_signals():
 
 def signatures():
     partial = add.s(2)
-    found = [got(partial.delay(1)), partial(5), got(add.si(1, 1).delay(9)), partial.args, partial.task]
-    return [*found, got(signature(json.loads(json.dumps(add.s(3, 4).set(countdown=0.1)))).delay())]
+    found = [outcome_of(partial.delay(1)), partial(5), outcome_of(add.si(1, 1).delay(9)), partial.args, partial.task]
+    return [*found, outcome_of(signature(json.loads(json.dumps(add.s(3, 4).set(countdown=0.1)))).delay())]
 
 
 def chains():
     result = (add.s(1, 1) | add.s(10) | add.s(100)).delay()
-    found = [got(result), got(result.parent), got(result.parent.parent)]
-    return [*found, got(chain(add.s(1), add.si(5, 5), add.s(1))(1)), got(chain([add.s(1, 1)]).apply_async())]
+    found = [outcome_of(result), outcome_of(result.parent), outcome_of(result.parent.parent)]
+    return [
+        *found,
+        outcome_of(chain(add.s(1), add.si(5, 5), add.s(1))(1)),
+        outcome_of(chain([add.s(1, 1)]).apply_async()),
+    ]
 
 
 def a_chain_that_fails():
     result = chain(add.s(1, 1), shop.decline.s(), shop.note.s("never")).on_error(shop.on_error.s()).delay()
-    return [got(result), seen("errback", 2)[-1][1], seen("never", 0)]
+    return [outcome_of(result), seen("errback", 2)[-1][1], seen("never", 0)]
 
 
 def groups():
     result = group(add.s(n, n) for n in range(10))()
-    found = [got(result), result.ready(), result.successful(), result.completed_count(), len(result)]
+    found = [outcome_of(result), result.ready(), result.successful(), result.completed_count(), len(result)]
     result.save()
-    return [*found, got(GroupResult.restore(result.id)), got(group(add.s(1), add.s(2)).delay(10)), got(group([])())]
+    return [
+        *found,
+        outcome_of(GroupResult.restore(result.id)),
+        outcome_of(group(add.s(1), add.s(2)).delay(10)),
+        outcome_of(group([])()),
+    ]
 
 
 def a_group_with_a_failure():
     result = group(add.s(1, 1), shop.decline.s())()
-    return [got(result), [repr(each.get(20, propagate=False)) for each in result.results], result.failed()]
+    return [outcome_of(result), [repr(each.get(20, propagate=False)) for each in result.results], result.failed()]
 
 
 def chords():
@@ -233,7 +248,7 @@ def chords():
         chord([], total.s(extra=1))(),
         (group(add.s(1, 2), add.s(3, 4)) | shop.describe.s()).delay(),
     ]
-    return list(map(got, results))
+    return list(map(outcome_of, results))
 
 
 def nested_flows():
@@ -243,11 +258,11 @@ def nested_flows():
         chord([chord([add.s(1, 1), add.s(2, 2)], total.s()), add.s(5, 5)], total.s()),
         add.s(1, 1) | group(add.s(1), add.s(2)),
     ]
-    return [got(each.delay()) for each in flows]
+    return [outcome_of(each.delay()) for each in flows]
 
 
 def a_chord_waits_for_a_retry():
-    return got(chord([shop.flaky.s(2), add.s(1, 1)])(shop.describe.s()))
+    return outcome_of(chord([shop.flaky.s(2), add.s(1, 1)])(shop.describe.s()))
 
 
 def a_chord_that_fails():
@@ -262,20 +277,20 @@ def a_chords_errback_waits_for_its_last_member():
 
 
 def a_chord_whose_body_does_not_fit():
-    return got(chord([add.s(1, 1), add.s(1, 1)])(add.s()))
+    return outcome_of(chord([add.s(1, 1), add.s(1, 1)])(add.s()))
 
 
 def small_groups_in_a_chain():
     flows = [add.s(1, 1) | group(add.s(1)) | shop.echo.s(), chain(add.s(1, 1), group([]), shop.echo.s())]
     grown = group([])
     grown.tasks.append(add.s(0, 5))
-    return [got(each.delay()) for each in (*flows, grown, group(add.s(1, 1)) | shop.echo.s())]
+    return [outcome_of(each.delay()) for each in (*flows, grown, group(add.s(1, 1)) | shop.echo.s())]
 
 
 def changing_a_signature():
     call = add.s(1, 1)
     call.args = (2, 2)
-    return [got(call.replace(args=(3, 3)).delay()), call.freeze("frozen").id, got(call.delay())]
+    return [outcome_of(call.replace(args=(3, 3)).delay()), call.freeze("frozen").id, outcome_of(call.delay())]
 
 
 def retries_that_change_the_request_or_are_caught():
@@ -284,15 +299,15 @@ def retries_that_change_the_request_or_are_caught():
 
 def stopping_a_chain():
     (shop.stop_chain.s() | shop.note.s("after") | shop.note.s("after")).delay()
-    return [seen("stopped"), got(add.apply_async((1, 1), countdown=0.3)), seen("after", 0)]
+    return [seen("stopped"), outcome_of(add.apply_async((1, 1), countdown=0.3)), seen("after", 0)]
 
 
 def a_hook_that_raises():
-    return got((shop.clumsy.s() | add.si(1, 1)).delay())
+    return outcome_of((shop.clumsy.s() | add.si(1, 1)).delay())
 
 
 def returning_a_result():
-    return got(shop.forward.delay())
+    return outcome_of(shop.forward.delay())
 
 
 def a_bound_errback():
@@ -308,7 +323,7 @@ def applying():
 
 def calling():
     own = shop.about(1)
-    return [own["id"], own["called_directly"], own["args"], raised(lambda: shop.flaky(1))]
+    return [own["id"], own["called_directly"], own["args"], raised_by(lambda: shop.flaky(1))]
 
 
 def always_eager():
@@ -316,10 +331,10 @@ def always_eager():
     flow = chord([add.s(1, 1), add.s(2, 2)], total.s()) | add.s(1)
     found = [shop.describe.delay((1, Decimal(2))).get(), shop.decline.delay().state, flow.delay().get()]
     app.conf.task_eager_propagates = True
-    return [*found, raised(shop.decline.delay)]
+    return [*found, raised_by(shop.decline.delay)]
 
 
-HELPERS = (got, raised, until, seen, state_once)
+HELPERS = (outcome_of, raised_by, until, seen, state_once)
 SCENARIOS = [
     each for each in list(globals().values()) if getattr(each, "__module__", "") == __name__ and each not in HELPERS
 ]
