@@ -85,6 +85,7 @@ def install(
 
 
 def _span_name_and_attributes(operation: str, payload: Payload, queue: str) -> tuple[str, dict[str, Any]]:
+    """Return the name and the attributes of the span for a "send" or a "process" operation."""
     return f"{operation} {queue}", {
         "messaging.system": "robin",
         "messaging.operation.name": operation,

@@ -363,6 +363,7 @@ class Celery(AppWrapper):
         return self.robin
 
     def _django_app_names(self) -> list[str]:
+        """Return the names of Django's installed apps, except Robin's own. Outside Django there are none."""
         return (
             [
                 app_config.name

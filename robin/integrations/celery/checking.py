@@ -77,6 +77,7 @@ class _CeleryImportRedirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         )
 
     def exec_module(self, module: ModuleType) -> None:
+        """Put Robin's module in place of Celery's. If Robin has none, report that and leave a placeholder."""
         name = module.__name__
         try:
             sys.modules[name] = importlib.import_module(PACKAGE + name.removeprefix("celery"))

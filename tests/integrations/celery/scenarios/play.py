@@ -1,4 +1,4 @@
-"""Plays each scenario against whatever works the shop's queues, and writes down what came of it."""
+"""Runs each scenario against the shop's workers, Celery's or Robin's, and writes the outcomes to a file."""
 
 import json
 import time
@@ -29,6 +29,7 @@ VALUES = [
 
 
 def outcome_of(result):
+    """Wait for a result, and return its value or a description of its exception."""
     try:
         return result.get(20)
     except Exception as error:
@@ -36,6 +37,7 @@ def outcome_of(result):
 
 
 def raised_by(call):
+    """Return the name of the exception that a call raises, or None."""
     try:
         call()
     except Exception as error:
