@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
+from robin.app.features import LUA_FOLDERS
 from robin.app.job_group import Jobs
 from robin.client.client import Client
 from robin.client.decorators import DefinesJobs
@@ -66,7 +67,7 @@ class Robin(DefinesJobs, ReadsData):
         self._dead_sets = {}
         self._server_setup: list[Callable[[Config], object]] = []
         self._tracking = JobTracker(lambda: self._source)
-        self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms)
+        self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms, LUA_FOLDERS)
         self._registry = Registry(self._client)
         self._source = DataContext(self._store, self._registry, self._hooks)
         self._carrier = ContextPropagator(self._client)
@@ -136,7 +137,7 @@ class Robin(DefinesJobs, ReadsData):
 
     def via(self, shard: Shard | str) -> AbstractContextManager[None]:
         """In this block, pushes, new batches and the data API use that shard."""
-        return self._client.using(self._client.stores.find(check_shard("via's argument", shard))._store())
+        return self._client.using(self._client.stores.store_of(check_shard("via's argument", shard)))
 
     def capsule(self, name: str, **settings: Any) -> None:
         """Give servers a set of workers with queues of its own. The config file's `capsules` overrides this."""

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 import orjson
 
+from robin.app.features import LUA_FOLDERS
 from robin.errors import StoreError
 from robin.logs import log
 from robin.store import heartbeat
@@ -38,14 +39,17 @@ class ChildIdentity:
 def run_redis_task(task: RedisTask) -> None:
     """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
     child, master_pid = ChildIdentity.from_json(task.child_identity), os.getppid()
-    store = Store(child.store_settings)
+    store = Store(child.store_settings, LUA_FOLDERS)
     link = store.connect()
     give_up_at = time.monotonic() + child.heartbeat_ttl  # by then the heartbeat has expired, and the leader takes over
     while True:
         try:
             if task.kind == EXTEND_HEARTBEAT:
-                heartbeat.vouch(store, link, child.process_identity, child.heartbeat_ttl)
-            elif requeued := heartbeat.recover(store, link, child.process_identity, task.kind, task.overdue_tokens)[0]:
+                heartbeat.extend_heartbeat(store, link, child.process_identity, child.heartbeat_ttl)
+                return
+            # Masters of every release send "bloated" for a child that was over its memory limit.
+            reason: heartbeat.RecoveryReason = "over_memory_limit" if task.kind == "bloated" else task.kind
+            if requeued := heartbeat.recover(store, link, child.process_identity, reason, task.overdue_tokens).requeued:
                 log(
                     logging.WARNING, f"Put back {requeued} jobs of the process {child.process_identity}, which is gone."
                 )

@@ -67,7 +67,12 @@ def _redis_config(store: Store, folder: Path) -> str:
     """Return the text of a redis.conf for the store's address. Raise `ConfigError` if it is not a simple local one."""
     address = store.topology.address
     is_local = address.node is None or address.node[0] in _LOOPBACK
-    if not is_local or address.tls or store.topology.moves or address.options.get("username", "default") != "default":
+    if (
+        not is_local
+        or address.tls
+        or store.topology.can_fail_over
+        or address.options.get("username", "default") != "default"
+    ):
         raise ConfigError(f"No Redis answers at {address}. `robin dev` starts only a plain one, on this machine.")
     listen = {"bind": _LOOPBACK[address.node[0]], "port": address.node[1]} if address.node else {}
     listen = listen or {"port": 0, "unixsocket": address.options["path"], "unixsocketperm": 700}

@@ -13,7 +13,7 @@ from robin.client.prepared import Call
 from robin.client.request import Groups, PushRequest
 from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ReplyLost
-from robin.features.batches.storage import step
+from robin.features.batches.storage import join_operation
 from robin.jobs.definition import Definition
 from robin.jobs.options import merged
 from robin.jobs.serialization import encode
@@ -78,7 +78,7 @@ class Bulk:
         store = self._client.store_for(self._route)
         bid = self._client.bid_for(store)
         for groups, count, unique, members in self._chunks(items, bid):
-            groups += step("join", bid, *members) if members else ()
+            groups += [join_operation(bid, members)] if members else []
             self._client.send(PushRequest(store, groups, [partial(self._receive, unique)] if unique else [], bool(bid)))
             result.pushed += count
 
@@ -101,7 +101,8 @@ class Bulk:
         unique: list[str] = []
         members: list[str] = []
         last_route = None
-        count = size = group_start = used = 0
+        bodies: list[bytes] = []
+        count = size = used = 0
         random, fitting = "", -1
         try:
             for item in items:
@@ -128,10 +129,9 @@ class Bulk:
                     self._result.skipped += 1
                     continue
                 if spread or route is not last_route:
-                    groups += (*route.head(spread * spread_share(self._handled + count, total)), 0)
-                    last_route, group_start = route, len(groups)
-                groups.append(body)
-                groups[group_start - 1] += 1
+                    last_route, bodies = route, []
+                    groups.append(route.group(bodies, spread * spread_share(self._handled + count, total)))
+                bodies.append(body)
                 if bid and not route.terms and "bid" in payload:
                     members.append(payload["jid"])
                 if jids is not None:

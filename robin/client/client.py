@@ -16,7 +16,7 @@ from robin.client.template import PushTemplate
 from robin.client.together import Together
 from robin.config import Config
 from robin.errors import BatchError
-from robin.features.batches.storage import step
+from robin.features.batches.storage import join_operation
 from robin.hooks import Hooks
 from robin.jobs import options
 from robin.jobs.definition import Definition
@@ -24,6 +24,8 @@ from robin.jobs.middleware import Chain, around
 from robin.jobs.serialization import encode
 from robin.model.context import RunningJob, running
 from robin.model.payload import Payload
+from robin.store.push import push_one
+from robin.store.scripts import LuaFolder
 from robin.store.shards import Stores
 from robin.store.store import Store
 
@@ -32,9 +34,11 @@ OnTerms: TypeAlias = Callable[[PushTemplate, Payload, Config], bytes]
 
 
 class Client:
-    def __init__(self, config: Config, hooks: Hooks, tracker: Tracker, on_terms: OnTerms) -> None:
+    def __init__(
+        self, config: Config, hooks: Hooks, tracker: Tracker, on_terms: OnTerms, lua_folders: Sequence[LuaFolder]
+    ) -> None:
         self.config = config
-        self.stores = Stores(config)
+        self.stores = Stores(config, lua_folders)
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
         self.server_middleware: Chain[RunningJob] = Chain("server", "job")
         self.via: ContextVar[Store | None] = ContextVar("robin.via", default=None)
@@ -79,7 +83,7 @@ class Client:
             self.via.reset(token)
 
     def store_for(self, route: PushTemplate) -> Store:
-        return self.store() if route.shard is None else self.stores.find(route.shard)._store()
+        return self.store() if route.shard is None else self.stores.store_of(route.shard)
 
     def bid_for(self, store: Store) -> str:
         """The batch that a push joins, or ""."""
@@ -159,8 +163,8 @@ class Client:
         body, handle.jid, config = self.encode(route, payload), payload["jid"], self.config
         plain = route.wait is None and route.at is None and not route.terms and "bid" not in payload
         if plain and self._held.get() is None and not (config.reliable_push or config.push_deferrer):
-            store.run("push_one", (route.lane, body))
+            push_one(store, route.lane, body)
             handle.pushed = True
             return
-        joining = step("join", payload["bid"], handle.jid) if "bid" in payload and not route.terms else ()
-        self.send(PushRequest(store, [*route.head(), 1, body, *joining], [handle._receive], "bid" in payload))
+        joining = (join_operation(payload["bid"], [handle.jid]),) if "bid" in payload and not route.terms else ()
+        self.send(PushRequest(store, [route.group([body]), *joining], [handle._receive], "bid" in payload))

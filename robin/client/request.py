@@ -1,15 +1,14 @@
 """Pushes on their way to one store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from robin.features.batches.storage import STEP
 from robin.model.payload import Payload, decode
+from robin.store.push import JobGroup, PushPart, push
 from robin.store.store import Store
 
-Groups: TypeAlias = list[Any]
-"""The push script's arguments: for each group its route's head, how many jobs, and the jobs."""
+Groups: TypeAlias = list[PushPart]
 
 ReplyCallback: TypeAlias = Callable[[Mapping[str, str]], None]
 """Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
@@ -53,29 +52,21 @@ class PushRequest:
 
     def send(self, waited: float = 0.0) -> None:
         """A delay counts from the push, so it is shortened by the time for which the parcel has `waited`."""
-        groups = list(self.groups) if waited else self.groups
-        for at in self._heads() if waited else ():
-            if groups[at + 1].startswith(b"+"):
-                groups[at + 1] = b"+%r" % (float(groups[at + 1]) - waited)
-        self.acknowledge(self.store.run("push", groups))
+        parts = self.groups
+        if waited:
+            parts = [
+                part._replace(wait=part.wait - waited) if isinstance(part, JobGroup) and part.wait else part
+                for part in parts
+            ]
+        self.acknowledge(push(self.store, parts))
 
-    def acknowledge(self, reply: Sequence[bytes]) -> None:
-        undone = {name.decode(): detail.decode() for name, detail in zip(reply[::2], reply[1::2], strict=True)}
+    def acknowledge(self, undone: Mapping[str, str]) -> None:
         for receipt in self.receipts:
             receipt(undone)
 
     def count(self) -> int:
-        return sum(self.groups[at + 3] for at in self._heads())
+        return sum(len(part.bodies) for part in self.groups if isinstance(part, JobGroup))
 
     def payloads(self) -> list[Payload]:
         """As they would be stored, so encrypted arguments stay so."""
-        bodies = (body for at in self._heads() for body in self.groups[at + 4 : at + 4 + self.groups[at + 3]])
-        return [decode(body + b"}") for body in bodies]
-
-    def _heads(self) -> Iterator[int]:
-        """Where each group of jobs begins."""
-        at = 0
-        while at < len(self.groups):
-            if self.groups[at + 2] != STEP:
-                yield at
-            at += 4 + self.groups[at + 3]
+        return [decode(body + b"}") for part in self.groups if isinstance(part, JobGroup) for body in part.bodies]

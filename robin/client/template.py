@@ -11,6 +11,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.validation import Validator
 from robin.model.payload import Payload
 from robin.store.lanes import lane_name
+from robin.store.push import JobGroup
 from robin.store.shards import Shard
 
 _ACTED_ON = ("queue", "priority", *options.TERMS)
@@ -65,13 +66,10 @@ class PushTemplate:
             definition, template, lane, wait, at, origin, validator, terms, chosen["unique_args"], chosen.get("shard")
         )
 
-    def head(self, later: float = 0.0) -> tuple[bytes, bytes, int]:
-        """The start of a group of the push script's arguments."""
-        if self.at is not None:
-            when = b"@%r" % (self.at + later)
-        else:
-            when = b"+%r" % ((self.wait or 0.0) + later) if self.wait or later else b""
-        return self.lane, when, 1 if self.terms else 0
+    def group(self, bodies: Sequence[bytes], later: float = 0.0) -> JobGroup:
+        """The jobs as a part of a push, due `later` seconds after this template's own time."""
+        at = None if self.at is None else self.at + later
+        return JobGroup(self.lane, bodies, (self.wait or 0.0) + later, at, bool(self.terms))
 
     def payload(self, jid: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, config: Config) -> Payload:
         if self.definition is not None:

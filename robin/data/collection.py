@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from robin.client.bulk import spread_share
 from robin.data.context import DataContext
-from robin.data.entries import Entry, jid_text, kill, shift
+from robin.data.entries import Entry, jid_text, kill, move_entries
 from robin.model import validators
 from robin.model.queues import queue_name
 from robin.model.result import Status
@@ -88,7 +88,7 @@ class Entries(ABC):
             >>> app.queues["default"].clear()
             1
         """
-        return self._change_all(lambda page, _: shift(page, "away"), progress)
+        return self._change_all(lambda page, _: move_entries(page, "delete"), progress)
 
     def kill_all(self, *, progress: OnProgress = None) -> int:
         """Move every job in this collection to its dead set, and call this app's death handlers for each.
@@ -128,7 +128,7 @@ class Entries(ABC):
         """
         name = queue_name("The queue", queue)
         return self._change_all(
-            lambda page, _: shift(_jobs_in(page), "queue", lambda entry: entry._moved(name)), progress
+            lambda page, _: move_entries(_jobs_in(page), "queue", lambda entry: entry._moved(name)), progress
         )
 
     def _retry_spread(
@@ -138,7 +138,7 @@ class Entries(ABC):
         spread = validators.duration("spread_interval", interval)
 
         def retry(page: list[Entry], moved: int) -> list[Entry]:
-            return shift(
+            return move_entries(
                 _jobs_in(page), "queue", rewrite, lambda index: spread * spread_share(already_moved + moved + index)
             )
 

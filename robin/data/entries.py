@@ -17,6 +17,7 @@ from robin.model.queues import queue_name
 from robin.model.result import Status
 from robin.model.validators import Duration
 from robin.store import cancellations, listing
+from robin.store.inflight import find_inflight
 from robin.store.listing import JobContainer, Target
 
 
@@ -129,7 +130,7 @@ class Entry:
             >>> app.scheduled.find(handle.jid).retry(args=[43])
             True
         """
-        return bool(shift([self], "queue", lambda entry: entry._retried(args, kwargs)))
+        return bool(move_entries([self], "queue", lambda entry: entry._retried(args, kwargs)))
 
     def add_to_queue(self) -> bool:
         """Enqueue the job now, unchanged. Unlike `retry`, this leaves its count of failures as it is.
@@ -141,7 +142,7 @@ class Entry:
             CorruptJob: The entry is not a valid job.
         """
         payload.decode(self.raw)  # raises CorruptJob if the entry is not a job
-        return bool(shift([self], "queue"))
+        return bool(move_entries([self], "queue"))
 
     def move_to(self, queue: str) -> bool:
         """Move the job to the back of a queue, now.
@@ -157,7 +158,7 @@ class Entry:
             CorruptJob: The entry is not a valid job.
         """
         name = queue_name("The queue", queue)
-        return bool(shift([self], "queue", lambda entry: entry._moved(name)))
+        return bool(move_entries([self], "queue", lambda entry: entry._moved(name)))
 
     def reschedule(self, wait: Duration) -> bool:
         """Move the job to the schedule, to run after a delay.
@@ -174,7 +175,7 @@ class Entry:
         """
         seconds = validators.interval("The delay", wait)
         payload.decode(self.raw)  # raises CorruptJob if the entry is not a job
-        return bool(shift([self], "queue", wait=lambda _: seconds))
+        return bool(move_entries([self], "queue", wait=lambda _: seconds))
 
     def kill(self) -> bool:
         """Move the job to its dead set, and call this app's death handlers.
@@ -191,11 +192,11 @@ class Entry:
             Whether the job was deleted or cancelled.
         """
         if self._shelf is None:
-            if not self._source.store().run("holder", [jid_text(self.jid)]):
+            if not find_inflight(self._source.store(), jid_text(self.jid)):
                 return False
             cancellations.cancel(self._source.store(), [self.jid])
             return True
-        return bool(shift([self], "away"))
+        return bool(move_entries([self], "delete"))
 
     def __repr__(self) -> str:
         return f"<Entry {self.name!r} jid={self.jid!r} {self.status}>"
@@ -238,7 +239,7 @@ class Entry:
         return cipher.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
 
 
-def shift(
+def move_entries(
     entries: Sequence[Entry],
     to: Target,
     rewrite: Callable[[Entry], bytes] = lambda entry: b"",
@@ -248,7 +249,7 @@ def shift(
 
     Args:
         entries: The entries to move.
-        to: Where to move them: to their "queue", to their "dead" set, or "away", which deletes them.
+        to: Where to move them: to their "queue", to their "dead" set, or "delete" to delete them.
         rewrite: Returns an entry's new JSON, or empty bytes to keep it unchanged.
         wait: Takes an entry's index, and returns its delay in seconds. A delayed entry goes to the schedule.
 
@@ -257,13 +258,13 @@ def shift(
     """
     if not entries or (container := entries[0]._shelf) is None or container.kind == to:
         return []
-    moves = [(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
-    return [entries[index] for index in listing.shift(entries[0]._source.store(), container, to, moves)]
+    moves = [listing.JobMove(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
+    return [entries[index] for index in listing.move_jobs(entries[0]._source.store(), container, to, moves)]
 
 
 def kill(entries: Sequence[Entry]) -> list[Entry]:
     """Move entries to their dead sets, call the event and death handlers, and return the entries that were moved."""
-    killed = shift(entries, "dead")
+    killed = move_entries(entries, "dead")
     for entry in killed:
         if entry.payload:
             entry._source.hooks.emit(events.JOB_DIED, job=entry.payload)

@@ -6,10 +6,12 @@ from robin.data import sets
 from robin.data.collection import Entries
 from robin.data.context import DataContext
 from robin.data.entries import Entry, jid_text
-from robin.data.queues import Queue, QueueState
+from robin.data.queues import Queue
 from robin.data.sets import JobSet
 from robin.model.result import Status
+from robin.store.inflight import find_inflight
 from robin.store.listing import JobContainer
+from robin.store.queues import QueueState, read_totals
 
 
 class _AllQueues(Entries):
@@ -22,9 +24,7 @@ class _AllQueues(Entries):
         return [JobContainer(lane.key, "lane") for queue in self._states() for lane in queue.lanes]
 
     def _states(self) -> list[QueueState]:
-        store = self._source.store()
-        now, *_, queue_replies = store.run("stats")
-        return [QueueState.of(store.keys, now, reply) for reply in queue_replies]
+        return read_totals(self._source.store()).queues
 
 
 def locate(context: DataContext, jid: str) -> Entry | None:
@@ -38,9 +38,9 @@ def locate(context: DataContext, jid: str) -> Entry | None:
 
 def in_flight(context: DataContext, jid: str) -> tuple[str, Entry] | None:
     """Find a job that a process has fetched. Return that process's identity and the job, or `None`."""
-    for identity, _, raw in context.store().run("holder", [jid_text(jid)]):
+    for identity, _, raw in find_inflight(context.store(), jid_text(jid)):
         if (entry := Entry(context, raw, Status.RUNNING, None)).jid == jid:
-            return identity.decode(), entry
+            return identity, entry
     return None
 
 
@@ -48,7 +48,7 @@ def _search(context: DataContext, jid: str) -> Iterator[Entry | None]:
     """Look in each place once, and yield the job or `None` for each."""
     yield running[1] if (running := in_flight(context, jid)) else None
     store = context.store()
-    if indexed_queue := store.read([("GET", store.keys.jid + jid.encode())])[0]:
+    if indexed_queue := store.read([("GET", store.keys.jid_index + jid.encode())])[0]:
         yield Queue(context, indexed_queue.decode()).find(jid)
     yield JobSet(context, Status.RETRYING).find(jid)
     yield JobSet(context, Status.SCHEDULED).find(jid)

@@ -52,9 +52,7 @@ class Deploys:
             >>> app.deploys.mark("v1.4.2")
             False
         """
-        return bool(
-            self._store.run("deploy", [validators.label("A deploy's label", label), self._retention_days * DAY])
-        )
+        return metrics.mark_deploy(self._store, validators.label("A deploy's label", label), self._retention_days * DAY)
 
     def __iter__(self) -> Iterator[Deploy]:
         for member in self._store.read([("ZRANGE", self._store.keys.deploys, 0, -1)])[0]:

@@ -79,7 +79,7 @@ class Process:
         Returns:
             `False` if the process no longer exists.
         """
-        return heartbeat.command(self._store, self.identity, "TSTP")
+        return heartbeat.send_command(self._store, self.identity, "TSTP")
 
     def stop(self) -> bool:
         """Tell the process to shut down, as the signal TERM does.
@@ -89,7 +89,7 @@ class Process:
         Returns:
             `False` if the process no longer exists.
         """
-        return heartbeat.command(self._store, self.identity, "TERM")
+        return heartbeat.send_command(self._store, self.identity, "TERM")
 
     def resize(self, concurrency: int | str, capsule: str = DEFAULT) -> bool:
         """Change the number of a capsule's worker threads, until the process restarts. No running job is interrupted.
@@ -107,7 +107,7 @@ class Process:
         threads = capsules.concurrency("The concurrency", concurrency)
         if capsule not in self.capsules:
             raise ConfigError(unknown("capsule", capsule, self.capsules))
-        return heartbeat.command(self._store, self.identity, f"RESIZE {threads} {capsule}")
+        return heartbeat.send_command(self._store, self.identity, f"RESIZE {threads} {capsule}")
 
     def takes(self, queue: str, priority: int = 0) -> bool:
         """Check whether the process would fetch a job from a queue.

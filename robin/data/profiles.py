@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from robin.store import profiles
+from robin.features.profiling import storage as profiles
 from robin.store.store import Store
 from robin.telemetry import firefox
 from robin.telemetry.profiling import Frame, unpack

@@ -1,8 +1,6 @@
 """`app.queues`: inspect, pause and change the queues."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from robin.data.collection import Entries, OnProgress
 from robin.data.context import DataContext
@@ -12,33 +10,8 @@ from robin.model.queues import queue_name
 from robin.model.result import Status
 from robin.model.text import quoted
 from robin.store import listing
-from robin.store.keys import Keys
-from robin.store.lanes import Lane
 from robin.store.listing import JobContainer
-
-
-@dataclass(frozen=True, slots=True)
-class QueueState:
-    """A snapshot of one queue. `latency` is how many seconds its oldest job has waited."""
-
-    name: str
-    paused: bool
-    latency: float
-    size: int
-    lanes: list[Lane]  # the Redis lists of this queue that hold jobs, in the order in which they are fetched from
-
-    @classmethod
-    def of(cls, keys: Keys, now: bytes, reply: list[Any]) -> "QueueState":
-        """Build it from a script's description of a queue. `now` is Redis's time, in epoch seconds."""
-        name, paused, oldest, lengths = reply
-        lanes = [Lane.named(keys, tag + b":" + name) for tag, _ in lengths]
-        return cls(
-            name.decode(errors="backslashreplace"),
-            bool(paused),
-            round(max(0.0, float(now) - float(oldest or now)), 3),
-            sum(length for _, length in lengths),
-            sorted(lanes, key=lambda lane: (not lane.suspect, -lane.priority)),
-        )
+from robin.store.queues import QueueState, read_queue, set_paused
 
 
 class Queue(Entries):
@@ -85,11 +58,11 @@ class Queue(Entries):
             >>> app.queues["mail"].paused
             True
         """
-        self._source.store().run("pause", [self.name, 1])
+        set_paused(self._source.store(), self.name, True)
 
     def resume(self) -> None:
         """Let processes fetch jobs from this queue again, after `pause`."""
-        self._source.store().run("pause", [self.name, 0])
+        set_paused(self._source.store(), self.name, False)
 
     def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
         """Move every job in this queue to the back of another queue. Each keeps its priority.
@@ -132,7 +105,7 @@ class Queue(Entries):
         """
         store, name, total = self._source.store(), validators.label("A job's name", name), 0
         for container in self._containers():
-            for deleted, read in listing.sift(store, container, name):
+            for deleted, read in listing.remove_matching(store, container, name):
                 total += deleted
                 if progress:
                     progress(read)
@@ -142,8 +115,7 @@ class Queue(Entries):
         return f"<Queue {self.name!r}>"
 
     def _state(self) -> QueueState:
-        store = self._source.store()
-        return QueueState.of(store.keys, *store.run("queue", [self.name]))
+        return read_queue(self._source.store(), self.name)
 
     def _containers(self) -> list[JobContainer]:
         return [JobContainer(lane.key, "lane") for lane in self._state().lanes]

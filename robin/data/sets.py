@@ -10,6 +10,7 @@ from robin.model.payload import seconds_of
 from robin.model.result import Status
 from robin.model.text import class_name
 from robin.model.validators import Duration, Moment
+from robin.store.clock import redis_time
 from robin.store.listing import JobContainer
 
 
@@ -88,7 +89,7 @@ class JobSet(Entries):
             return super().retry_all(spread_interval, progress=progress)
         # These jobs move from the schedule to the schedule, so the scan would meet them again. Each is marked with
         # this call's start time, and jobs that have the mark, or were pushed since, are skipped.
-        started_at, total = float(self._source.store().run("time")), 0
+        started_at, total = redis_time(self._source.store()), 0
 
         def not_yet_moved(entry: Entry) -> bool:
             is_old = (
@@ -110,7 +111,7 @@ class JobSet(Entries):
     def _containers(self) -> list[JobContainer]:
         keys = self._source.store().keys
         if self._status is not Status.DEAD:
-            return [JobContainer(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "later")]
+            return [JobContainer(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "schedule")]
         return [JobContainer(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:

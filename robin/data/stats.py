@@ -4,8 +4,8 @@ from dataclasses import InitVar, dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from robin.data.processes import processes
-from robin.data.queues import QueueState
 from robin.model import validators
+from robin.store.queues import read_totals
 from robin.store.store import Store
 
 
@@ -87,17 +87,17 @@ class Stats:
 
 def read(store: Store) -> Stats:
     """Take a snapshot of a store's counts."""
-    now, processed, failed, scheduled, retries, dead, queue_replies = store.run("stats")
-    queues = [QueueState.of(store.keys, now, reply) for reply in sorted(queue_replies, key=lambda reply: reply[0])]
+    totals = read_totals(store)
+    queues = totals.queues
     live = processes(store)
     return Stats(
-        origin=(store, float(now)),
-        processed=processed,
-        failed=failed,
+        origin=(store, totals.now),
+        processed=totals.processed,
+        failed=totals.failed,
         enqueued=sum(queue.size for queue in queues),
-        scheduled=scheduled,
-        retries=retries,
-        dead=dead,
+        scheduled=totals.scheduled,
+        retries=totals.retries,
+        dead=totals.dead,
         processes=len(live),
         busy=sum(process.busy for process in live),
         queues={queue.name: queue.size for queue in queues},

@@ -1,14 +1,11 @@
--- Mark jobs as cancelled, other than those whose ending is already on record.
--- Arguments: seconds to keep the record, then the jids
+-- Cancel jobs by jid, except those that are known to have finished.
+-- Arguments: the jids
 -- Result: 1
---@include server
---@include endings
---@include marks
+--@include allow_oom
+--@include hooks
+--@include mark_cancelled
 
-for at = 2, #ARGV do
-  if redis.call('EXISTS', key.ending .. ARGV[at]) == 0 then
-    mark_cancelled(ARGV[at])
-    keep_ending(ARGV[at], ARGV[1], '{"status":"cancelled"}')
-  end
+for _, jid in ipairs(ARGV) do
+  if not run_hooks('cancel_requested', nil, {jid = jid}) then mark_cancelled(jid) end
 end
 return 1

@@ -1,12 +1,13 @@
--- Claim the next sweep if it is due, and drop the dead jobs that have been kept for long enough.
+-- Claim the next sweep (the leader's periodic cleanup) if it is due, and if so trim the dead sets.
 -- Arguments: seconds between sweeps
--- Result: the seconds until it is due, or '' if it is claimed
-local interval = tonumber(ARGV[1])
---@include server
---@include dead
+-- Result: '' if it was claimed, and otherwise the seconds until it is due
+--@include allow_oom
+--@include dead_sets
+--@include time
 
-local left = (tonumber(redis.call('HGET', key.leader, 'swept')) or 0) + interval - now()
-if left > 0 then return as_seconds(left) end
+local interval = tonumber(ARGV[1])
+local seconds_left = (tonumber(redis.call('HGET', key.leader, 'swept')) or 0) + interval - now()
+if seconds_left > 0 then return as_seconds(seconds_left) end
 if redis.call('EXISTS', key.leader) == 1 then redis.call('HSET', key.leader, 'swept', as_seconds(now())) end
-for _, name in ipairs(redis.call('HKEYS', key.dead_sets)) do trim_dead(name) end
+for _, name in ipairs(redis.call('HKEYS', key.dead_sets)) do trim_dead_set(name) end
 return ''

@@ -1,67 +1,81 @@
--- Put back the jobs of a process that is gone, end its lease and unregister it.
--- Arguments: identity, why ('expired', 'died', 'bloated' or 'stopped'), max_recoveries,
+-- Requeue the in-flight jobs of a process that is gone, end its leader's lease, and unregister it.
+-- Arguments: identity, the reason (as `recover` in robin/store/heartbeat.py lists them), max_recoveries,
 --   then the slots of any jobs that were past their timeout
--- Result: {jobs put back, jobs sent to the dead set}
-local identity, why, most_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
---@include server
+-- Result: {jobs requeued, jobs sent to the dead set}
+--@include allow_oom
+--@include decode
+--@include destinations
+--@include finish_cancelled
+--@include key_types
 --@include lease
---@include on_leave
---@include put_back
-local inflight, process = key.inflight .. identity, key.process .. identity
-local MOST_NOTICES, NOTICE_SECONDS = 100000, 86400
+--@include move_to_dead
+--@include now_ms
+--@include recoveries
+--@include requeue
+--@include slices
+--@include timestamps
 
-if why == 'expired' and redis.call('EXISTS', process) == 1 then return {0, 0} end
-expect_places()
-expect(key.leader, 'hash')
-expect(key.processes, 'set')
-expect(key.recovered, 'list')
+local identity, reason, max_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
+local inflight, process = key.inflight .. identity, key.process .. identity
+local MAX_NOTICES, NOTICE_SECONDS = 100000, 86400
+
+if reason == 'expired' and redis.call('EXISTS', process) == 1 then return {0, 0} end
+check_destinations()
+expect_type(key.leader, 'hash')
+expect_type(key.processes, 'set')
+expect_type(key.recovered, 'list')
 
 local timed_out = {}
 for at = 4, #ARGV do timed_out[ARGV[at]] = true end
 
--- No job is to blame when its process was ended because of a timeout, or was stopping anyway, unless for its memory.
-local stopping = why == 'stopped' or redis.call('HGET', key.holders, identity) == 'stopping'
-local blame = #ARGV == 3 and (why == 'bloated' or not stopping)
-local held, fields, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
-local function take_back(field, job)
-  local slot, number, lane = parse_field(field)
+-- A recovery counts against the jobs only if one of them may have ended the process. That is not so if it was ended
+-- because of a known job's timeout, or if it was stopping anyway, unless it was stopping because of its memory.
+local stopping = reason == 'stopped' or redis.call('HGET', key.registrations, identity) == 'stopping'
+local counts_against_jobs = #ARGV == 3 and (reason == 'over_memory_limit' or not stopping)
+
+local entries, ids, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
+local function recover_job(inflight_id, job)
+  local slot, number, lane = parse_inflight_id(inflight_id)
   local poison = false
-  local decoded = (blame or timed_out[slot]) and decode(job)
-  if decoded and timed_out[slot] then
-    -- The worker that takes it next records the failure, since that needs the job's options and the app's handlers.
-    job = stamp(job, decoded, 'timed_out_at', now_ms())
-  elseif decoded then
-    job = stamp(job, decoded, 'recovered_at', now_ms())
-    local recoveries = redis.call('HINCRBY', key.recoveries, recovery_id(decoded), 1)
-    poison = recoveries > most_recoveries
-    if recoveries >= math.min(2, most_recoveries) then lane = string.gsub(lane, '^s?', 's', 1) end
+  local fields = (counts_against_jobs or timed_out[slot]) and decode(job)
+  if fields and timed_out[slot] then
+    -- The worker that fetches it next records the failure, because that needs the job's options and the app's handlers.
+    job = with_timestamp(job, fields, 'timed_out_at', now_ms())
+  elseif fields then
+    job = with_timestamp(job, fields, 'recovered_at', now_ms())
+    local recoveries = redis.call('HINCRBY', key.recoveries, recovery_id(fields), 1)
+    poison = recoveries > max_recoveries
+    local is_suspect = recoveries >= math.min(2, max_recoveries)
+    if is_suspect then lane = string.gsub(lane, '^s?', 's', 1) end
   end
   if poison then
-    on_leave.run(job)
+    clear_recoveries(job)
     dead[#dead + 1] = job
   else
     returning[#returning + 1] = {number = number, lane = lane, job = job}
   end
-  if why ~= 'stopped' then notices[#notices + 1] = (poison and '1 ' or '0 ') .. identity .. ' ' .. job end
+  if reason ~= 'stopped' then notices[#notices + 1] = (poison and '1 ' or '0 ') .. identity .. ' ' .. job end
 end
 
 local cancelled = 0
-for at = 1, #held, 2 do
-  fields[#fields + 1] = held[at]
-  if on_leave.cancelled(held[at + 1]) then cancelled = cancelled + 1 else take_back(held[at], held[at + 1]) end
+for at = 1, #entries, 2 do
+  local inflight_id, job = entries[at], entries[at + 1]
+  ids[#ids + 1] = inflight_id
+  if finish_if_cancelled(job) then cancelled = cancelled + 1 else recover_job(inflight_id, job) end
 end
 
-on_leave.flight(inflight, fields)
-put_back(returning, dead)
-on_enter.dead(dead, {error_class = 'robin.PoisonJob', error_message = 'Its process died under it too often.'})
+call_in_slices('HDEL', inflight, ids)
+requeue(returning, dead)
+move_to_dead(dead, {error_class = 'robin.PoisonJob', error_message = 'Its process died under it too often.'})
+-- The leader reads these notices with find_dead_processes.lua, and calls the app's handlers.
 if #notices > 0 then
-  sliced('LPUSH', key.recovered, notices)
-  redis.call('LTRIM', key.recovered, 0, MOST_NOTICES - 1)
+  call_in_slices('LPUSH', key.recovered, notices)
+  redis.call('LTRIM', key.recovered, 0, MAX_NOTICES - 1)
   redis.call('EXPIRE', key.recovered, NOTICE_SECONDS)
 end
 
 release_lease(identity)
-redis.call('HDEL', key.holders, identity)
+redis.call('HDEL', key.registrations, identity)
 redis.call('SREM', key.processes, identity)
 redis.call('DEL', process, process .. ':work', process .. '-signals')
-return {#fields - cancelled - #dead, #dead}
+return {#ids - cancelled - #dead, #dead}

@@ -1,7 +1,7 @@
--- Give up the leader's lease.
+-- Give up the leader's lease, if this process holds it.
 -- Arguments: identity
 -- Result: 1
---@include server
+--@include allow_oom
 --@include lease
 
 release_lease(ARGV[1])

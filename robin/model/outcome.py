@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from robin.model.operation import Operation
 from robin.model.payload import Payload
 from robin.model.result import ResultRecord
 
@@ -12,6 +13,7 @@ class Done:
     """The job returned."""
 
     ending: ResultRecord | None = None
+    operations: tuple[Operation, ...] = ()
 
 
 class MemberDone(NamedTuple):

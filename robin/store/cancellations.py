@@ -1,26 +1,51 @@
-"""The marks on cancelled jobs, and a server's copy of them."""
+"""The set of cancelled jids, and a server's copy of it.
+
+Each cancellation has a *stamp*, which is higher than all before it. A feature may also put the id of a group of jobs
+in the set.
+"""
 
 import threading
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from robin.model.result import CANCELLED_FOR
 from robin.store.redis.connection import Connection
 from robin.store.store import Store
 
 _PAGE = 5000
 
 
+class Cancellations(NamedTuple):
+    last_stamp: bytes
+    total: int  # the size of the whole set
+    jids: list[str]
+
+
 def cancel(store: Store, jids: Sequence[str]) -> None:
+    """Cancel jobs, except those that are known to have finished."""
     for start in range(0, len(jids), _PAGE):
-        store.run("cancel", [CANCELLED_FOR, *jids[start : start + _PAGE]])
+        store.run("cancel", jids[start : start + _PAGE])
 
 
-def is_marked(store: Store, jid: str) -> bool:
-    return store.read([("ZSCORE", store.keys.cancelled, jid)])[0] is not None
+def is_cancelled(store: Store, jid: str) -> bool:
+    return store.read([("ZSCORE", store.keys.cancelled_jids, jid)])[0] is not None
+
+
+def read_cancellations(store: Store, connection: Connection, after: bytes) -> Cancellations:
+    """The cancellations after a stamp, or all of them if `after` is empty."""
+    jids: list[str] = []
+    while True:
+        last_stamp, total, page = store.run("read_cancellations", [after or b"0", _PAGE], connection)
+        jids += [jid.decode() for jid in page[::2]]
+        if len(page) < 2 * _PAGE:
+            return Cancellations(last_stamp, total, jids)
+        after = page[-1]
 
 
 class CancellationCache:
-    """Holds every marked jid, and some whose marks have gone, so that a job which is not cancelled pays nothing."""
+    """A local copy of the set, so that checking a job needs no round trip.
+
+    `jids` has every jid that was cancelled up to `stamp`. It may also have some that have since left the set.
+    """
 
     def __init__(self, store: Store) -> None:
         self.jids: set[str] = set()
@@ -29,18 +54,10 @@ class CancellationCache:
         self._lock = threading.Lock()
 
     def update(self, connection: Connection) -> None:
+        """Add the new cancellations. If the copy has grown much larger than the set, drop those that have left."""
         with self._lock:
-            stamp, marks, new = self._read(connection, self.stamp)
-            self.jids.update(new)
-            if len(self.jids) > 2 * marks + _PAGE:
-                self.jids.intersection_update(self._read(connection, b"")[2])
-            self.stamp = stamp
-
-    def _read(self, connection: Connection, after: bytes) -> tuple[bytes, int, list[str]]:
-        jids: list[str] = []
-        while True:
-            stamp, marks, page = self._store.scripts.run(connection, "cancellations", [after or b"0", _PAGE])
-            jids += [jid.decode() for jid in page[::2]]
-            if len(page) < 2 * _PAGE:
-                return stamp, marks, jids
-            after = page[-1]
+            new = read_cancellations(self._store, connection, self.stamp)
+            self.jids.update(new.jids)
+            if len(self.jids) > 2 * new.total + _PAGE:
+                self.jids.intersection_update(read_cancellations(self._store, connection, b"").jids)
+            self.stamp = new.last_stamp

@@ -1,31 +1,44 @@
-"""A process's presence in Redis: its registration and heartbeat, and the recovery of its jobs once it is gone."""
+"""A process's registration and heartbeat, its remote commands, and the recovery of its jobs once it is gone."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, TypeAlias
 
 from robin.errors import ConfigError
 from robin.store.redis.connection import Connection
 from robin.store.store import Store
 from robin.version import FORMAT
 
+RecoveryReason: TypeAlias = Literal["expired", "died", "over_memory_limit", "stopped"]
+
 
 @dataclass(frozen=True, slots=True)
 class Beat:
     now: float  # by Redis's clock
-    was_alive: bool
+    was_alive: bool  # whether its previous heartbeat and its registration were still there
 
 
 @dataclass(frozen=True, slots=True)
 class Recovered:
-    """Notice of one job that was taken from a dead process."""
+    """A notice that one job was taken from a dead process."""
 
     process: str
-    poison: bool
+    poison: bool  # it has been recovered too often, and went to the dead set
     job: bytes
 
 
+class RecoveryCounts(NamedTuple):
+    requeued: int
+    dead: int
+
+
+class DeadProcesses(NamedTuple):
+    identities: list[str]  # registered, but with no heartbeat
+    notices: list[Recovered]  # from earlier recoveries
+
+
 def check_format(store: Store, connection: Connection) -> None:
+    """Raise `ConfigError` if the store holds data in a newer format than this version can read."""
     stored = connection.call("GET", store.keys.format)
     if stored is not None and not (stored.isdigit() and int(stored) <= FORMAT):
         raise ConfigError(
@@ -45,54 +58,59 @@ def beat(
     work: Mapping[str, bytes],
     dead_limits: Mapping[str, tuple[int | None, float]],
 ) -> Beat:
-    """Register the process, or renew its registration. `dead_limits` has each dead set's most jobs and seconds."""
-    limits = {name: f"{most or 0} {seconds}" for name, (most, seconds) in dead_limits.items()}
+    """Register the process, or renew its registration, for `ttl` seconds.
+
+    `record` describes the process, and `work` its running jobs. `dead_limits` has, for each dead set, the maximum
+    number of jobs and the seconds to keep them.
+    """
+    limits = {name: f"{max_jobs or 0} {seconds}" for name, (max_jobs, seconds) in dead_limits.items()}
     pairs = [part for pair in (*record.items(), *limits.items(), *work.items()) for part in pair]
     state = "stopping" if stopping else "working"
-    arguments = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), *pairs]
-    now, was_alive = store.scripts.run(connection, "beat", arguments)
+    args = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), *pairs]
+    now, was_alive = store.run("beat", args, connection)
     return Beat(float(now), bool(was_alive))
 
 
-def vouch(store: Store, connection: Connection, identity: str, ttl: float) -> None:
+def extend_heartbeat(store: Store, connection: Connection, identity: str, ttl: float) -> None:
     """Extend the heartbeat of a process that is known to be alive, unless its jobs have been recovered."""
-    store.scripts.run(connection, "vouch", [identity, _milliseconds(ttl)])
+    store.run("extend_heartbeat", [identity, _milliseconds(ttl)], connection)
 
 
 def recover(
-    store: Store,
-    connection: Connection,
-    identity: str,
-    why: Literal["expired", "died", "bloated", "stopped"],
-    timed_out: Sequence[str | bytes] = (),
-) -> tuple[int, int]:
-    """Put back a process's jobs, end its lease and unregister it. Returns how many went back, and how many died.
+    store: Store, connection: Connection, identity: str, reason: RecoveryReason, timed_out: Sequence[str | bytes] = ()
+) -> RecoveryCounts:
+    """Requeue a process's in-flight jobs, end its leader's lease, and unregister it.
 
-    `why` is "expired" if only its heartbeat says that it is gone, "died" if that is certain, "bloated" if it was
-    over its memory limit, and otherwise "stopped" if it was told to stop. `timed_out` names the slots of jobs that
-    were past their timeout.
+    The reasons are:
+        expired: Its heartbeat has expired. If it has sent a new one since, nothing is done.
+        died: It is known to have died.
+        over_memory_limit: It was stopped because it used too much memory.
+        stopped: It was told to stop.
+
+    `timed_out` has the slots of the jobs that were past their timeout.
     """
-    back, dead = store.scripts.run(connection, "recover", [identity, why, store.settings.max_recoveries, *timed_out])
-    return back, dead
+    args = [identity, reason, store.settings.max_recoveries, *timed_out]
+    return RecoveryCounts(*store.run("recover", args, connection))
 
 
-def survey(store: Store, connection: Connection) -> tuple[list[str], list[Recovered]]:
-    """The registered processes that have no heartbeat, and the next notices of recovered jobs, which this removes."""
-    expired, notices = store.scripts.run(connection, "survey")
+def find_dead_processes(store: Store, connection: Connection) -> DeadProcesses:
+    """Find the processes to recover. This also takes the next notices of recovered jobs, and removes them."""
+    expired, notices = store.run("find_dead_processes", (), connection)
     parts = (notice.split(b" ", 2) for notice in notices)
-    return (
+    return DeadProcesses(
         [identity.decode() for identity in expired],
         [Recovered(process.decode(), poison == b"1", job) for poison, process, job in parts],
     )
 
 
 def commands_key(store: Store, identity: str) -> bytes:
+    """The key of the list from which a process reads its remote commands."""
     return store.keys.process + identity.encode() + b"-signals"
 
 
-def command(store: Store, identity: str, text: str) -> bool:
-    """Leave a command for a process. Returns False if it has no heartbeat."""
-    return bool(store.run("command", [identity, text]))
+def send_command(store: Store, identity: str, command: str) -> bool:
+    """Send a remote command to a process. Returns False if it has no heartbeat."""
+    return bool(store.run("send_command", [identity, command]))
 
 
 def _milliseconds(seconds: float) -> int:

@@ -1,86 +1,86 @@
-"""The moves into and out of a process's in-flight hash.
+"""Moving jobs into and out of a process's in-flight hash, which holds each job from its fetch until its outcome.
 
-A field there is `<capsule>.<number>:<lane>`, and its part before the first colon is its *slot*.
+A job's field in that hash is its *in-flight id*: `<capsule>.<number>:<lane>`. The part before the colon is its *slot*.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby
-from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias, assert_never
+from functools import reduce
+from itertools import chain
+from operator import iadd
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from robin.model import outcome, payload
-from robin.model.result import ResultRecord, failure_fields
+import orjson
+
+from robin.model.operation import Operation
 from robin.store.lanes import Lane
 from robin.store.redis.connection import Connection
-from robin.store.scripts import Invocation
-from robin.store.store import Store
+from robin.store.store import Argument, Invocation, Store
 
 MAX_FETCH_BYTES = 4 * 2**20
-_BID = itemgetter(1)
-
-Member: TypeAlias = tuple[bytes, str, str]
-"""The in-flight field, bid and jid of a batch's job that needs only an acknowledgement."""
 
 FetchPlan: TypeAlias = Sequence[tuple[Lane, int | None]]
-"""Lanes to take from in turn, each with the most to take, or None for what the step before left of its own."""
+"""The steps of a fetch: a lane, and how many jobs to take at most. None means what the previous step did not use."""
+
+Destination: TypeAlias = Literal["done", "skipped", "cancelled", "dropped", "retry", "schedule", "dead", "back"]
 
 
 class Transition(NamedTuple):
-    """A job's way out of flight, other than a plain acknowledgement."""
+    """How a job leaves the in-flight hash, when a plain acknowledgement is not enough.
 
-    field: bytes
-    to: str
+    The destinations are:
+        done: It succeeded. Redis runs its operations, and no hooks.
+        skipped: It expired, or discarded itself.
+        cancelled: It was cancelled.
+        dropped: It failed for the last time, and has no dead set. `job` is the error's class and message, as JSON.
+        retry: It failed, and goes to the retry set as `job`, for `delay` seconds.
+        schedule: It goes to the schedule as `job`, for `delay` seconds. This is not a failure.
+        dead: It goes to its dead set as `job`.
+        back: It returns to the front of its lane: as `job`, or unchanged if that is empty.
+    """
+
+    inflight_id: bytes
+    destination: Destination
     delay: float = 0.0
     job: bytes = b""
-    ending: ResultRecord | None = None
+    operations: tuple[Operation, ...] = ()
+    """They run in order, before the move, and only if the job is still in flight here."""
 
 
 @dataclass(frozen=True, slots=True)
 class FetchResult:
-    """What one lane gave."""
+    """The jobs that a fetch took from one lane."""
 
     lane: Lane
-    fields: list[bytes]
+    inflight_ids: list[bytes]
     jobs: list[bytes]
-    left: int  # -1 if its key is not a list
+    remaining: int  # jobs still in the lane, or -1 if its key is not a list
 
 
-def slot_of(field: bytes) -> bytes:
-    return field.partition(b":")[0]
+class InFlightJob(NamedTuple):
+    process: str  # the identity of the process that has it
+    inflight_id: bytes
+    job: bytes
 
 
-def checkpoint(
-    store: Store, connection: Connection, identity: str, field: bytes, job: bytes, *, advanced: bool
-) -> bool:
-    """Replace a running job's bytes. Returns False if it is no longer in flight here."""
-    return bool(store.scripts.run(connection, "checkpoint", [identity, field, job, int(advanced)]))
+def slot_of(inflight_id: bytes) -> bytes:
+    return inflight_id.partition(b":")[0]
 
 
-def transition_for(field: bytes, result: outcome.Outcome) -> Transition:
-    match result:
-        case outcome.RetryLater():
-            return Transition(field, "retry", result.delay, result.job)
-        case outcome.MemberDone():
-            return Transition(field, "done")
-        case outcome.Done():
-            return Transition(field, "done", ending=result.ending)
-        case outcome.Drop(failed=True):
-            return Transition(field, "dropped", job=payload.encode(failure_fields(result.error)), ending=result.ending)
-        case outcome.Drop() | outcome.Cancelled() | outcome.Expired():
-            return Transition(field, "skipped", ending=result.ending)
-        case outcome.Die():
-            return Transition(field, "dead", job=result.job)
-        case outcome.Reschedule():
-            return Transition(field, "schedule", result.delay, result.job)
-        case outcome.PushBack():
-            return Transition(field, "back", job=result.job)
-        case _:
-            assert_never(result)
+def clear_recoveries_operation(raw: bytes) -> Operation:
+    """Reset a recovered job's count of recoveries. Only "done" needs this: other destinations do it themselves."""
+    return Operation("clear_recoveries", "", (raw,))
+
+
+def find_inflight(store: Store, text: bytes) -> list[InFlightJob]:
+    """The in-flight jobs, of every process, whose JSON contains `text`."""
+    found = store.run("find_inflight", [text])
+    return [InFlightJob(identity.decode(), inflight_id, job) for identity, inflight_id, job in found]
 
 
 class InFlight:
-    """One capsule's share of the in-flight hash."""
+    """One capsule's part of its process's in-flight hash. For one thread at a time."""
 
     def __init__(self, store: Store, connection: Connection, identity: str, capsule: int) -> None:
         self._store = store
@@ -88,61 +88,74 @@ class InFlight:
         self._identity = identity.encode()
         self._prefix = b"%d." % capsule
         self._next_number = 100  # the script needs three digits or more
-        self.cancelled_at = b""  # the stamp of the last cancellation, as the last fetch saw it
+        self.cancelled_at = b""  # the stamp of the last cancellation, as of the last fetch
 
-    def exchange(
-        self,
-        acks: Sequence[bytes],
-        moves: Sequence[Transition],
-        steps: FetchPlan = (),
-        count: int = 0,
-        members: Sequence[Member] = (),
+    def fetch_and_ack(
+        self, acks: Sequence[bytes], transitions: Sequence[Transition], plan: FetchPlan = (), count: int = 0
     ) -> list[FetchResult] | None:
-        """In one round trip, record what has finished, and fetch up to `count` jobs: at most so many at each step.
+        """In one round trip, record the jobs that have finished, and fetch up to `count` more by following `plan`.
 
+        `acks` are the in-flight ids of jobs that succeeded and need nothing else. Recording is harmless to repeat.
         Returns None if the process is not registered, in which case nothing was fetched.
         """
-        first = self._next_number
+        first_number = self._next_number
         self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
-        invocations = [self._settle(moves)] if moves else []
-        invocations += [self._acknowledge(members)] if members else []
-        if acks or steps:
-            plan = [part for lane, limit in steps for part in (lane.name, b"" if limit is None else limit)]
-            head = (self._identity, self._prefix, first, count, MAX_FETCH_BYTES, len(steps))
-            invocations.append(("exchange", [*head, *plan, *acks]))
-        reply = self._store.scripts.run_all(self._connection, invocations)[-1]
-        if not steps:
+        invocations = []
+        if transitions:
+            args, more_acks = self._encode(transitions)
+            if len(more_acks) < len(transitions):
+                invocations.append(Invocation("complete", args))
+            acks = [*acks, *more_acks]
+        if acks or plan:
+            steps = [part for lane, limit in plan for part in (lane.name, b"" if limit is None else limit)]
+            header = (self._identity, self._prefix, first_number, count, MAX_FETCH_BYTES, len(plan))
+            invocations.append(Invocation("fetch_and_ack", [*header, *steps, *acks]))
+        replies = self._store.run_all(self._connection, invocations)
+        if not plan:
             return []
-        self.cancelled_at = reply[1]
-        return self._hauls(reply[2:], steps, first) if reply[0] else None
+        registered, self.cancelled_at, *lanes = replies[-1]
+        return self._decode(lanes, plan, first_number) if registered else None
 
-    def fields(self) -> list[bytes]:
-        """This capsule's fields, as Redis has them."""
-        everyone = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
-        return [field for field in everyone if field.startswith(self._prefix)]
+    def inflight_ids(self) -> list[bytes]:
+        """The ids of this capsule's in-flight jobs, read from Redis."""
+        of_process = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
+        return [inflight_id for inflight_id in of_process if inflight_id.startswith(self._prefix)]
 
-    def _settle(self, moves: Sequence[Transition]) -> Invocation:
-        parts: list[str | bytes | float] = [self._identity, len(moves)]
-        endings: list[str | bytes | float] = []
-        for field, to, delay, job, ending in moves:
-            parts += (field, to, b"%d" % (delay * 1e6), job)  # a float takes three times as long to write
-            if ending:
-                endings += (field, ending.jid, ending.seconds, ending.record)
-        return "settle", parts + endings
+    def _encode(self, transitions: Sequence[Transition]) -> tuple[list[Argument], list[bytes]]:
+        """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement."""
+        # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
+        moves: list[Argument] = []
+        acks: list[bytes] = []
+        # By (position among the job's operations, name, key): an in-flight id, its arguments, an id, its arguments...
+        calls: defaultdict[tuple[int, str, str], list[Any]] = defaultdict(list)
+        for transition in transitions:
+            inflight_id = transition.inflight_id
+            if transition.destination != "done":
+                microseconds = b"%d" % (transition.delay * 1e6)  # a float takes three times as long to format
+                moves += (inflight_id, transition.destination, microseconds, transition.job)
+            elif not transition.operations:
+                acks += (inflight_id,)
+            if transition.operations:
+                position = 0
+                for operation in transition.operations:
+                    calls[position, operation.name, operation.key] += (inflight_id, operation.args)
+                    position += 1  # noqa: SIM113
 
-    def _acknowledge(self, members: Sequence[Member]) -> Invocation:
-        parts: list[str | bytes | int] = [self._identity]
-        for bid, of_batch in groupby(sorted(members, key=_BID), _BID):
-            fields, _, jids = zip(*of_batch, strict=True)
-            parts += (bid, len(jids), *fields, *jids)
-        return "batch_ack", parts
+        args: list[Argument] = [self._identity, len(moves) // 4, *moves]
+        for (_, name, key), rows in sorted(calls.items()):
+            inflight_ids, args_of_each = rows[::2], rows[1::2]
+            args += (name, key, orjson.dumps(list(map(len, args_of_each))), *inflight_ids)
+            reduce(iadd, args_of_each, args)  # extends `args` with each tuple
+        return args, acks
 
-    def _hauls(self, rows: list[Any], steps: FetchPlan, number: int) -> list[FetchResult]:
-        hauls = []
-        for step, left, chunks in rows:
+    def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
+        """The reply has no in-flight ids. The script numbers its jobs in order, so they can be worked out here."""
+        results = []
+        for step, remaining, chunks in lanes:
             jobs = list(chain.from_iterable(chunks))
-            lane = steps[step - 1][0]
+            lane = plan[step - 1][0]
             pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
-            hauls.append(FetchResult(lane, [pattern % each for each in range(number, number + len(jobs))], jobs, left))
+            inflight_ids = [pattern % each for each in range(number, number + len(jobs))]
+            results.append(FetchResult(lane, inflight_ids, jobs, remaining))
             number += len(jobs)
-        return hauls
+        return results

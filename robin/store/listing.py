@@ -1,67 +1,105 @@
-"""The lists and sorted sets in which jobs lie, as the data API reads and changes them."""
+"""Reading and changing the lists and sorted sets that hold jobs, for the data API."""
 
 import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from robin.store.store import Store
 
 _PAGE = 1000
 _MAX_RECOUNTS = 10
-_WAIT_FOR_TURN = 0.05
+_LOCK_RETRY_GAP = 0.05
 
-Target: TypeAlias = Literal["queue", "dead", "away"]
+Target: TypeAlias = Literal["queue", "dead", "delete"]
 
 
 @dataclass(frozen=True, slots=True)
 class JobContainer:
+    """A key that holds jobs. The retry set is of the kind "schedule" too."""
+
     key: bytes
-    kind: Literal["lane", "later", "dead"]
+    kind: Literal["lane", "schedule", "dead"]
 
 
-def pages(store: Store, shelf: JobContainer, text: bytes = b"") -> Iterator[list[tuple[bytes, float | None]]]:
-    """The entries that hold `text`, each with its score, from the next to run.
+class StoredJob(NamedTuple):
+    raw: bytes
+    score: float | None  # when it is due, or died; None in a lane
 
-    It reads no more than were there at the start, so it ends however fast others add. If they remove the entry that
-    marks its place, it goes back and counts again, so an entry may come twice.
+
+class Window(NamedTuple):
+    length: int  # of the whole container
+    jobs: list[StoredJob]
+
+
+class JobMove(NamedTuple):
+    raw: bytes
+    new_raw: bytes = b""  # empty if the job is unchanged
+    wait: float = 0  # seconds in the schedule, before it is queued
+
+
+class RemovalProgress(NamedTuple):
+    deleted: int
+    read: int
+
+
+class _Page(NamedTuple):
+    remaining: int  # entries from the start of this page to the end of the container
+    cursor_was_gone: bool
+    read: int
+    matches: list[StoredJob]
+    next_cursor: list[bytes | int]  # empty at the end
+
+
+def pages(store: Store, container: JobContainer, text: bytes = b"") -> Iterator[list[StoredJob]]:
+    """The entries that contain `text`, a page at a time, starting with the next to run.
+
+    It reads no more entries than there were at the start, so it ends even while others keep adding. If someone removes
+    the entry that its cursor points to, it goes back and counts again, so an entry may appear twice.
     """
     cursor: list[bytes | int] = []
-    left, recounts = None, _MAX_RECOUNTS
-    while left is None or (cursor and left > 0):
-        head = [shelf.key, "list" if shelf.kind == "lane" else "zset", text]
-        ahead, lost, count, found, cursor = store.run("page", [*head, min(left or _PAGE, _PAGE), *cursor])
-        left = (ahead if left is None or (lost and recounts > 0) else left) - count
-        recounts -= lost
-        yield _scored(found)
+    to_read, recounts_left = None, _MAX_RECOUNTS
+    while to_read is None or (cursor and to_read > 0):
+        page = _read_page(store, container, text, min(to_read or _PAGE, _PAGE), cursor)
+        if to_read is None or (page.cursor_was_gone and recounts_left > 0):
+            to_read = page.remaining
+        to_read -= page.read
+        recounts_left -= page.cursor_was_gone
+        cursor = page.next_cursor
+        yield page.matches
 
 
-def window(store: Store, shelf: JobContainer, start: int, count: int) -> tuple[int, list[tuple[bytes, float | None]]]:
-    """The shelf's length, and `count` entries from a position, at a cost that does not grow with that length."""
-    found: list[tuple[bytes, float | None]] = []
+def window(store: Store, container: JobContainer, start: int, count: int) -> Window:
+    """Read `count` entries from a position, at a cost that does not grow with the container's length."""
+    jobs: list[StoredJob] = []
     while True:
-        at, kind = start + len(found), "list" if shelf.kind == "lane" else "zset"
-        ahead, _, read, flat, _ = store.run("page", [shelf.key, kind, "", count - len(found), at])
-        found += _scored(flat)
-        if not read or len(found) == count or read == ahead:
-            return at + ahead, found
+        position = start + len(jobs)
+        page = _read_page(store, container, b"", count - len(jobs), [position])
+        jobs += page.matches
+        if not page.read or len(jobs) == count or page.read == page.remaining:
+            return Window(position + page.remaining, jobs)
 
 
-def sift(store: Store, shelf: JobContainer, name: str) -> Iterator[tuple[int, int]]:
-    """Delete a lane's jobs of that name. For each slice, gives how many were deleted, and how many were read."""
+def remove_matching(store: Store, lane: JobContainer, name: str) -> Iterator[RemovalProgress]:
+    """Delete a lane's jobs of that name. Each step of the iterator does one slice of the work."""
     token, state = os.urandom(8).hex(), b""
     while state != b"done":
-        state, deleted, read = store.run("sift", [shelf.key, name, token])
-        yield deleted, read
-        time.sleep(_WAIT_FOR_TURN if state == b"wait" else 0)
+        state, deleted, read = store.run("remove_matching", [lane.key, name, token])
+        yield RemovalProgress(deleted, read)
+        time.sleep(_LOCK_RETRY_GAP if state == b"wait" else 0)
 
 
-def shift(store: Store, shelf: JobContainer, to: Target, jobs: Sequence[tuple[bytes, bytes, float]]) -> list[int]:
-    """Move jobs, each given as its bytes, any new bytes, and a wait. Returns the indexes of those that moved."""
-    moved: list[int] = store.run("shift", [shelf.key, shelf.kind, to, *(part for job in jobs for part in job)])
+def move_jobs(store: Store, source: JobContainer, target: Target, moves: Sequence[JobMove]) -> list[int]:
+    """Move or delete jobs in one step. Returns the indexes of those that were still in `source`, and so moved."""
+    args = [source.key, source.kind, target, *(part for move in moves for part in move)]
+    moved: list[int] = store.run("move_jobs", args)
     return moved
 
 
-def _scored(flat: Sequence[bytes]) -> list[tuple[bytes, float | None]]:
-    return [(job, float(score) if score else None) for job, score in zip(flat[::2], flat[1::2], strict=True)]
+def _read_page(store: Store, container: JobContainer, text: bytes, size: int, cursor: Sequence[bytes | int]) -> _Page:
+    args = [container.key, "list" if container.kind == "lane" else "zset", text, size, *cursor]
+    remaining, cursor_was_gone, read, flat, next_cursor = store.run("read_page", args)
+    pairs = zip(flat[::2], flat[1::2], strict=True)
+    matches = [StoredJob(raw, float(score) if score else None) for raw, score in pairs]
+    return _Page(remaining, bool(cursor_was_gone), read, matches, next_cursor)

@@ -1,90 +1,167 @@
-"""Puts the Lua scripts together from their includes, and runs them."""
+"""Assembles each Lua script's source from its files. `Store` runs them.
+
+A line `--@include name` asks for the file `include/name.lua`. Each included file appears once, whole, before the
+files that include it. Lua creates every function of a script anew on each run, so the includes are small, and the
+busiest scripts include only what they call.
+"""
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from functools import cached_property
 from importlib import resources
-from typing import Any, TypeAlias
-
-import hiredis
+from importlib.resources.abc import Traversable
+from typing import NamedTuple, TypeVar
 
 from robin.store.keys import Keys
-from robin.store.redis.connection import Command, Connection
+from robin.store.redis.connection import Command
 
-Invocation: TypeAlias = tuple[str, Sequence[str | bytes | int | float]]
-"""A script's name and its arguments."""
+T = TypeVar("T")
 
-_KEY = re.compile(r"\bkey\.(\w+)")
-_COMMENT = re.compile(r"^ *-- .*\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^((?:local )?function ([\w.]+)\(.*\n(?:.*\n)*?end\n)", re.MULTILINE)
-_NAME = re.compile(r"\w+(?:\.\w+)*")
+_HOOKS = "hooks"
+_KEY = re.compile(r"(?<![\w.])key\.(\w+)")
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
+# How an error refers to a line: Redis's form, fakeredis's, and Lua's own for a block that was never closed.
+_LINE_NUMBER = re.compile(r'(?:@?user_script: ?|\[string "<python>"\]:|(?<= at )line )(\d+)')
 
 
-def _read(folder: str) -> dict[str, str]:
-    files = resources.files("robin").joinpath(folder).iterdir()
-    return {file.name.removesuffix(".lua"): file.read_text("utf-8") for file in files if file.name.endswith(".lua")}
+class LuaFile(NamedTuple):
+    path: str
+    text: str
 
 
-def _without_unused(code: str) -> str:
-    """Drop the functions that nothing calls. Lua would make each anew on every run, which shows in a push's cost."""
-    between = (parts := _FUNCTION.split(code))[::3]
-    bodies, used, todo = dict(zip(parts[2::3], parts[1::3], strict=True)), set[str](), ["".join(between)]
-    while todo:
-        found = (bodies.keys() & _NAME.findall(todo.pop())) - used
-        used |= found
-        todo += [bodies[name] for name in found]
-    kept = [body if name in used else "" for name, body in bodies.items()]
-    return "".join(text + body for text, body in zip(between, [*kept, ""], strict=True))
+class LuaFolder:
+    """A package's `lua/` folder: its scripts, its `include/` folder, and its `hooks.lua` if it has one.
+
+    `keys` has the package's Redis keys: a member's name is the one that Lua uses, as in `key.name`, and its value is
+    what is stored, after the internal prefix.
+
+    Create it at import. It reads the files at once, because a deploy may replace them under a running process.
+    """
+
+    def __init__(self, package: str, keys: type[StrEnum] | None = None) -> None:
+        folder, path = resources.files(package) / "lua", f"{package.replace('.', '/')}/lua"
+        self.keys: Mapping[str, StrEnum] = dict(keys.__members__) if keys else {}
+        self.scripts = _read_files(folder, path)
+        self.includes = _read_files(folder / "include", f"{path}/include")
+        self.hooks = self.scripts.pop(_HOOKS, None)
 
 
-# Read at import: a deploy may replace the files under a process that is still running.
-_SCRIPTS = _read("lua")
-_INCLUDES = _read("lua/include")
+def _read_files(folder: Traversable, path: str) -> dict[str, LuaFile]:
+    files = [file for file in folder.iterdir() if file.name.endswith(".lua")] if folder.is_dir() else []
+    return {file.name.removesuffix(".lua"): LuaFile(f"{path}/{file.name}", file.read_text("utf-8")) for file in files}
+
+
+CORE = LuaFolder("robin")
+
+
+class SourceLine(NamedTuple):
+    path: str
+    number: int
+    code: str
+
+
+@dataclass(frozen=True)
+class Script:
+    """An assembled script, which knows where each of its lines came from."""
+
+    lines: Sequence[SourceLine]
+
+    @cached_property
+    def source(self) -> str:
+        return "\n".join(line.code for line in self.lines)
+
+    def with_file_names(self, error: str) -> str:
+        """Replace the assembled script's line numbers in an error message with `file:line`."""
+
+        def locate(found: re.Match[str]) -> str:
+            line = self.lines[min(int(found[1]), len(self.lines)) - 1]
+            return f"{line.path}:{line.number}"
+
+        return _LINE_NUMBER.sub(locate, error)
 
 
 class Scripts:
-    """The scripts for one set of keys. `includes` replaces some by name, as tests do with `now`."""
+    """The core's and the features' scripts, for one set of keys. Each is assembled when it is first used.
 
-    def __init__(self, keys: Keys, includes: Mapping[str, str] | None = None) -> None:
+    `replaced_includes` gives other code for some includes, which is how tests replace `clock`.
+    """
+
+    def __init__(
+        self, keys: Keys, lua_folders: Sequence[LuaFolder], replaced_includes: Mapping[str, str] | None = None
+    ) -> None:
+        folders = (CORE, *lua_folders)
+        feature_keys = [{name: keys.of(key) for name, key in folder.keys.items()} for folder in folders]
         self._keys = keys
-        self._includes = {**_INCLUDES, **(includes or {})}
-        self._heads: dict[str, Command] = {}
+        self._key_names: dict[str, bytes] = _merge("key", [asdict(keys), *feature_keys])
+        self._files = _merge("script", [folder.scripts for folder in folders])
+        self._includes = _merge("include", [folder.includes for folder in folders])
+        self._includes |= {name: LuaFile(f"<{name}>", text) for name, text in (replaced_includes or {}).items()}
+        self._hooks = [folder.hooks for folder in folders if folder.hooks]
+        self.assembled: Mapping[str, Script] = _LazyDict(self._assemble)
+        self.evalsha: Mapping[str, Command] = _LazyDict(self._evalsha)
+        """For each script, the command that runs it, without its arguments."""
 
-    def source(self, name: str) -> str:
-        seen = set()
+    def _evalsha(self, name: str) -> Command:
+        digest = hashlib.sha1(self.assembled[name].source.encode(), usedforsecurity=False).hexdigest()
+        # The one declared key tells a proxy where to send the script. That key never exists, so a Cluster refuses
+        # every script while the slot is moving. Otherwise a script could find keys missing after its first write.
+        return b"EVALSHA", digest.encode(), b"1", self._keys.placeholder
 
-        def expand(found: re.Match[str]) -> str:
-            if found[1] in seen:
-                return ""
-            seen.add(found[1])
-            return _INCLUDE.sub(expand, self._includes[found[1]])
+    def _assemble(self, name: str) -> Script:
+        lines: list[SourceLine] = []
+        included: set[str] = set()
 
-        code = _without_unused(_COMMENT.sub("", _INCLUDE.sub(expand, _SCRIPTS[name])))
-        return _KEY.sub(lambda found: self._keys.as_lua(found[1]), code)
+        def add_includes_of(file: LuaFile) -> None:
+            for include in _INCLUDE.findall(file.text):
+                if include not in self._includes:
+                    raise LookupError(f"{file.path} includes {include!r}, which does not exist.")
+                if include not in included:
+                    included.add(include)
+                    add_includes_of(self._includes[include])
+                    lines.extend(self._code_of(self._includes[include]))
 
-    def run(self, connection: Connection, name: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
-        reply = connection.send(hiredis.pack_command((*self._head(name), *arguments)), 1)[0]  # type: ignore[arg-type]
-        return self._finish(connection, name, arguments, reply) if type(reply) is hiredis.ReplyError else reply
+        script = self._files[name]
+        add_includes_of(script)
+        for hooks in self._hooks if _HOOKS in included else ():
+            add_includes_of(hooks)
+            # The block keeps the file's locals private, and within Lua's limit of 200 at a time.
+            code = self._code_of(hooks)
+            lines += [SourceLine(hooks.path, 1, "do"), *code, SourceLine(hooks.path, hooks.text.count("\n"), "end")]
+        return Script([*lines, *self._code_of(script)])
 
-    def run_all(self, connection: Connection, invocations: Sequence[Invocation]) -> list[Any]:
-        """Run several scripts in one round trip."""
-        replies = connection.pipeline([(*self._head(name), *arguments) for name, arguments in invocations])
+    def _code_of(self, file: LuaFile) -> list[SourceLine]:
+        """The file's lines, without blank lines and comment lines, and with each `key.name` replaced by a string."""
+
+        def as_string(found: re.Match[str]) -> str:
+            if found[1] not in self._key_names:
+                raise LookupError(f"{file.path} uses {found[0]}, which does not exist.")
+            # Every byte is written as an escape, so that a key prefix can't be read as code.
+            return "'" + "".join(f"\\{byte}" for byte in self._key_names[found[1]]) + "'"
+
         return [
-            self._finish(connection, *invocation, reply) for invocation, reply in zip(invocations, replies, strict=True)
+            SourceLine(file.path, number, _KEY.sub(as_string, line))
+            for number, line in enumerate(file.text.split("\n"), 1)
+            if line.strip() and not line.lstrip().startswith("--")
         ]
 
-    def _head(self, name: str) -> Command:
-        if (head := self._heads.get(name)) is None:
-            digest = hashlib.sha1(self.source(name).encode(), usedforsecurity=False).hexdigest()
-            # The one declared key tells a proxy where to send the script. It never exists, so a Cluster refuses every
-            # script while the slot is moving, when one could find half of its keys gone after its first write.
-            head = self._heads[name] = (b"EVALSHA", digest.encode(), b"1", self._keys.nothing)
-        return head
 
-    def _finish(
-        self, connection: Connection, name: str, arguments: Sequence[str | bytes | int | float], reply: Any
-    ) -> Any:
-        if type(reply) is hiredis.ReplyError and str(reply).startswith("NOSCRIPT"):
-            return connection.call("EVAL", self.source(name), 1, self._keys.nothing, *arguments)
-        return connection.checked(reply)
+class _LazyDict(dict[str, T]):
+    """Computes each value on first use. Later lookups call no Python function, which matters to a push."""
+
+    def __init__(self, compute: Callable[[str], T]) -> None:
+        self._compute = compute
+
+    def __missing__(self, name: str) -> T:
+        return self.setdefault(name, self._compute(name))
+
+
+def _merge(kind: str, mappings: Iterable[Mapping[str, T]]) -> dict[str, T]:
+    merged: dict[str, T] = {}
+    for mapping in mappings:
+        if duplicates := merged.keys() & mapping.keys():
+            raise ValueError(f"Two Lua folders define the {kind} {min(duplicates)!r}.")
+        merged |= mapping
+    return merged

@@ -1,8 +1,9 @@
 """An app's stores: its own, and its shards."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 from robin.config import Config
@@ -12,10 +13,11 @@ from robin.model import validators
 from robin.model.text import quoted, unknown
 from robin.store.redis import address
 from robin.store.redis.settings import STORE_SETTINGS, StoreSettings
+from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 # These say where the app's own Redis is, so a shard with a URL of its own does not inherit them.
-_OF_PLACE = {"sentinels": (), "master_name": None, "cluster_nodes": ()}
+_LOCATION_SETTINGS = {"sentinels": (), "master_name": None, "cluster_nodes": ()}
 
 
 class Shard:
@@ -29,48 +31,57 @@ class Shard:
         self._settings = {setting: check_setting(setting, value) for setting, value in settings.items()}
         if "url" in self._settings:
             tls = address.parse(self._settings["url"]).tls
-            self._settings = {**_OF_PLACE, **({} if tls else {"ssl_params": {}}), **self._settings}
+            self._settings = {**_LOCATION_SETTINGS, **({} if tls else {"ssl_params": {}}), **self._settings}
 
     def __repr__(self) -> str:
-        store = self._store()
+        store = self._stores.store_of(self)
         return f"<Shard {store.topology.address} key_prefix={store.settings.key_prefix!r}>"
-
-    def _store(self) -> Store:
-        return self._stores.of(self)
 
 
 class Stores:
-    """Shards with the same settings are the same store, with one pool."""
+    """Creates an app's stores on first use. Shards with the same settings share one store, and so one pool."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, lua_folders: Sequence[LuaFolder]) -> None:
         self._config = config
+        self._lua_folders = lua_folders
         self._shards: dict[object, Shard] = {}
         self._by_settings: dict[str, Store] = {}
         self.test_override: Callable[[Store], Store] | None = None
-        """Set by `robin.testing`: gives the store to use in place of one."""
+        """Set by `robin.testing`: given a real store, it returns the store to use instead."""
         self.forget()
 
     def forget(self) -> None:
-        """The settings have changed."""
-        self._own: Store | None = None
+        """Call this when the settings change, so that each store is looked up again."""
+        vars(self).pop("configured", None)
         self._by_shard: dict[Shard | None, Store] = {}
 
+    @cached_property
+    def configured(self) -> Store:
+        """The real store that the settings name: the app's own, or that of the setting `shard`."""
+        return self._real(None if self._config.shard is None else self.find(self._config.shard))
+
     def own(self) -> Store:
-        """The app's, or the shard's that this process was pointed at."""
-        if (store := self._own) is None:
-            store = self._own = self._real(None if self._config.shard is None else self.find(self._config.shard))
-        return self.test_override(store) if self.test_override else store
+        """The store that the app uses by default: `configured`, or what a test uses instead."""
+        return self.test_override(self.configured) if self.test_override else self.configured
+
+    def store_of(self, shard: Shard | str) -> Store:
+        """The store of a shard, which may be given by its name or URL, and may have been declared by another app."""
+        found = self.find(shard)
+        return found._stores.of(found)
 
     def of(self, shard: Shard | None) -> Store:
+        """The store of one of this app's shards. None gives the app's own, whatever the setting `shard` says."""
         return self.test_override(self._real(shard)) if self.test_override else self._real(shard)
 
     def _real(self, shard: Shard | None) -> Store:
         if (store := self._by_shard.get(shard)) is None:
             settings = StoreSettings.of({**vars(self._config), **(shard._settings if shard else {})})
-            store = self._by_shard[shard] = self._by_settings.setdefault(repr(asdict(settings)), Store(settings))
+            store = self._by_settings.setdefault(repr(asdict(settings)), Store(settings, self._lua_folders))
+            self._by_shard[shard] = store
         return store
 
     def declare(self, settings: Mapping[str, Any], name: str | None) -> Shard:
+        """Add a shard, or return the same one if it was declared before."""
         shard = Shard(self, settings, name and validators.word("A shard's name", name))
         known = self._shards.setdefault(name or (repr(sorted(shard._settings.items())),), shard)
         if known._settings != shard._settings:
@@ -81,7 +92,7 @@ class Stores:
         return sorted({*self._config.shards, *(each.name for each in self._shards.values() if each.name)})
 
     def find(self, given: "Shard | str") -> Shard:
-        """By name or by URL."""
+        """Find a shard by its name or its URL. An unknown URL declares a new shard."""
         if isinstance(given, Shard):
             return given
         if "://" in given:
@@ -94,7 +105,7 @@ class Stores:
         if shard := self._shards.get(given):
             return shard
         names = self.names()
-        # What is neither a name nor a URL may still hold a password.
+        # Text that is neither a name nor a URL may still hold a password, so the message does not quote it.
         if not (names and re.fullmatch(r"[\w.-]+", given)):
             raise ConfigError("A shard is a Redis URL, or a name from app.shard(url, name=) or the setting shards.")
         raise ConfigError(unknown("shard", given, names))

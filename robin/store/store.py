@@ -1,58 +1,84 @@
-"""One Redis and one set of keys."""
+"""`Store`: one Redis and one set of keys, and the way to run scripts there."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import hiredis
 
 from robin.errors import KeysMoved
 from robin.store.keys import Keys
-from robin.store.redis.connection import Command, Connection
+from robin.store.redis.connection import Command, Connection, ConnectionPool, pack_command
 from robin.store.redis.key_waiters import KeyWaiters
 from robin.store.redis.key_watcher import KeyWatcher
-from robin.store.redis.pool import Pool
 from robin.store.redis.settings import StoreSettings
 from robin.store.redis.topology import Topology
-from robin.store.scripts import Scripts
+from robin.store.scripts import LuaFolder, Scripts
+from robin.system.fork_safety import PerProcess
 
 T = TypeVar("T")
-_FOLLOW_GAP = 0.05
+Argument: TypeAlias = str | bytes | int | float
+
+_RETRY_GAP = 0.05
+
+
+class Invocation(NamedTuple):
+    script: str
+    args: Sequence[Argument]
 
 
 class Store:
-    takes_servers = True
+    """Only the modules of this package, and each feature's `storage.py`, call `run`. They give its replies types."""
 
-    def __init__(self, settings: StoreSettings) -> None:
+    takes_servers = True
+    """False for a store that no server process can connect to."""
+
+    def __init__(self, settings: StoreSettings, lua_folders: Sequence[LuaFolder]) -> None:
         self.settings = settings
+        self.lua_folders = lua_folders
         self.topology = Topology(settings)
         self.keys = Keys.under(settings.key_prefix, settings.internal_key_prefix)
-        self.scripts = Scripts(self.keys)
-        self.pool = Pool(self.topology, settings.pool_size, settings.pool_timeout, settings.idle_timeout)
-        self._waiters: dict[int, KeyWaiters] = {}  # by process, as a fork leaves the thread behind
+        self.scripts = Scripts(self.keys, lua_folders)
+        self.pool = ConnectionPool(self.topology, settings.pool_size, settings.pool_timeout, settings.idle_timeout)
+        self._waiters = PerProcess(partial(KeyWaiters, self.topology))
 
     def connect(self) -> Connection:
-        """A connection outside the pool, which no job can keep from its owner."""
+        """A new connection outside the pool, so that jobs which use up the pool can't block its owner."""
         return Connection(self.topology)
 
     def watch(self) -> KeyWatcher:
+        """A new connection that is notified when keys change."""
         return KeyWatcher(self.topology)
 
     def waiters(self) -> KeyWaiters:
-        return self._waiters.setdefault(os.getpid(), KeyWaiters(self.topology))
+        """This process's way to wait for a key to be set."""
+        return self._waiters.get()
 
-    def run(self, script: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
-        """Run a script on a pooled connection."""
-        connection = self.pool.take()
+    def run(self, script: str, args: Sequence[Argument] = (), connection: Connection | None = None) -> Any:
+        """Run a script, on the given connection or on one from the pool."""
+        if connection is not None:
+            reply = connection.send(pack_command((*self.scripts.evalsha[script], *args)), 1)[0]
+            return self._handle_error(connection, script, args, reply) if type(reply) is hiredis.ReplyError else reply
+        connection = self.pool.acquire()
         try:
-            return self.scripts.run(connection, script, arguments)
+            return self.run(script, args, connection)
         except KeysMoved as moved:
-            return self._follow(moved, lambda: self.scripts.run(connection, script, arguments))
+            return self._retry_after_move(moved, partial(self.run, script, args, connection))
         finally:
-            self.pool.give(connection)
+            self.pool.release(connection)
+
+    def run_all(self, connection: Connection, invocations: Sequence[Invocation]) -> list[Any]:
+        """Run several scripts in one round trip. Each is atomic, but together they are not."""
+        replies = connection.pipeline([(*self.scripts.evalsha[script], *args) for script, args in invocations])
+        return [
+            self._handle_error(connection, script, args, reply) if type(reply) is hiredis.ReplyError else reply
+            for (script, args), reply in zip(invocations, replies, strict=True)
+        ]
 
     def read(self, commands: Sequence[Command]) -> list[Any]:
-        """Make one round trip of commands that change nothing, on a pooled connection."""
-        connection = self.pool.take()
+        """Send commands that are harmless to repeat, in one round trip, on a connection from the pool."""
+        connection = self.pool.acquire()
 
         def attempt() -> list[Any]:
             return [connection.checked(reply) for reply in connection.pipeline(commands)] if commands else []
@@ -60,17 +86,26 @@ class Store:
         try:
             return attempt()
         except KeysMoved as moved:
-            return self._follow(moved, attempt)
+            return self._retry_after_move(moved, attempt)
         finally:
-            self.pool.give(connection)
+            self.pool.release(connection)
 
-    def _follow(self, moved: KeysMoved, attempt: Callable[[], T]) -> T:
-        """Redis said that it did nothing, so trying again is harmless. A slot takes a while to move."""
-        give_up = time.monotonic() + self.settings.connect_timeout
-        while self.topology.moves and time.monotonic() < give_up:
+    def _handle_error(self, connection: Connection, name: str, args: Sequence[Argument], reply: Any) -> Any:
+        """If Redis does not have the script, send its source. Raise any other error, with its Lua file and line."""
+        script = self.scripts.assembled[name]
+        if str(reply).startswith("NOSCRIPT"):
+            reply = connection.pipeline([("EVAL", script.source, 1, self.keys.placeholder, *args)])[0]
+        if type(reply) is hiredis.ReplyError:
+            reply = hiredis.ReplyError(script.with_file_names(str(reply)))
+        return connection.checked(reply)
+
+    def _retry_after_move(self, moved: KeysMoved, attempt: Callable[[], T]) -> T:
+        """Keep trying while the keys move to another server. Redis said that it did nothing, so this is harmless."""
+        give_up_at = time.monotonic() + self.settings.connect_timeout
+        while self.topology.can_fail_over and time.monotonic() < give_up_at:
             try:
                 return attempt()
             except KeysMoved as again:
                 moved = again
-                time.sleep(_FOLLOW_GAP)
+                time.sleep(_RETRY_GAP)
         raise moved

@@ -1,11 +1,11 @@
-"""Keeps Robin's descriptors out of the processes that it, or a job, forks."""
+"""What keeps Robin correct when it, or a job, forks: descriptors that a fork closes, and state that it starts anew."""
 
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 
 class Closable(Protocol):
@@ -13,11 +13,33 @@ class Closable(Protocol):
 
 
 C = TypeVar("C", bound=Closable)
+T = TypeVar("T")
 
 _private: "weakref.WeakSet[Closable]" = weakref.WeakSet()
 _opening: set[object] = set()
-_gate = threading.Condition()
+_opening_changed = threading.Condition()
 _MAX_WAIT = 0.5
+
+
+class PerProcess(Generic[T]):
+    """One value for each process, made by `factory` on first use.
+
+    Use it for state that belongs to threads, since a fork copies the state but not the threads. A fork keeps its
+    parent's value, unused, so that nothing in it is closed or garbage-collected there.
+
+    Threads that race on first use may each call `factory`, and all get the same one of its values. So a factory
+    should only build an object, and start nothing.
+    """
+
+    def __init__(self, factory: Callable[[], T]) -> None:
+        self._factory = factory
+        self._by_pid: dict[int, T] = {}
+
+    def get(self) -> T:
+        pid = os.getpid()
+        if pid not in self._by_pid:
+            self._by_pid.setdefault(pid, self._factory())
+        return self._by_pid[pid]
 
 
 def private(resource: C) -> C:
@@ -28,29 +50,31 @@ def private(resource: C) -> C:
 
 @contextmanager
 def opening() -> Iterator[None]:
-    """A descriptor that is being opened has no owner to close it yet, so a fork waits a moment for this block."""
+    """Wrap the opening of a descriptor. It has no owner to close it yet, so a fork waits briefly for this block."""
     token = object()
-    with _gate:
+    with _opening_changed:
         _opening.add(token)
     try:
         yield
     finally:
-        with _gate:
+        with _opening_changed:
             _opening.discard(token)
-            _gate.notify_all()
+            _opening_changed.notify_all()
 
 
 def _before_fork() -> None:
-    _gate.acquire()
-    _gate.wait_for(lambda: not _opening, _MAX_WAIT)
+    _opening_changed.acquire()
+    _opening_changed.wait_for(lambda: not _opening, _MAX_WAIT)
 
 
-def _in_child() -> None:
-    global _gate
-    _gate = threading.Condition()
+def _after_fork_in_child() -> None:
+    global _opening_changed
+    _opening_changed = threading.Condition()
     _opening.clear()
     for resource in list(_private):
         resource.close()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=lambda: _gate.release(), after_in_child=_in_child)
+os.register_at_fork(
+    before=_before_fork, after_in_parent=lambda: _opening_changed.release(), after_in_child=_after_fork_in_child
+)

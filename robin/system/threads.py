@@ -3,10 +3,11 @@
 import asyncio
 import contextvars
 import functools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from robin.system.fork_safety import PerProcess
 
 T = TypeVar("T")
 
@@ -15,9 +16,9 @@ before_leaving: list[Callable[[], object]] = []
 
 
 @functools.cache
-def _pool(pid: int, purpose: str) -> ThreadPoolExecutor:
-    """By process, as a fork leaves the threads behind. It is not the loop's own, which an outage would use up."""
-    return ThreadPoolExecutor(16, f"robin-{purpose}")
+def _pool(purpose: str) -> PerProcess[ThreadPoolExecutor]:
+    """Robin does not use the loop's default executor, because calls that block in an outage would use it up."""
+    return PerProcess(lambda: ThreadPoolExecutor(16, f"robin-{purpose}"))
 
 
 def on_loop() -> bool:
@@ -31,7 +32,7 @@ def on_loop() -> bool:
 
 def off_loop(function: Callable[[], T], purpose: str = "aio") -> "asyncio.Future[T]":
     """Call `function` on a thread, with the caller's context variables."""
-    pool, context = _pool(os.getpid(), purpose), contextvars.copy_context()
+    pool, context = _pool(purpose).get(), contextvars.copy_context()
     for note in before_leaving:
         context.run(note)
     return asyncio.get_running_loop().run_in_executor(pool, context.run, function)

@@ -8,22 +8,23 @@ from typing import Any, Self
 
 from robin import errors
 from robin.app import Robin
-from robin.data.queues import QueueState
 from robin.errors import UnknownJob
 from robin.model import outcome
 from robin.model.context import RunEnvironment, running
 from robin.model.outcome import Outcome
 from robin.model.payload import decode, seconds_of
 from robin.model.text import unknown
-from robin.store import heartbeat, leader
+from robin.store import heartbeat, schedule
 from robin.store.cancellations import CancellationCache
-from robin.store.inflight import InFlight, transition_for
+from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
+from robin.store.queues import read_totals
 from robin.testing.memory import MemoryStore
 from robin.worker.execute.async_pool import AsyncWork
 from robin.worker.execute.executor import Executor
 from robin.worker.execute.runner import TaskRunner, ThreadRunner
 from robin.worker.execute.timeouts import Timeouts
+from robin.worker.fetch.transitions import transition_for
 from robin.worker.services.outage import Outage
 from robin.worker.startup_checks import dead_limits
 from robin.worker.state import ServerState
@@ -62,24 +63,23 @@ class Drainer:
         """The highest priority, and of equals, the one whose job has waited longest."""
         store = self._store
         promote(store)
-        now, *_, described = store.run("stats")
-        states = [QueueState.of(store.keys, now, each) for each in described]
+        states = read_totals(store).queues
         lanes = [each.lanes[0] for each in states if each.lanes and not each.paused and queue in (None, each.name)]
         return min(lanes, key=lambda lane: (-lane.priority, self._waiting_since(lane), lane.queue), default=None)
 
     def run_next(self, lane: Lane) -> BaseException | None:
         """Returns what the job failed with, unless that was its own way to steer itself."""
-        hauls = self._flight.exchange((), (), [(lane, 1)], 1)
+        hauls = self._flight.fetch_and_ack((), (), [(lane, 1)], 1)
         if not (hauls and hauls[0].jobs):
             return None  # another thread has taken it
-        field, raw = hauls[0].fields[0], hauls[0].jobs[0]
+        field, raw = hauls[0].inflight_ids[0], hauls[0].jobs[0]
         self._state.set_clock(self._store.now())
         self._state.cancelled.update(self._store.connect())
         with self._app._client.using(self._store):
             runner = ThreadRunner("test")
             runner.thread = threading.get_ident()
             result = self._executor.run(runner, field, raw, lane.queue) or self._run_handed()
-            self._flight.exchange((), [transition_for(field, result)])
+            self._flight.fetch_and_ack((), [transition_for(field, result)])
             if isinstance(result, outcome.Die | outcome.Drop):
                 self._executor.verdicts.announce(result)
         if isinstance(result, outcome.Reschedule) and self._app._registry.to_push(name := decode(raw)["class"]) is None:
@@ -106,5 +106,5 @@ class Drainer:
 
 
 def promote(store: MemoryStore) -> None:
-    while leader.promote(store, store.connect())[1] == 0:
+    while schedule.promote(store, store.connect()).next_due_in == 0:
         continue

@@ -190,7 +190,9 @@ class FakeJobs:
         """Return the in-memory replacement for a real store, creating it on first use."""
         with self._lock:
             if real_store not in self._stores:
-                self._stores[real_store] = MemoryStore(real_store.settings, self._after_push, self._before_wait)
+                self._stores[real_store] = MemoryStore(
+                    real_store.settings, real_store.lua_folders, self._after_push, self._before_wait
+                )
                 self._stores[real_store].advance_clock(self._clock_offset)
             return self._stores[real_store]
 

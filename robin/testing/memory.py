@@ -10,12 +10,13 @@ from typing import Any, cast
 import hiredis
 
 from robin.errors import ResultTimeout
+from robin.features.results.storage import Key as ResultKey
 from robin.store.redis.connection import Connection
 from robin.store.redis.key_waiters import KeyWaiters
 from robin.store.redis.settings import StoreSettings
 from robin.store.redis.topology import Topology
-from robin.store.scripts import Scripts
-from robin.store.store import Store
+from robin.store.scripts import LuaFolder, Scripts
+from robin.store.store import Argument, Store
 
 _CLOCK_OFFSET_KEY = "robin.testing:ahead"
 # Replaces the scripts' own `clock` function. It adds the offset, in microseconds, to Redis's time.
@@ -67,6 +68,7 @@ class MemoryStore(Store):
 
     Args:
         settings: The settings of the real store that this one replaces.
+        lua_folders: The features' scripts.
         on_push: Called after each script that may have enqueued jobs.
         on_wait: Called before a caller starts to wait for a job's result.
 
@@ -76,9 +78,15 @@ class MemoryStore(Store):
 
     takes_servers = False
 
-    def __init__(self, settings: StoreSettings, on_push: Callable[[], None], on_wait: Callable[[], None]) -> None:
-        super().__init__(settings)
-        self.scripts = Scripts(self.keys, {"now": _CLOCK_LUA})
+    def __init__(
+        self,
+        settings: StoreSettings,
+        lua_folders: Sequence[LuaFolder],
+        on_push: Callable[[], None],
+        on_wait: Callable[[], None],
+    ) -> None:
+        super().__init__(settings, lua_folders)
+        self.scripts = Scripts(self.keys, lua_folders, {"clock": _CLOCK_LUA})
         self.clock_offset = 0.0
         self._on_push = on_push
         self._on_wait = on_wait
@@ -105,9 +113,9 @@ class MemoryStore(Store):
     def waiters(self) -> KeyWaiters:
         return cast(KeyWaiters, self)
 
-    def run(self, script: str, arguments: Sequence[str | bytes | int | float] = ()) -> Any:
-        reply = self.scripts.run(self._connection, script, arguments)
-        if script in ("push", "push_one", "cron_claim", "shift"):
+    def run(self, script: str, args: Sequence[Argument] = (), connection: Connection | None = None) -> Any:
+        reply = super().run(script, args, self._connection)
+        if script in ("push", "push_one", "cron_claim", "move_jobs"):
             self._on_push()
         return reply
 
@@ -120,7 +128,7 @@ class MemoryStore(Store):
 
         Waiting for the result of a job that has not ended raises at once, because no server will run the job.
         """
-        if key.startswith(self.keys.ending):
+        if key.startswith(self.keys.of(ResultKey.result)):
             self._on_wait()
             if not self._connection.call("EXISTS", key):
                 raise ResultTimeout("The job has not ended, and in this test none runs until drain() or advance().")

@@ -41,7 +41,7 @@ class BatchStatusApp(Mountable):
             raise MethodNotAllowed
         client, match = self._app._client, re.fullmatch(r"/([0-9a-f]{24})(\.json)?", request.path)
         try:
-            with client.using(client.stores.find(self._shard)._store() if self._shard else client.store()):
+            with client.using(client.stores.store_of(self._shard) if self._shard else client.store()):
                 status = self._app.batches.get(match[1] if match else "none").status()
         except BatchNotFound:
             raise NotFound("There is no such batch.") from None

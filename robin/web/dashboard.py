@@ -258,7 +258,7 @@ class Dashboard(Mountable):
         app, stores = self._app, self._app._client.stores
         targets = self._configured_clusters or {"default": app, **{name: stores.find(name) for name in stores.names()}}
         return {
-            name: (target, target._store()) if isinstance(target, Robin) else (app, target._store())
+            name: (target, target._store()) if isinstance(target, Robin) else (app, stores.store_of(target))
             for name, target in targets.items()
         }
 

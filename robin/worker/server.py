@@ -268,7 +268,7 @@ class Server:
         connection = state.store.connect()
         try:
             heartbeat.recover(
-                state.store, connection, state.identity, "bloated" if state.bloated else "stopped", timed_out
+                state.store, connection, state.identity, "over_memory_limit" if state.bloated else "stopped", timed_out
             )
         except StoreError as error:
             log(logging.WARNING, f"{error} Any jobs that this process held will be recovered once Redis is back.")

@@ -28,7 +28,7 @@ def fill(app, count, every=2, **options):
 
 def half_sifted(app):
     store = app._store()
-    sifting = listing.sift(store, listing.JobContainer(store.keys.queue + b"default", "lane"), "drop")
+    sifting = listing.remove_matching(store, listing.JobContainer(store.keys.queue + b"default", "lane"), "drop")
     next(sifting)
     return sifting
 
@@ -64,7 +64,7 @@ def test_a_half_sifted_queue_is_whole_to_readers_pushers_and_workers(app, db, se
 def test_a_second_sifter_waits_its_turn_and_then_searches_the_whole_queue(app, db, clock):
     fill(app, 3000)
     half_sifted(app)
-    assert app._store().run("sift", ["robin:queue:default", "record", "other"])[0] == b"wait"
+    assert app._store().run("remove_matching", ["robin:queue:default", "record", "other"])[0] == b"wait"
     clock.advance(6)
     assert app.queues["default"].delete_by_class("record") == 1500
     assert {job["class"] for job in db.queued()} == {"drop"}

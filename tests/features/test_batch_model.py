@@ -7,9 +7,10 @@ from contextlib import nullcontext
 
 import pytest
 
-from robin.model import outcome
+from robin.features.batches.storage import JOBS_DONE
+from robin.model.operation import Operation
 from robin.store import heartbeat
-from robin.store.inflight import InFlight, transition_for
+from robin.store.inflight import InFlight, Transition, clear_recoveries_operation
 from robin.store.lanes import Lane
 
 EVENTS = ("success", "complete", "death")
@@ -70,8 +71,8 @@ class World:
         self.check()
 
     def fetch(self):
-        haul = self.flight.exchange([], [], [(self.lane, 3)], 3)[0]
-        self.held += zip(haul.fields, haul.jobs, strict=True)
+        haul = self.flight.fetch_and_ack([], [], [(self.lane, 3)], 3)[0]
+        self.held += zip(haul.inflight_ids, haul.jobs, strict=True)
 
     def double(self):
         if self.held:
@@ -84,23 +85,20 @@ class World:
         if not self.held:
             return
         field, raw = self.held.pop(self.random.randrange(len(self.held)))
-        job, fate, error = json.loads(raw), self.random.choice(fates), ValueError()
-        move = transition_for(
-            field,
-            {
-                "ok": outcome.DONE,
-                "slowly": outcome.Done(),
-                "retry": outcome.RetryLater(raw, 600, error),
-                "dead": outcome.Die(raw, job, error),
-                "dropped": outcome.Drop(job, error),
-                "skip": outcome.Expired(),
-                "later": outcome.Reschedule(raw, 600),
-                "back": outcome.PushBack(),
-            }[fate],
-        )
+        job, fate = json.loads(raw), self.random.choice(fates)
+        done = (Operation(JOBS_DONE, job["bid"], (job["jid"],)),) if "bid" in job else ()
+        move = {
+            "ok": Transition(field, "done", operations=done),
+            "slowly": Transition(field, "done", operations=(clear_recoveries_operation(raw), *done)),
+            "retry": Transition(field, "retry", 600, raw),
+            "dead": Transition(field, "dead", job=raw),
+            "dropped": Transition(field, "dropped", job=b'{"error_class":"ValueError","error_message":""}'),
+            "skip": Transition(field, "skipped"),
+            "later": Transition(field, "schedule", 600, raw),
+            "back": Transition(field, "back"),
+        }[fate]
         for _ in range(self.random.choice([1, 2])):  # as after a lost reply
-            in_bulk = fate == "ok" and "bid" in job
-            self.flight.exchange([], [move] * (not in_bulk), members=[(field, job.get("bid"), job["jid"])] * in_bulk)
+            self.flight.fetch_and_ack([], [move])
         self.record(job, fate)
 
     def operate(self):

@@ -540,3 +540,26 @@ def test_an_atomic_batch_may_have_more_jobs_than_lua_can_unpack(app, db):
         for number in range(9000):
             record.perform_async(number)
     assert (batch.status().pending, db.llen("robin:queue:default")) == (9000, 9000)
+
+
+def test_a_callback_for_a_batch_that_is_gone_refuses_the_whole_push(app, db):
+    told, gone = Told(app), app.batches.get("0" * 24)
+
+    def push_together():
+        with app.together():
+            app.push("before")
+            gone.on("success", told.job, "late")
+            app.push("after")
+
+    with pytest.raises(robin.BatchNotFound, match=f'^There is no batch "{gone.bid}"'):
+        push_together()
+    assert db.keys() == []
+
+
+def test_a_callback_may_follow_its_batchs_creation_in_the_same_push(app, db):
+    told = Told(app)
+    with app.together():
+        with app.batch() as batch:
+            pass
+        batch.on("success", told.job, "late")
+    assert [job["class"] for job in db.queued()] == ["told"]

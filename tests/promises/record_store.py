@@ -81,7 +81,7 @@ def fill(shop, project, db):
     job = {"class": "noop", "args": [], "queue": "long"}
     db.lpush("robin:queue:long", *[json.dumps(job)] * 1200)
     db.sadd("robin:queues", "long")
-    next(listing.sift(app._store(), listing.JobContainer(b"robin:queue:long", "lane"), "other"))
+    next(listing.remove_matching(app._store(), listing.JobContainer(b"robin:queue:long", "lane"), "other"))
     return {**ids, "parent": parent.bid}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from robin.app.features import LUA_FOLDERS
 from robin.integrations.celery import apps
 from robin.store.keys import Keys
 from tests.promises import dumps
@@ -28,13 +29,15 @@ def shop(redis_server, monkeypatch):
 
 def test_the_newest_dump_has_every_kind_of_key():
     names = [parts[2] for parts in list(DUMPS.values())[-1]["keys"]]
-    starts = {kind: start.decode() for kind, start in asdict(Keys.under("robin:", None)).items()}
+    keys = Keys.under("robin:", None)
+    of_features = {kind: keys.of(key) for folder in LUA_FOLDERS for kind, key in folder.keys.items()}
+    starts = {kind: start.decode() for kind, start in (asdict(keys) | of_features).items()}
     missing = {
         kind
         for kind, start in starts.items()
         if not any(name == start or (start.endswith(":") and name.startswith(start)) for name in names)
     }
-    assert missing == {"nothing", "limiter_turn"}  # the first never exists, and the second is gone in 2 s
+    assert missing == {"placeholder", "limiter_turn"}  # the first never exists, and the second is gone in 2 s
 
 
 @pytest.mark.parametrize("dump", DUMPS.values(), ids=DUMPS)

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import robin
-from robin.store import heartbeat, leader
+from robin.store import heartbeat, leader, schedule
 from robin.store.inflight import InFlight, Transition
 from robin.store.lanes import Lane
 from tests.support.clock import Clock
@@ -21,7 +21,7 @@ class Rig:
     def __init__(self, app, db):
         self.app, self.db, self.store = app, db, app._store()
         self.set_clock = Clock(app, db).set
-        self.link = self.store.connect()
+        self.connection = self.store.connect()
         self.reset()
 
     def reset(self, seconds=1_800_000_000, microseconds=0):
@@ -29,20 +29,22 @@ class Rig:
         self.set_clock(seconds, microseconds)
 
     def process(self, identity="host:1:a"):
-        heartbeat.beat(self.store, self.link, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={})
-        return InFlight(self.store, self.link, identity, 1)
+        heartbeat.beat(
+            self.store, self.connection, identity, 60, stopping=False, record={"busy": 0}, work={}, dead_limits={}
+        )
+        return InFlight(self.store, self.connection, identity, 1)
 
     def fetch(self, flight, count, suspects=False):
-        hauls = flight.exchange(
+        results = flight.fetch_and_ack(
             [], [], [(Lane.named(self.store.keys, b"s0:default" if suspects else b"0:default"), count)], count
         )
-        return hauls and hauls[0]
+        return results and results[0]
 
-    def recover(self, why="died"):
-        return heartbeat.recover(self.store, self.link, "host:1:a", why)
+    def recover(self, reason="died"):
+        return heartbeat.recover(self.store, self.connection, "host:1:a", reason)
 
     def promote(self):
-        return leader.promote(self.store, self.link)[1]
+        return schedule.promote(self.store, self.connection)[1]
 
 
 @pytest.fixture
@@ -56,9 +58,9 @@ def rig(app, db):
 def test_stamps_and_daily_counters_follow_rediss_clock(rig, db, seconds, microseconds):
     rig.reset(seconds, microseconds)
     rig.app.push("job")
-    haul = rig.fetch(flight := rig.process(), 1)
-    flight.exchange(haul.fields, [])
-    assert json.loads(haul.jobs[0])["enqueued_at"] == seconds * 1000 + microseconds // 1000
+    fetched = rig.fetch(flight := rig.process(), 1)
+    flight.fetch_and_ack(fetched.inflight_ids, [])
+    assert json.loads(fetched.jobs[0])["enqueued_at"] == seconds * 1000 + microseconds // 1000
     day = f"robin:stat:processed:{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d}"
     assert (db.get(day), db.ttl(day) > 0) == (b"1", True)
 
@@ -120,14 +122,14 @@ def test_a_due_job_moves_the_same_whether_or_not_it_needs_decoding(rig, db, args
 def test_repeating_a_move_changes_nothing(rig, db):
     for number in range(4):
         rig.app.push("job", [number])
-    fields = rig.fetch(flight := rig.process(), 4).fields
+    inflight_ids = rig.fetch(flight := rig.process(), 4).inflight_ids
     moves = [
-        Transition(fields[1], "retry", 5, b"1"),
-        Transition(fields[2], "dead", job=b"2"),
-        Transition(fields[3], "back"),
+        Transition(inflight_ids[1], "retry", 5, b"1"),
+        Transition(inflight_ids[2], "dead", job=b"2"),
+        Transition(inflight_ids[3], "back"),
     ]
     for _ in range(2):
-        flight.exchange(fields[:1], moves)
+        flight.fetch_and_ack(inflight_ids[:1], moves)
         assert (db.members("retry"), db.members("dead"), len(db.queued())) == ([1], [2], 1)
         assert (db.total("processed"), db.total("failed"), db.in_flight()) == (3, 2, [])
 
@@ -154,34 +156,34 @@ def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(ri
     assert (len(db.members("dead")), db.exists("robin:recoveries")) == (1, 0)
 
 
-def test_vouching_holds_off_recovery_and_never_undoes_it(rig, db):
+def test_extending_a_heartbeat_holds_off_recovery_and_never_undoes_it(rig, db):
     rig.process()
-    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
+    heartbeat.extend_heartbeat(rig.store, rig.connection, "host:1:a", 600)
     assert db.ttl("robin:host:1:a") > 500
     db.delete("robin:host:1:a")
-    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
-    assert (heartbeat.survey(rig.store, rig.link), rig.app.processes) == (([], []), [])
+    heartbeat.extend_heartbeat(rig.store, rig.connection, "host:1:a", 600)
+    assert (heartbeat.find_dead_processes(rig.store, rig.connection), rig.app.processes) == (([], []), [])
     rig.recover()
-    heartbeat.vouch(rig.store, rig.link, "host:1:a", 600)
+    heartbeat.extend_heartbeat(rig.store, rig.connection, "host:1:a", 600)
     assert not db.exists("robin:host:1:a")
 
 
 def test_a_move_that_cannot_finish_moves_nothing(rig, db):
     rig.app.push("job")
-    [field] = rig.fetch(flight := rig.process(), 1).fields
+    [inflight_id] = rig.fetch(flight := rig.process(), 1).inflight_ids
     db.set("robin:retry", "text")
     with pytest.raises(robin.RedisRefused, match='"robin:retry" holds a string'):
-        flight.exchange([], [Transition(field, "retry", 5, b"{}")])
+        flight.fetch_and_ack([], [Transition(inflight_id, "retry", 5, b"{}")])
     assert len(db.in_flight()) == 1
 
 
 def test_a_lease_passes_on_only_when_its_deadline_has(rig):
-    def campaign(identity):
-        result = leader.campaign(rig.store, rig.link, identity, 15)
+    def acquire(identity):
+        result = leader.acquire_lease(rig.store, rig.connection, identity, 15)
         return result.held, result.term
 
-    assert [campaign("a"), campaign("b"), campaign("a")] == [(True, 1), (False, 1), (True, 1)]
-    leader.resign(rig.store, rig.link, "b")
-    assert campaign("b") == (False, 1)
+    assert [acquire("a"), acquire("b"), acquire("a")] == [(True, 1), (False, 1), (True, 1)]
+    leader.resign(rig.store, rig.connection, "b")
+    assert acquire("b") == (False, 1)
     rig.set_clock(1_800_000_015)
-    assert [campaign("b"), campaign("a")] == [(True, 2), (False, 2)]
+    assert [acquire("b"), acquire("a")] == [(True, 2), (False, 2)]

@@ -9,7 +9,7 @@ START = 1_800_000_000
 class Clock:
     def __init__(self, app, db):
         self._db, store = db, app._store()
-        store.scripts = Scripts(store.keys, {"now": _INCLUDE})
+        store.scripts = Scripts(store.keys, store.lua_folders, {"clock": _INCLUDE})
         self.set(START)
 
     def set(self, seconds, microseconds=0):

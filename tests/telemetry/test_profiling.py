@@ -6,7 +6,7 @@ import time
 import pytest
 
 import robin
-from robin.store import profiles
+from robin.features.profiling import storage as profiles
 from tests.support.jobs import gated
 from tests.support.waiting import until
 
@@ -76,7 +76,7 @@ def test_a_process_profiles_one_run_at_a_time(app, db, serve):
 
 def test_the_newest_hundred_are_kept(app, db):
     for n in range(105):
-        profiles.keep(app._store(), str(n), {"name": "job", "label": "", "seconds": 1, "failed": False}, b"")
+        profiles.save(app._store(), str(n), {"name": "job", "label": "", "seconds": 1, "failed": False}, b"")
     assert (list(app.profiles), len(db.keys("robin:profile:*"))) == ([str(n) for n in range(104, 4, -1)], 100)
 
 

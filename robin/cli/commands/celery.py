@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from robin.app.features import LUA_FOLDERS
 from robin.cli import flags, output
 from robin.cli.loading import load_client, read_settings, reporting_app_errors
 from robin.model.text import printable, quoted
@@ -64,7 +65,7 @@ def import_messages(
     from robin.integrations.celery import importing, server_setup
 
     app = load_client(options)
-    source = Store(StoreSettings.of({"url": server_setup.redis_url(broker)})) if broker else app._store()
+    source = Store(StoreSettings.of({"url": server_setup.redis_url(broker)}), LUA_FOLDERS) if broker else app._store()
     importer = importing.MessageImporter(app, source, dry_run=dry_run, prefix=prefix, separator=sep)
     queues = only_queues or importer.queues()
     with output.progress("Importing", importer.size(queues)) as progress:

@@ -20,6 +20,7 @@ from robin.cli import flags
 from robin.cli.loading import load_client
 from robin.cli.top_views import VIEWS, ClusterSnapshot, draw
 from robin.errors import StoreError
+from robin.store.clock import redis_time
 
 # How many rows each key scrolls. The escape sequences are Down, Up, Page Down and Page Up.
 _SCROLL_KEYS = {"j": 1, "\x1b[B": 1, "k": -1, "\x1b[A": -1, " ": 10, "\x1b[6~": 10, "\x1b[5~": -10}
@@ -40,7 +41,7 @@ class _SnapshotReader(threading.Thread):
         while True:
             self.refresh_now.clear()
             try:
-                now = float(app._store().run("time"))
+                now = redis_time(app._store())
                 self.snapshot = self.snapshot.updated(now, app.stats(), app.processes, app.running)
             except StoreError as error:
                 self.snapshot = replace(self.snapshot, problem=str(error))

@@ -1,7 +1,7 @@
 """The object through which a batch is filled, read and cancelled."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
@@ -16,7 +16,6 @@ from robin.features.batches import storage
 from robin.features.batches.block import BatchBlock
 from robin.features.batches.leases import LeaseRenewer
 from robin.features.batches.status import BatchStatus
-from robin.features.batches.storage import step
 from robin.model import validators
 from robin.model.context import running
 from robin.model.text import quoted
@@ -74,12 +73,11 @@ class Batch:
         payload = route.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
 
         def deliver(final: PushTemplate) -> None:
-            lane, when, _ = final.head()
-            callback = step("on", self.bid, b" ".join((event.encode(), lane, when, client.encode(final, payload))))
+            callback = storage.callback_operation(self.bid, event, final.group([client.encode(final, payload)]))
             if self._draft:
-                self._draft.callbacks.extend(callback)
+                self._draft.callbacks.append(callback)
             else:
-                client.send(PushRequest(self._store, callback, [self._check_found], of_batch=True))
+                client.send(PushRequest(self._store, [callback], of_batch=True))
 
         client.intercept(route, payload, deliver)
 
@@ -91,7 +89,7 @@ class Batch:
     def children(self) -> list["Batch"]:
         """Those that have not expired, from the oldest."""
         store = self._store
-        records = storage.listed(store, store.keys.batch_children + self.bid.encode(), newest_first=False)
+        records = storage.listed(store, storage.index_key(store, parent=self.bid), newest_first=False)
         return [Batch(self._client, store, self._holds, record["bid"]) for record in records]
 
     def cancel(self) -> bool:
@@ -161,18 +159,13 @@ class Batch:
         if block and block.store is not self._store and not draft.standalone:
             raise BatchError("A batch and its children must be on one shard. Give this one standalone=True.")
         parent = None if draft.standalone else block.bid if block else own
-        tags = "".join(f"\n{tag}" for tag in draft.tags)
         kept = (config.batch_keep_for, max(config.batch_keep_for, config.dead_keep_for))
-        creation = step("create", self.bid, draft.description, tags, parent or "", int(parent == own), *kept)
-        return [*creation, *draft.callbacks]
+        creation = storage.create_operation(self.bid, draft.description, draft.tags, parent, parent == own, *kept)
+        return [creation, *draft.callbacks]
 
     def _of_running_job(self) -> str | None:
         batch = job.batch if (job := running.get()) else None
         return batch.bid if batch and batch._store is self._store else None
-
-    def _check_found(self, undone: Mapping[str, str]) -> None:
-        if self.bid in undone:
-            raise self._not_found()
 
     def _not_found(self) -> BatchNotFound:
         return BatchNotFound(f"There is no batch {quoted(self.bid)}. It has expired, or its block has not stored it.")

@@ -9,7 +9,7 @@ from robin.client.request import Groups, PushRequest, ReplyCallback
 from robin.client.scope import Block, open_block
 from robin.errors import BatchError, StoreError
 from robin.features.batches.leases import BatchLease, LeaseRenewer
-from robin.features.batches.storage import step
+from robin.features.batches.storage import hold_operation, release_operation
 from robin.model.context import running
 from robin.model.text import quoted
 from robin.store.store import Store
@@ -26,7 +26,7 @@ class BatchBlock:
     ) -> None:
         self.batch = batch
         self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
-        self._release = step("release", bid, self.hold or "", 0)
+        self._release: Groups = [release_operation(bid, self.hold or "", False)]
         self._bid = bid
         self._client = client
         self._store = store
@@ -44,8 +44,8 @@ class BatchBlock:
     def begin(self, first: Groups) -> None:
         """`first` makes the batch, if it is new."""
         if self.hold:
-            taking = step("hold", self._bid, self.hold, self._client.config.heartbeat_ttl)
-            self._client.send(self._parcel([*first, *taking]))
+            taking = hold_operation(self._bid, self.hold, self._client.config.heartbeat_ttl)
+            self._client.send(self._parcel([*first, taking]))
 
     def leave(self) -> None:
         self._block.pid = None
@@ -93,7 +93,7 @@ class BatchBlock:
 
     def _abandon(self) -> None:
         """For a block that raised, and for a deferred push that fails after its block has ended."""
-        self._release[-1] = 1
+        self._release[0] = release_operation(self._bid, self.hold or "", True)
 
     def _check_released(self, undone: Mapping[str, str]) -> None:
         if self.hold in undone:

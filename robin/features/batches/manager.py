@@ -39,6 +39,6 @@ class Batches:
     def list(self, *, tag: str | None = None, limit: int | None = None) -> Sequence[Batch]:
         """Those that have not expired, from the newest."""
         store = self._client.store()
-        index = store.keys.batches if tag is None else store.keys.batch_tag + validators.label("A tag", tag).encode()
+        index = storage.index_key(store, tag=None if tag is None else validators.label("A tag", tag))
         most = validators.optional(validators.whole(0))("limit", limit)
         return [self.get(each["bid"]) for each in islice(storage.listed(store, index, newest_first=True), most)]

@@ -1,69 +1,193 @@
-"""What Redis knows of batches."""
+"""Batches in Redis: their keys, their operations, and a function for each of their scripts.
+
+A *hold*, `<bid> <token>`, keeps a batch from completing while a `with` block adds jobs to it. It expires unless its
+process renews it, and the batch is then *abandoned*: its jobs run, but it can't succeed.
+"""
 
 import json
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from enum import StrEnum
+from typing import NamedTuple, NotRequired, TypedDict
 
+from robin.model.operation import Operation
+from robin.store.push import JobGroup, encode_due_time
 from robin.store.redis.connection import Connection
+from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
-STEP = 2
-"""What tells a step from a group of jobs."""
+JOBS_DONE = "batch.jobs_done"
+"""The operation for a batch's job that has succeeded: `Operation(JOBS_DONE, bid, (jid,))`."""
 
 _PAGE = 500
 
 
-def step(name: str, bid: str, *arguments: str | bytes | int | float) -> list[Any]:
-    """One of a creator's steps, as a group of the push script's arguments."""
-    return [name, bid, STEP, len(arguments), *arguments]
+class Key(StrEnum):
+    batches = "batches"  # the index of all batches, by creation time
+    batch_tag = "batch_tag:"  # + a tag: the index of the batches that have it
+    batch_holds = "batch_holds"  # every hold, by its deadline
+    batch_expiries = "batch_expiries"  # complete batches, by when they expire
+    batch = "batch:"  # + a bid
+    batch_jobs = "batch_jobs:"  # + a bid: its pending jobs
+    batch_other_members = "batch_others:"  # + a bid: its pending children, and their callbacks
+    batch_failures = "batch_failures:"  # + a bid
+    batch_children = "batch_children:"  # + a bid: the index of its children
+    batch_events = "batch_news"  # events that wait to be sent to StatsD
+    batch_events_wanted = "batch_news_wanted"  # exists while some server reads those events
 
 
-def statuses(store: Store, bids: Sequence[str | bytes]) -> list[dict[str, Any] | None]:
+LUA = LuaFolder("robin.features.batches", Key)
+
+
+class BatchRecord(TypedDict):
+    """A batch's status, as `describe_batch` in Lua writes it. Times are epoch seconds, as text."""
+
+    bid: str
+    description: str
+    tags: str  # each after a line break
+    pending: int
+    failures: int
+    children: int
+    created_at: str
+    parent: NotRequired[str]
+    total: NotRequired[str]
+    skipped: NotRequired[str]
+    completed_at: NotRequired[str]
+    succeeded_at: NotRequired[str]
+    died_at: NotRequired[str]
+    cancelled_at: NotRequired[str]
+    abandoned_at: NotRequired[str]
+
+
+class FailureRecord(TypedDict, total=False):
+    batch: bool  # true if the member is a child batch, and not a job
+    name: str
+    error_class: str
+    error_message: str
+    dead: bool
+
+
+class BatchEvent(NamedTuple):
+    name: str
+    age: float  # the batch's, in seconds, when it happened
+    tags: list[str]
+
+
+class SweepResult(NamedTuple):
+    abandoned: list[str]  # bids
+    more_to_do: bool
+
+
+def create_operation(
+    bid: str,
+    description: str,
+    tags: Sequence[str],
+    parent: str | None,
+    by_member: bool,
+    keep_for: float,
+    keep_failed_for: float,
+) -> Operation:
+    """Create a batch. `by_member` says that one of the parent's own jobs is creating it.
+
+    Once it is complete, it is kept for `keep_for` seconds, or for `keep_failed_for` if it has failures.
+    """
+    stored_tags = "".join(f"\n{tag}" for tag in tags)
+    args = (description, stored_tags, parent or "", int(by_member), keep_for, keep_failed_for)
+    return Operation("batch.create", bid, args)
+
+
+def hold_operation(bid: str, hold: str, seconds: float) -> Operation:
+    """Take a hold for `seconds`. If the batch has succeeded or expired, the whole push raises `BatchError`."""
+    return Operation("batch.hold", bid, (hold, seconds))
+
+
+def release_operation(bid: str, hold: str, abandoned: bool) -> Operation:
+    """End a hold, and abandon the batch if its block raised. If the hold had expired, the push reports it rejected."""
+    return Operation("batch.release", bid, (hold, int(abandoned)))
+
+
+def callback_operation(bid: str, event: str, group: JobGroup) -> Operation:
+    """Have the group's one job pushed when the event happens, or now if it has happened.
+
+    If the batch does not exist, the whole push raises `BatchNotFound`.
+    """
+    (body,) = group.bodies
+    return Operation("batch.on", bid, (b" ".join((event.encode(), group.lane, encode_due_time(group), body)),))
+
+
+def join_operation(bid: str, jids: Sequence[str]) -> Operation:
+    """Add jobs of the same push to the batch. Jobs in a group with `has_features` join by themselves."""
+    return Operation("batch.join", bid, tuple(jids))
+
+
+def fail_parent_operation(bid: str) -> Operation:
+    """Count an abandoned batch as a failure in its parent, because the job that abandoned it will not run again."""
+    return Operation("batch.fail_parent", bid, ())
+
+
+def index_key(store: Store, *, parent: str | None = None, tag: str | None = None) -> bytes:
+    """The key of the index of a batch's children, or else of the batches with a tag, or else of all batches."""
+    if parent:
+        return store.keys.of(Key.batch_children) + parent.encode()
+    return store.keys.of(Key.batch_tag) + tag.encode() if tag else store.keys.of(Key.batches)
+
+
+def index_size(store: Store, index: bytes) -> int:
+    return int(store.read([("ZCARD", index)])[0])
+
+
+def statuses(store: Store, bids: Sequence[str | bytes]) -> list[BatchRecord | None]:
+    """Each batch's status, or None if it does not exist."""
     return [record and json.loads(record) for record in store.run("batch_status", bids)]
 
 
-def listed(store: Store, key: bytes, *, newest_first: bool) -> Iterator[dict[str, Any]]:
-    """The statuses of the batches in an index, other than those that have expired."""
+def listed(store: Store, index: bytes, *, newest_first: bool) -> Iterator[BatchRecord]:
+    """The statuses of the batches in an index, except those that have expired."""
     start, seen = 0, set[bytes]()
-    while bids := store.read([("ZREVRANGE" if newest_first else "ZRANGE", key, start, start + _PAGE - 1)])[0]:
+    while bids := store.read([("ZREVRANGE" if newest_first else "ZRANGE", index, start, start + _PAGE - 1)])[0]:
         yield from filter(None, statuses(store, [bid for bid in bids if bid not in seen]))
-        start, seen = start + _PAGE, set(bids)  # a new batch moves the others down
+        start, seen = start + _PAGE, set(bids)  # a new batch can push some of this page onto the next
 
 
-def window(store: Store, key: bytes, start: int, count: int, *, newest_first: bool) -> list[dict[str, Any] | None]:
-    """The statuses at some positions of an index, with None for a batch that has expired."""
-    bids = store.read([("ZREVRANGE" if newest_first else "ZRANGE", key, start, start + count - 1)])[0]
+def window(store: Store, index: bytes, start: int, count: int, *, newest_first: bool) -> list[BatchRecord | None]:
+    """The statuses at `count` positions of an index, with None for a batch that has expired."""
+    bids = store.read([("ZREVRANGE" if newest_first else "ZRANGE", index, start, start + count - 1)])[0]
     return statuses(store, bids) if bids else []
 
 
-def failures(store: Store, bid: str, enough: float = math.inf) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    cursor = None
+def failures(store: Store, bid: str, enough: float = math.inf) -> dict[str, FailureRecord]:
+    """A batch's failures, by jid or by a child's bid. It stops reading once it has `enough`."""
+    key, cursor = store.keys.of(Key.batch_failures) + bid.encode(), None
+    found: dict[str, FailureRecord] = {}
     while cursor != b"0" and len(found) < enough:
-        cursor, pairs = store.read([("HSCAN", store.keys.batch_failures + bid.encode(), cursor or 0, "COUNT", _PAGE)])[
-            0
-        ]
-        # Redis shortens a message by bytes, which may split a character.
-        found |= {member.decode(): json.loads(record.decode(errors="ignore")) for member, record in _paired(pairs)}
+        cursor, flat = store.read([("HSCAN", key, cursor or 0, "COUNT", _PAGE)])[0]
+        for member, record in zip(flat[::2], flat[1::2], strict=True):
+            # Lua shortens a long message by bytes, which may split a character.
+            found[member.decode()] = json.loads(record.decode(errors="ignore"))
     return found
 
 
 def cancel(store: Store, bid: str) -> bool | None:
-    """Whether that changed anything, or None if the batch is gone."""
+    """Cancel a batch and its descendants. Returns whether that changed anything, or None if it does not exist."""
     reply = store.run("batch_cancel", [bid])
     return None if reply < 0 else bool(reply)
 
 
 def renew(store: Store, connection: Connection, holds: Sequence[str], seconds: float) -> None:
-    store.scripts.run(connection, "batch_renew", [seconds, *holds])
+    """Extend holds to `seconds` from now, except those that have ended."""
+    store.run("batch_renew", [seconds, *holds], connection)
 
 
-def sweep(store: Store, connection: Connection) -> tuple[list[str], bool]:
-    """The batches whose creators were found to be dead, and whether there may be more to do."""
-    abandoned, more = store.scripts.run(connection, "batch_sweep")
-    return [bid.decode() for bid in abandoned], bool(more)
+def sweep(store: Store, connection: Connection) -> SweepResult:
+    """Abandon the batches whose holds have expired, and remove expired batches from the indexes."""
+    abandoned, more_to_do = store.run("batch_sweep", (), connection)
+    return SweepResult([bid.decode() for bid in abandoned], bool(more_to_do))
 
 
-def _paired(flat: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    return zip(flat[::2], flat[1::2], strict=True)
+def take_events(store: Store, connection: Connection) -> Iterator[BatchEvent]:
+    """Remove and return the events since the last call by any process. Redis keeps them for a day after each call."""
+    while events := store.run("batch_take_events", (), connection):
+        for event in events:
+            first_line, *tags = event.decode().split("\n")
+            name, age = first_line.split()
+            yield BatchEvent(name, float(age), tags)

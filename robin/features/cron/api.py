@@ -78,7 +78,7 @@ class CronEntry:
         if self._planned:
             return self._table.fire(self._planned, None, self._store)
         server = servers_by_version(self._store).get(self._version)
-        if not (server and heartbeat.command(self._store, server.identity, f"CRON {self.name}")):
+        if not (server and heartbeat.send_command(self._store, server.identity, f"CRON {self.name}")):
             raise ConfigError(f"No running server has the cron entry {quoted(self.name)}. Start one, or load its app.")
         return None
 

@@ -1,17 +1,31 @@
-"""What Redis knows of cron entries."""
+"""Cron entries in Redis. A *tick* is a time at which an entry is due, and one process *claims* each."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from enum import StrEnum
+from typing import NamedTuple
 
 import orjson
 
+from robin.store.push import PushPart, decode_rejected, encode_parts
+from robin.store.scripts import LuaFolder
 from robin.store.store import Store
+
+
+class Key(StrEnum):
+    cron = "cron"  # each version of each entry
+    cron_ticks = "cron_ticks"  # each entry's last claimed tick
+    cron_paused = "cron_paused"
+    cron_history = "cron_history:"  # + an entry's name
+
+
+LUA = LuaFolder("robin.features.cron", Key)
 
 
 @dataclass(frozen=True, slots=True)
 class Described:
-    """An entry as it is shown. Its arguments may be secret, so they stay in the code."""
+    """What Redis stores about an entry, for display. Its arguments may be secret, so they are left out."""
 
     name: str
     expression: str
@@ -22,38 +36,52 @@ class Described:
 
     @property
     def version(self) -> str:
+        """Identifies the entry and its schedule. During a deploy, one name may have two versions."""
         return f"{self.name}\n{self.expression}\n{self.tz}"
 
 
 @dataclass(frozen=True, slots=True)
 class CronRun:
-    """`tick` is None for a run at someone's wish, and `jid` if uniqueness or a middleware held the job back."""
+    """One time that a cron entry fired.
+
+    Attributes:
+        at: When it fired.
+        tick: The scheduled time that it fired for, or None for a manual run.
+        jid: The job's id, or None if uniqueness or a middleware stopped the push.
+    """
 
     at: datetime
     tick: datetime | None
     jid: str | None
 
 
-def announce(store: Store, entries: Sequence[Described], *, first: bool) -> tuple[float, list[float | None]]:
-    """Redis's time, and for each entry the moment after which its ticks are unclaimed, or None if it is paused."""
-    parts = [part for each in entries for part in (each.version, orjson.dumps(each))]
-    now, states = store.run("cron_announce", [int(first), *parts])
-    return float(now), [None if paused else float(after) for after, paused in states]
+class EntryStates(NamedTuple):
+    now: float  # by Redis's clock
+    unclaimed_after: list[float | None]  # for each entry, the time after which no tick is claimed; None if paused
 
 
-def claim(
-    store: Store, name: str, tick: int | None, jid: str, groups: Sequence[str | bytes | int | float]
-) -> list[bytes] | None:
-    """The push's reply, or None if nothing was pushed."""
-    reply = store.run("cron_claim", [name, tick or "", jid, *groups])
-    return None if reply == 0 else list(reply)
+def announce(store: Store, entries: Sequence[Described], *, first: bool) -> EntryStates:
+    """Register a server's entries, and read their states. `first` says that this is the server's first call."""
+    args = [part for entry in entries for part in (entry.version, orjson.dumps(entry))]
+    now, states = store.run("cron_announce", [int(first), *args])
+    return EntryStates(float(now), [None if paused else float(after) for after, paused in states])
+
+
+def claim(store: Store, name: str, tick: int | None, jid: str, parts: Iterable[PushPart]) -> dict[str, str] | None:
+    """Claim a tick and push its job, in one step. `tick` is None for a manual run.
+
+    Returns what the push rejected, as `push` does. Returns None, and pushes nothing, if the tick is already claimed or
+    still in the future, or if the entry is paused.
+    """
+    reply = store.run("cron_claim", [name, tick or "", jid, *encode_parts(parts)])
+    return None if reply == 0 else decode_rejected(reply)
 
 
 def announced(store: Store) -> list[Described]:
-    """From the oldest version to the newest."""
-    records = sorted(value.split(b" ", 2) for value in store.read([("HVALS", store.keys.cron)])[0])
-    known = [each.name for each in fields(Described)]
-    return [Described(*map(orjson.loads(record[2]).get, known)) for record in records]
+    """Every version that servers have announced, from the oldest."""
+    records = sorted(value.split(b" ", 2) for value in store.read([("HVALS", store.keys.of(Key.cron))])[0])
+    names = [field.name for field in fields(Described)]
+    return [Described(*map(orjson.loads(description).get, names)) for _, _, description in records]
 
 
 def set_paused(store: Store, name: str, paused: bool) -> None:
@@ -61,20 +89,22 @@ def set_paused(store: Store, name: str, paused: bool) -> None:
 
 
 def is_paused(store: Store, name: str) -> bool:
-    return bool(store.read([("SISMEMBER", store.keys.cron_paused, name)])[0])
+    return bool(store.read([("SISMEMBER", store.keys.of(Key.cron_paused), name)])[0])
 
 
 def history(store: Store, name: str) -> list[CronRun]:
-    lines = store.read([("LRANGE", store.keys.cron_history + name.encode(), 0, -1)])[0]
+    """An entry's last runs, from the newest."""
+    lines = store.read([("LRANGE", store.keys.of(Key.cron_history) + name.encode(), 0, -1)])[0]
     return [
-        CronRun(_moment(at), _moment(tick) if tick else None, jid or None)
+        CronRun(_as_datetime(at), _as_datetime(tick) if tick else None, jid or None)
         for at, tick, jid in (line.decode().split(" ", 2) for line in lines)
     ]
 
 
-def sweep(store: Store, live: Iterable[str]) -> None:
-    store.run("cron_sweep", list(live))
+def sweep(store: Store, live_versions: Iterable[str]) -> None:
+    """Delete the versions that no server had at this sweep or the previous one."""
+    store.run("cron_sweep", list(live_versions))
 
 
-def _moment(seconds: str) -> datetime:
+def _as_datetime(seconds: str) -> datetime:
     return datetime.fromtimestamp(float(seconds), UTC)

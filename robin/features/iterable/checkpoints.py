@@ -5,10 +5,10 @@ from typing import Any
 
 from robin.config import Config
 from robin.features.encryption import cipher
+from robin.features.iterable import storage
 from robin.model import payload
 from robin.model.context import RunningJob
 from robin.model.iteration_state import Checkpoint, IterationState
-from robin.store import inflight
 from robin.worker.execute.runner import Runner
 from robin.worker.services.service import Service
 from robin.worker.state import ServerState
@@ -53,7 +53,7 @@ class Checkpoints(Service):
         for job, field, raw, _ in filter(None, (runner.run for runner in self._seats())):
             if (position := job._position) and (mark := position.mark) is not position.saved:
                 advanced, stored = position.advanced, with_mark(raw, mark, state.config)
-                held = inflight.checkpoint(
+                held = storage.save_checkpoint(
                     state.store, self._connection, state.identity, field, stored, advanced=advanced
                 )
                 position.saved, position.lost = mark, not held

@@ -137,7 +137,7 @@ class Slots(Claim):
         try:
             while (wait := self._ask()) is not None:
                 until = time.monotonic() + wait
-                with store.waiters().expect(store.keys.limiter_turn + self._token.encode()) as turn:
+                with store.waiters().expect(storage.turn_key(store, self._token)) as turn:
                     while not turn.done() and (left := until - time.monotonic()) > 0:
                         futures.wait([turn], min(left, _SLICE))
         except BaseException:
@@ -152,7 +152,7 @@ class Slots(Claim):
         store = self._begin()
         try:
             while (wait := await off_loop(self._ask)) is not None:
-                with store.waiters().expect(store.keys.limiter_turn + self._token.encode()) as turn:
+                with store.waiters().expect(storage.turn_key(store, self._token)) as turn:
                     await asyncio.wait([asyncio.wrap_future(turn)], timeout=wait)
         except BaseException:
             await self.__aexit__()
@@ -178,7 +178,7 @@ class Slots(Claim):
             left = max(0.0, terms.wait_timeout - waited)
             ours = (int(self._amount), self._token, self._place)
             place = storage.hold(
-                terms.store(), terms.rule, *ours, patience=left, hold_for=terms.lock_timeout, waited=waited
+                terms.store(), terms.rule, *ours, max_wait=left, hold_for=terms.lock_timeout, waited=waited
             )
             self._granted, self._ended, self._place = place is None, place == b"", place or b""
         if place == b"":

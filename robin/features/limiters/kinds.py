@@ -96,7 +96,7 @@ class Limiters:
 
     def _store(self, shard: Shard | str | None) -> Store:
         """`via` does not move a limiter, or its limit would depend on where each caller happens to push."""
-        return self._stores().own() if shard is None else self._stores().find(shard)._store()
+        return self._stores().own() if shard is None else self._stores().store_of(shard)
 
     def _rate(self, kind: str, name: str, limit: int, period: Period, options: LimiterOptions) -> Limiter:
         return self._make(

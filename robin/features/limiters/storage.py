@@ -1,31 +1,54 @@
-"""The limiters' scripts."""
+"""Limiters in Redis: their keys, and a function for each of their scripts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
 
+from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 _PAGE = 200
 
 
+class Key(StrEnum):
+    limiters = "limiters"  # the index of limiters' ids, by when they expire
+    limiter = "limiter:"  # + a limiter's id: its counts and level
+    limiter_uses = "limiter_uses:"  # + a limiter's id
+    limiter_waiters = "limiter_line:"  # + a concurrent limiter's id
+    limiter_turn = "limiter_turn:"  # + a waiter's token: set when slots are reserved for it
+
+
+LUA = LuaFolder("robin.features.limiters", Key)
+
+
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Limiters share their state if their kind, period and name are the same. A concurrent one's period is 0."""
+    """Limiters share their state if their kind, period and name are the same. A concurrent limiter's period is 0."""
 
     kind: str
     name: str
     limit: float
     period: float = 0.0
-    ttl: float = 0.0
-
-    @property
-    def head(self) -> tuple[str, float, float]:
-        return f"{self.kind}:{_micro(self.period)}:{self.name}", self.limit, self.ttl
+    ttl: float = 0.0  # seconds to keep its state after its last use
 
 
 @dataclass(frozen=True, slots=True)
 class LimiterUsage:
-    """A limiter now, and its counts of requests since it last expired."""
+    """A limiter's current use, and its counts of requests since its state last expired.
+
+    Attributes:
+        name: The limiter's name.
+        kind: "concurrent", "bucket", "window", "leaky" or "points".
+        limit: How many slots, uses or points it allows.
+        period: The seconds to which `limit` applies, or 0 for a concurrent limiter.
+        in_use: How much of `limit` is used now.
+        granted: Requests that were allowed.
+        waited: How many of the granted requests had to wait.
+        wait_seconds: How long they waited in total.
+        over_limit: Requests that were refused.
+        overruns: Requests that held a slot for longer than `lock_timeout`.
+    """
 
     name: str
     kind: str
@@ -34,58 +57,75 @@ class LimiterUsage:
     in_use: float = 0
     granted: int = 0
     waited: int = 0
-    """Those of the granted that had to wait, for `wait_seconds` in all."""
     wait_seconds: float = 0.0
     over_limit: int = 0
     overruns: int = 0
-    """Those that held a slot for longer than `lock_timeout`."""
 
 
-def reserve(store: Store, rule: Rule, amount: float, patience: float) -> tuple[int, float]:
-    """The reservation's number, or 0 if there is none, and the seconds until there is room for it."""
-    number, wait = store.run("limiter_reserve", [*rule.head, amount, _micro(patience)])
-    return number, int(wait) / 1e6
+class ReserveResult(NamedTuple):
+    number: int  # identifies the reservation, or is 0 if none was made
+    wait: float  # seconds until the limiter has room
+
+
+def reserve(store: Store, rule: Rule, amount: float, max_wait: float) -> ReserveResult:
+    """Reserve uses of a rate limiter, if it has room for them within `max_wait` seconds."""
+    number, wait = store.run("limiter_reserve", [*_common_args(rule), amount, _microseconds(max_wait)])
+    return ReserveResult(number, int(wait) / 1e6)
 
 
 def adjust(store: Store, rule: Rule, number: int, difference: float) -> None:
-    store.run("limiter_adjust", [*rule.head, number, difference])
+    """Charge a reservation of a points limiter `difference` more points, or refund some if that is negative."""
+    store.run("limiter_adjust", [*_common_args(rule), number, difference])
 
 
 def hold(
-    store: Store, rule: Rule, count: int, token: str, place: bytes, *, patience: float, hold_for: float, waited: float
+    store: Store, rule: Rule, count: int, token: str, entry: bytes, *, max_wait: float, hold_for: float, waited: float
 ) -> bytes | None:
-    """None if it has the slots. Otherwise its place in line, which is empty if it is over the limit."""
-    times = (_micro(patience), _micro(hold_for))
-    reply = store.run("limiter_hold", [*rule.head, count, *times, token, place, _micro(waited)])
+    """Ask a concurrent limiter for `count` slots.
+
+    Returns None if they were granted, or b"" if they were not and `max_wait` is 0. Otherwise returns the caller's entry
+    in the list of waiters, to be passed as `entry` next time. The first call passes b"".
+    """
+    times = (_microseconds(max_wait), _microseconds(hold_for))
+    reply = store.run("limiter_hold", [*_common_args(rule), count, *times, token, entry, _microseconds(waited)])
     return None if reply[0] else bytes(reply[1])
 
 
-def release(store: Store, rule: Rule, count: int, token: str, place: bytes, *, granted: bool) -> bool:
-    """Returns whether the slots had already been taken back."""
-    return bool(store.run("limiter_release", [*rule.head, count, token, place, int(granted)]))
+def turn_key(store: Store, token: str) -> bytes:
+    """The key that is set when a waiter should call `hold` again."""
+    return store.keys.of(Key.limiter_turn) + token.encode()
+
+
+def release(store: Store, rule: Rule, count: int, token: str, entry: bytes, *, granted: bool) -> bool:
+    """Give back slots, or stop waiting for them. Returns True if they had been held past their deadline."""
+    return bool(store.run("limiter_release", [*_common_args(rule), count, token, entry, int(granted)]))
 
 
 def usage(store: Store, rule: Rule) -> LimiterUsage:
-    in_use, *counts = store.run("limiter_usage", rule.head)
-    granted, waited, wait, over_limit, overruns = (int(count or 0) for count in counts)
-    described = (rule.name, rule.kind, rule.limit, rule.period)
-    return LimiterUsage(*described, float(in_use), granted, waited, wait / 1e6, over_limit, overruns)
+    in_use, *counts = store.run("limiter_usage", _common_args(rule))
+    granted, waited, wait_us, over_limit, overruns = (int(count or 0) for count in counts)
+    definition = (rule.name, rule.kind, rule.limit, rule.period)
+    return LimiterUsage(*definition, float(in_use), granted, waited, wait_us / 1e6, over_limit, overruns)
 
 
 def rules(store: Store) -> Iterator[Rule]:
-    """Those that have not expired, in no order."""
+    """The rules of the limiters whose state has not expired, in no particular order."""
     cursor, seen = None, set()
     while cursor != b"0":
-        cursor, scored = store.read([("ZSCAN", store.keys.limiters, cursor or 0, "COUNT", _PAGE)])[0]
-        ids = [each for each in scored[::2] if each not in seen]
-        seen.update(ids)
-        for each, limit in zip(
-            ids, store.read([("HGET", store.keys.limiter + id, "limit") for id in ids]), strict=True
-        ):
+        cursor, scored = store.read([("ZSCAN", store.keys.of(Key.limiters), cursor or 0, "COUNT", _PAGE)])[0]
+        limiter_ids = [each for each in scored[::2] if each not in seen]
+        seen.update(limiter_ids)
+        limits = store.read([("HGET", store.keys.of(Key.limiter) + each, "limit") for each in limiter_ids])
+        for limiter_id, limit in zip(limiter_ids, limits, strict=True):
             if limit is not None:
-                kind, period, name = each.decode().split(":", 2)
+                kind, period, name = limiter_id.decode().split(":", 2)
                 yield Rule(kind, name, float(limit), int(period) / 1e6)
 
 
-def _micro(seconds: float) -> int:
+def _common_args(rule: Rule) -> tuple[str, float, float]:
+    """The first arguments of every limiter script: the limiter's id, its limit, and its time to live."""
+    return f"{rule.kind}:{_microseconds(rule.period)}:{rule.name}", rule.limit, rule.ttl
+
+
+def _microseconds(seconds: float) -> int:
     return round(seconds * 1e6)

@@ -8,6 +8,7 @@ from typing import Any
 from robin.data import locating, processes
 from robin.data.context import DataContext
 from robin.features.encryption import cipher
+from robin.features.results import storage
 from robin.model import result
 from robin.model.context import Progress
 from robin.model.result import Status
@@ -24,7 +25,7 @@ class JobTracker:
 
     def status(self, jid: str) -> Status:
         if (record := self.ending(jid)) is None:
-            if cancellations.is_marked(self._source().store(), jid):
+            if cancellations.is_cancelled(self._source().store(), jid):
                 return Status.CANCELLED
             if entry := locating.locate(self._source(), jid):
                 return entry.status
@@ -40,9 +41,7 @@ class JobTracker:
         cancellations.cancel(self._source().store(), jids)
 
     def ending(self, jid: str) -> bytes | None:
-        store = self._source().store()
-        record: bytes | None = store.read([("GET", store.keys.ending + jid.encode())])[0]
-        return record
+        return storage.read_record(self._source().store(), jid)
 
     def result_in(self, record: bytes, jid: str) -> Any:
         keys = self._source().registry.client.config.encryption_keys
@@ -50,4 +49,4 @@ class JobTracker:
 
     def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]:
         store = self._source().store()
-        return store.waiters().expect(store.keys.ending + jid.encode())
+        return store.waiters().expect(storage.record_key(store, jid))

@@ -13,14 +13,13 @@ from typing import Any
 
 from robin.app import Robin
 from robin.features.encryption import cipher
-from robin.features.results import metadata
+from robin.features.results import metadata, storage
 from robin.integrations.celery import codec, exceptions, states
 from robin.logs import format_error
 from robin.model import payload
 from robin.model.text import shorten
 
 _ONE_DAY, _FIFTY_YEARS = 86_400.0, 50 * 365 * 86_400.0
-_CHUNK_SIZE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +73,13 @@ class ResultBackend:
         """
         self.write(task_id, state, error)
         if self.enabled:
-            self._app()._store().run("ending", [task_id, self.result_ttl, payload.encode({"status": "discarded"})])
+            storage.write_record(
+                self._app()._store(), task_id, self.result_ttl, payload.encode({"status": "discarded"})
+            )
 
     def forget(self, task_id: str) -> None:
         """Delete the task's stored result."""
-        self._app()._store().run("ending", [task_id, 0, ""])
+        storage.forget(self._app()._store(), task_id)
 
     def read(self, task_id: str) -> tuple[State, bool]:
         """Return the task's state, and whether its job has finished."""
@@ -94,17 +95,9 @@ class ResultBackend:
 
     def results(self, task_ids: Sequence[str]) -> dict[str, Any]:
         """Return each task's result as plain JSON, by task id. Raise `ChordError` unless all have succeeded."""
-        store = self._app()._store()
-        results: dict[str, Any] = {}
-        for start in range(0, len(task_ids), _CHUNK_SIZE):
-            chunk = task_ids[start : start + _CHUNK_SIZE]
-            raw_records = store.read([("MGET", *(store.keys.ending + task_id.encode() for task_id in chunk))])[0]
-            records = {
-                task_id: self._decode_record(task_id, raw_record)
-                for task_id, raw_record in zip(chunk, raw_records, strict=True)
-                if raw_record
-            }
-            results |= {task_id: record["result"] for task_id, record in records.items() if "result" in record}
+        raw_records = storage.read_records(self._app()._store(), task_ids)
+        records = ((task_id, self._decode_record(task_id, raw_record)) for task_id, raw_record in raw_records.items())
+        results = {task_id: record["result"] for task_id, record in records if "result" in record}
         if missing := [task_id for task_id in task_ids if task_id not in results]:
             failed = next((task_id for task_id in missing if self.read(task_id)[1]), missing[0])
             raise exceptions.ChordError(f"Dependency {failed} raised {self.read(failed)[0].result!r}")
@@ -112,15 +105,12 @@ class ResultBackend:
 
     def reset_result_ttl(self, task_ids: Sequence[str]) -> None:
         """Give these results the normal expiry time. They were kept for longer while their chord needed them."""
-        store, ttl_ms = self._app()._store(), int(self.result_ttl * 1000)
-        keys = [prefix + task_id.encode() for task_id in task_ids for prefix in (store.keys.ending, store.keys.note)]
-        for start in range(0, len(keys), _CHUNK_SIZE):
-            store.read([("PEXPIRE", key, ttl_ms) for key in keys[start : start + _CHUNK_SIZE]])
+        storage.expire(self._app()._store(), task_ids, self.result_ttl)
 
     def wait(self, task_id: str, seconds: float | None) -> None:
         """Block until the task's job has finished, or until `seconds` have passed."""
         store = self._app()._store()
-        with store.waiters().expect(store.keys.ending + task_id.encode()) as record_written, suppress(TimeoutError):
+        with store.waiters().expect(storage.record_key(store, task_id)) as record_written, suppress(TimeoutError):
             record_written.result(seconds)
 
     def _decode_record(self, task_id: str, raw_record: bytes) -> dict[str, Any]:

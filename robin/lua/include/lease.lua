@@ -1,4 +1,4 @@
--- End a process's lease, if it has it. The term stays, for the next leader to count on from.
+-- End the leader's lease, if this process holds it. The term number stays, so that the next leader's is higher.
 local function release_lease(identity)
   if redis.call('HGET', key.leader, 'holder') == identity then
     redis.call('HDEL', key.leader, 'holder', 'deadline')

@@ -1,22 +1,29 @@
-"""One connection to Redis. Nothing is ever sent twice here: a caller that knows it to be harmless may retry."""
+"""A connection to Redis, and a pool of them.
+
+Nothing here sends a command twice. Only a caller can know that repeating one is harmless.
+"""
 
 import os
 import select
 import socket
+import threading
+import time
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import hiredis
 
-from robin.errors import RedisUnavailable, ReplyLost
+from robin.errors import PoolTimeout, RedisUnavailable, ReplyLost
 from robin.model.text import printable
 from robin.store.redis.topology import Topology
-from robin.system.fork_safety import opening, private
+from robin.system.fork_safety import PerProcess, opening, private
 
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
 
-_pack: Any = hiredis.pack_command
+pack_command: Any = hiredis.pack_command
 
 
 def closing_with(owner: object, sock: socket.socket) -> Callable[[], object]:
@@ -38,16 +45,16 @@ class Connection:
         private(self)
 
     def call(self, *command: str | bytes | int | float) -> Any:
-        return self.checked(self.send(_pack(command), 1)[0])
+        return self.checked(self.send(pack_command(command), 1)[0])
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
         """Make one round trip. Error replies are returned in place: pass each reply through `checked`."""
-        return self.send(b"".join(map(_pack, commands)), len(commands))
+        return self.send(b"".join(map(pack_command, commands)), len(commands))
 
     def checked(self, reply: Any) -> Any:
         if type(reply) is not hiredis.ReplyError:
             return reply
-        error = self.topology.refusal(str(reply))
+        error = self.topology.error_for_reply(str(reply))
         if isinstance(error, RedisUnavailable):
             self.close()  # after a failover, only a new connection finds the new primary
         raise error
@@ -108,3 +115,48 @@ class Connection:
         reader.feed(data)
         while (reply := reader.gets()) is not False:
             replies.append(reply)
+
+
+class ConnectionPool:
+    """The connections that an app's threads share.
+
+    With no `size`, it grows to the number of threads that need a connection at the same moment.
+    """
+
+    def __init__(self, topology: Topology, size: int | None, timeout: float, idle_timeout: float | None) -> None:
+        self._topology = topology
+        self._size = size
+        self._timeout = timeout
+        self._idle_timeout = idle_timeout
+        self._idle: deque[Connection] = deque()  # the one that has been idle longest is first
+        # A fork does not copy the threads that hold connections, so it starts with all of them available.
+        self._available = PerProcess(lambda: threading.Semaphore(size or 0))
+
+    def acquire(self) -> Connection:
+        if self._size and not self._available.get().acquire(timeout=self._timeout):
+            raise PoolTimeout(
+                f"All {self._size} Redis connections stayed in use for {self._timeout:g} s. Raise pool_size."
+            )
+        if self._idle_timeout:
+            self._close_idle_before(time.monotonic() - self._idle_timeout)
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Connection(self._topology)
+
+    def release(self, connection: Connection) -> None:
+        if self._idle_timeout:
+            connection.idle_since = time.monotonic()
+        self._idle.append(connection)
+        if self._size:
+            self._available.get().release()
+
+    def close(self) -> None:
+        """Close the idle connections. Each opens again when it is next used."""
+        for connection in list(self._idle):
+            connection.close()
+
+    def _close_idle_before(self, cutoff: float) -> None:
+        with suppress(IndexError):
+            while self._idle[0].idle_since < cutoff:
+                self._idle.popleft().close()

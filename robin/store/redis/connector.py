@@ -11,7 +11,7 @@ from typing import Any
 from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError
 from robin.model.text import printable, quoted, shorten
 from robin.store.redis.address import Address
-from robin.store.redis.replies import refusal
+from robin.store.redis.replies import error_for_reply
 from robin.store.redis.settings import StoreSettings
 
 
@@ -96,9 +96,9 @@ def _explained(error: Exception, where: str) -> RobinError:
     if isinstance(error, UnicodeError):
         return ConfigError("The Redis URL has a host name that can't be looked up.")
     if isinstance(error, redis.AuthenticationError | redis.exceptions.AuthenticationWrongNumberOfArgsError):
-        return refusal(where, "NOAUTH")
+        return error_for_reply(where, "NOAUTH")
     if isinstance(error, redis.ResponseError):
-        return refusal(where, str(error))
+        return error_for_reply(where, str(error))
     cause = error.__context__
     reason = printable(shorten(cause.strerror if isinstance(cause, OSError) and cause.strerror else str(error), 200))
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):

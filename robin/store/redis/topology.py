@@ -10,7 +10,7 @@ from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError
 from robin.model.text import printable, quoted
 from robin.store.redis import address
 from robin.store.redis.connector import Connector, Peer
-from robin.store.redis.replies import refusal
+from robin.store.redis.replies import error_for_reply
 from robin.store.redis.settings import StoreSettings
 
 Node: TypeAlias = tuple[str, int]
@@ -36,7 +36,7 @@ class Topology:
             raise ConfigError("master_name is the name that Sentinels know a server by, so it needs sentinels too.")
 
     @property
-    def moves(self) -> bool:
+    def can_fail_over(self) -> bool:
         """Whether another server may take over."""
         return bool(self._guides)
 
@@ -53,8 +53,8 @@ class Topology:
         self._learn(filter(None, [self.address.node]))
         return self._first_of(self._guides, self._ask_cluster).take_socket()
 
-    def refusal(self, reply: str) -> RobinError:
-        return refusal(self._where, reply)
+    def error_for_reply(self, reply: str) -> RobinError:
+        return error_for_reply(self._where, reply)
 
     def _first_of(self, guides: Iterable[Node], ask: Callable[[Node], Peer]) -> Peer:
         failures: list[StoreError] = []

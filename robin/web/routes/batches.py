@@ -25,8 +25,7 @@ def list_batches(context: RouteContext) -> dict[str, Any]:
     """
     store, (parent, tag, text) = context.store, (context.text_param(name, "") for name in ("parent", "tag", "q"))
     context.require("read", f"batch:{parent}" if parent else "batches")
-    keys = store.keys
-    index = keys.batch_children + parent.encode() if parent else keys.batch_tag + tag.encode() if tag else keys.batches
+    index = storage.index_key(store, parent=parent, tag=tag)
 
     def is_listed(record: Mapping[str, Any] | None) -> bool:
         if record is None or not (parent or tag or text or not record.get("parent")):
@@ -35,7 +34,7 @@ def list_batches(context: RouteContext) -> dict[str, Any]:
 
     return paging.paginate(
         lambda start, count: storage.window(store, index, start, count, newest_first=not parent),
-        store.read([("ZCARD", index)])[0],
+        storage.index_size(store, index),
         context.offset,
         lambda record: _batch_row(BatchStatus.of(record or {}, lambda: store)),
         is_listed,

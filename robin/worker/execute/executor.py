@@ -7,14 +7,18 @@ from typing import Any
 
 from robin import errors
 from robin.client.registry import Registry
-from robin.features.batches.storage import step
+from robin.features.batches.storage import JOBS_DONE, fail_parent_operation
 from robin.features.iterable import checkpoints
+from robin.features.unique.storage import release_operation
 from robin.jobs.invoke import call, call_async
 from robin.model.context import RunEnvironment, RunningJob, running
-from robin.model.outcome import DONE, Die, MemberDone, Outcome, PushBack, Reschedule, RetryLater
+from robin.model.operation import Operation
+from robin.model.outcome import DONE, Die, Done, MemberDone, Outcome, PushBack, Reschedule, RetryLater
 from robin.model.payload import Payload, decode_to_run
 from robin.model.text import quoted
 from robin.store import cancellations
+from robin.store.inflight import clear_recoveries_operation
+from robin.store.push import push
 from robin.worker.execute import job_log, preparing
 from robin.worker.execute.async_pool import AsyncWork
 from robin.worker.execute.outcomes import OutcomeBuilder
@@ -110,7 +114,7 @@ class Executor:
     def _is_marked(self, job: RunningJob) -> bool:
         """Retrying a dead job takes its mark away."""
         with suppress(errors.StoreError):
-            if not cancellations.is_marked(self._state.store, job.jid):
+            if not cancellations.is_cancelled(self._state.store, job.jid):
                 self._cancelled.discard(job.jid)
         return job.jid in self._cancelled
 
@@ -157,6 +161,8 @@ class Executor:
         elif error is None:
             plain = known.in_bulk and not job._saw_cancel
             result = _done(job.payload) if plain else self.verdicts.returned(known.definition, known.options, job)
+            if not plain and type(result) is Done and (operations := _after_success(job.payload, raw)):
+                result = Done(result.ending, operations)
         elif runner.pending_interrupt is errors.Shutdown:
             result = self.verdicts.interrupted(job, raw if position else b"")
         else:
@@ -171,8 +177,17 @@ class Executor:
     def _own_up(self, job: RunningJob, result: Outcome) -> Outcome:
         """A child batch that a job abandons is excused only if the job runs again, to make another."""
         if job._abandoned and not isinstance(result, RetryLater | Reschedule | PushBack | Die):
-            self._state.store.run("push", [part for bid in job._abandoned for part in step("blame", bid)])
+            push(self._state.store, map(fail_parent_operation, job._abandoned))
         return result
+
+
+def _after_success(payload: Payload, raw: bytes) -> tuple[Operation, ...]:
+    operations: tuple[Operation, ...] = (clear_recoveries_operation(raw),) if "recovered_at" in payload else ()
+    if "unique_key" in payload and type(payload["unique_key"]) is type(payload.get("jid")) is str:
+        operations += (release_operation(payload["unique_key"], payload["jid"]),)
+    if "bid" in payload and type(payload["bid"]) is type(payload.get("jid")) is str:
+        operations += (Operation(JOBS_DONE, payload["bid"], (payload["jid"],)),)
+    return operations
 
 
 def _done(payload: Payload) -> Outcome:

@@ -7,12 +7,13 @@ from robin import errors
 from robin.features.batches.status import BatchStatus
 from robin.features.encryption import cipher
 from robin.features.iterable import checkpoints
+from robin.features.profiling import storage as profiles
+from robin.features.unique.storage import start_run
 from robin.logs import log
 from robin.model.context import RunningJob
 from robin.model.outcome import Outcome, Reschedule
-from robin.model.payload import encode, seconds_of
+from robin.model.payload import seconds_of
 from robin.model.text import shorten
-from robin.store import profiles
 from robin.system import extras
 from robin.telemetry.profiling import Sampling
 from robin.worker.execute.outcomes import OutcomeBuilder
@@ -20,7 +21,6 @@ from robin.worker.execute.plan import ExecutionPlan
 from robin.worker.state import ServerState
 
 _LOCK_AGAIN_IN = 1.0
-_OF_LOCK = frozenset({"jid", "bid", "unique_key", "unique_for", "unique_until", "expires_in", "expires_at"})
 
 
 def prepare(
@@ -46,7 +46,7 @@ def prepare(
         job._sampling = _sampling()
     if "unique_for" in payload and (payload.get("unique_until") == "start" or "expires_at" in payload):
         try:
-            state.store.run("lock_start", [encode({name: payload[name] for name in _OF_LOCK & payload.keys()})])
+            start_run(state.store, payload)
         except errors.StoreError as error:
             state.outage.failed(error)
             return Reschedule(raw, _LOCK_AGAIN_IN)  # it must not run with its lock in the wrong state
@@ -59,7 +59,7 @@ def keep_profile(state: ServerState, job: RunningJob, sampling: Sampling, *, fai
     label = given if isinstance(given := job.payload.get("profile"), str) else ""
     about = {"name": job.name, "label": shorten(label, 500), "seconds": sampling.seconds, "failed": failed}
     try:
-        return profiles.keep(state.store, job.jid, about, sampling.packed())
+        return profiles.save(state.store, job.jid, about, sampling.packed())
     except errors.StoreError as error:
         return log(logging.WARNING, f"This run's profile is lost. {error}")
 

@@ -7,17 +7,17 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
-from operator import itemgetter
 from typing import TypeAlias, TypeVar
 
 from robin import events
 from robin.logs import log
-from robin.model.outcome import DONE, MemberDone, Outcome
-from robin.store.inflight import FetchPlan, FetchResult, InFlight, Member, Transition, transition_for
+from robin.model.outcome import DONE, Outcome
+from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition
 from robin.worker.execute.async_pool import AsyncPool
 from robin.worker.fetch.prefetch import PrefetchWindow
 from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspects import SuspectGate
+from robin.worker.fetch.transitions import transition_for
 from robin.worker.services.service import Service
 from robin.worker.state import ServerState
 
@@ -50,7 +50,6 @@ class Fetcher(Service):
         self.ready: deque[FetchedJob] = deque()
         self.finished = 0
         self._acks: deque[bytes] = deque()
-        self._members: deque[Member] = deque()
         self._moves: deque[Transition] = deque()
         self._dozing = False
         self._lanes = lanes
@@ -68,7 +67,6 @@ class Fetcher(Service):
         self._flight = InFlight(state.store, self._connection, state.identity, number)
         self._held: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
-        self._unsent_members: list[Member] = []
         self._unsent_moves: list[Transition] = []
         self._suspect: bytes | None = None
         self._in_doubt = False
@@ -81,8 +79,6 @@ class Fetcher(Service):
         """Record the way out of a job, with the next round trip."""
         if outcome is DONE:
             self._acks.append(field)
-        elif type(outcome) is MemberDone:
-            self._members.append((field, outcome.bid, outcome.jid))
         else:
             self._moves.append(transition_for(field, outcome))
         if self._dozing:
@@ -145,8 +141,8 @@ class Fetcher(Service):
     @property
     def unrecorded(self) -> bool:
         """Whether a job has been settled here and not yet in Redis."""
-        unsent = self._unsent_acks, self._unsent_members, self._unsent_moves
-        return any((self._acks, self._members, self._moves, *unsent))
+        unsent = self._unsent_acks, self._unsent_moves
+        return any((self._acks, self._moves, *unsent))
 
     def tick(self) -> float:
         self._dozing = True  # before looking, so that a job which is settled just after is not missed
@@ -214,7 +210,7 @@ class Fetcher(Service):
         took = self._replied_at - started
         self._round_trip = min(took, self._round_trip * 1.01 or took)
         return self._lanes.record(
-            [(haul, list(zip(haul.fields, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls]
+            [(haul, list(zip(haul.inflight_ids, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls]
         )
 
     def _send(self, steps: FetchPlan = (), count: int = 0) -> list[FetchResult] | None:
@@ -224,14 +220,13 @@ class Fetcher(Service):
         return self._round(steps, count)
 
     def _round(self, steps: FetchPlan, count: int) -> list[FetchResult] | None:
-        acks, members, moves = self._unsent_acks, self._unsent_members, self._unsent_moves
-        _transfer(self._members, members)
+        acks, moves = self._unsent_acks, self._unsent_moves
         _transfer(self._acks, acks)
         _transfer(self._moves, moves)
-        if not (acks or members or moves or steps):
+        if not (acks or moves or steps):
             return []
         try:
-            hauls = self._flight.exchange(acks, moves, steps, count, members)
+            hauls = self._flight.fetch_and_ack(acks, moves, steps, count)
             if hauls and self._flight.cancelled_at != self._state.cancelled.stamp:
                 self._state.cancelled.update(self._connection)
         except Exception:
@@ -241,20 +236,20 @@ class Fetcher(Service):
                 self.wake()
             raise
         self._sent_at = time.monotonic()
-        self._held.difference_update(acks, map(itemgetter(0), members), [move.field for move in moves])
-        self.finished += len(acks) + len(members) + sum(move.to != "back" for move in moves)
-        self._unsent_acks, self._unsent_members, self._unsent_moves = [], [], []
+        self._held.difference_update(acks, [move.inflight_id for move in moves])
+        self.finished += len(acks) + len([move for move in moves if move.destination != "back"])
+        self._unsent_acks, self._unsent_moves = [], []
         for haul in hauls or ():
-            self._held.update(haul.fields)
+            self._held.update(haul.inflight_ids)
         if self._suspect is not None and self._suspect not in self._held:
             self._suspect = None
             self._gate.leave()
         return hauls
 
     def _put_back_orphans(self) -> None:
-        orphans = [field for field in self._flight.fields() if field not in self._held]
+        orphans = [field for field in self._flight.inflight_ids() if field not in self._held]
         if orphans:
-            self._flight.exchange((), [Transition(field, "back") for field in orphans])
+            self._flight.fetch_and_ack((), [Transition(field, "back") for field in orphans])
             log(logging.WARNING, f"Put back {len(orphans)} in-flight jobs that no worker held.")
             self._state.recorder.count("", "", *["orphaned"] * len(orphans))
             self._state.hooks.emit(events.JOBS_ORPHANED, count=len(orphans))

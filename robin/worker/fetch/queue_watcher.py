@@ -109,12 +109,12 @@ class QueueWatcher:
         """Update the state of the lanes after a fetch, and return its jobs in the order in which to run them."""
         for result, jobs in results:
             lane = result.lane
-            self._mark(lane, nonempty=result.left > 0)
+            self._mark(lane, nonempty=result.remaining > 0)
             if jobs:
                 self._key_watcher.busy()
-            if result.left == 0:
+            if result.remaining == 0:
                 self._empty.add(lane)
-            elif result.left < 0 and lane not in self._logged_as_wrong_type:
+            elif result.remaining < 0 and lane not in self._logged_as_wrong_type:
                 self._logged_as_wrong_type.add(lane)
                 key = quoted(lane.key.decode(errors="replace"))
                 log(logging.ERROR, f"Skipping queue {quoted(lane.queue)}, since its key {key} is not a list.")

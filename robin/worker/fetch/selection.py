@@ -102,7 +102,7 @@ class FetchPlanner:
             if not result.lane.suspect:
                 source = self._source_of(result.lane)
                 jobs_by_source.setdefault(source, []).extend(jobs)
-                if result.left > 0:
+                if result.remaining > 0:
                     backlogged.add(source)
         for source, jobs in jobs_by_source.items():
             self._round_robin.charge(source, len(jobs), emptied=source not in backlogged)

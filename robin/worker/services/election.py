@@ -34,7 +34,7 @@ class Election(Service):
         if not self.leading:
             self._watch.look([state.store.keys.leader])  # first, so that a resignation just after is heard
         asked_at, was_leading = time.monotonic(), self.leading
-        result = leader.campaign(state.store, self._watch, state.identity, ttl)
+        result = leader.acquire_lease(state.store, self._watch, state.identity, ttl)
         self._deadline = asked_at + ttl if result.held else 0.0
         self._enter(result.term if result.held else None)
         if not result.held:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from robin import events
 from robin.data import stats
 from robin.errors import StoreError
+from robin.features.batches import storage as batches
 from robin.logs import log
 from robin.store import metrics
 from robin.system import prometheus
@@ -105,7 +106,7 @@ class MetricsFlusher(Service):
             self._statsd.gauge(f"cluster.{name}", getattr(totals, name))  # type: ignore[union-attr]
 
     def _count_batches(self, statsd: Statsd) -> None:
-        for event, age, labels in metrics.batch_news(self._state.store, self._connection):
+        for event, age, labels in batches.take_events(self._state.store, self._connection):
             tags = [("tag", label) for label in labels]
             statsd.count(f"batch.{event}", 1, tags)
             if event == "complete":

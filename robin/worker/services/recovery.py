@@ -29,7 +29,7 @@ class Recovery(Service):
             self._connection.close()
             return math.inf
         store = self._state.store
-        expired, notices = heartbeat.survey(store, self._connection)
+        expired, notices = heartbeat.find_dead_processes(store, self._connection)
         for notice in notices:
             self._announce(notice)
         settled = self._others_had_time()

@@ -4,7 +4,7 @@ import math
 import time
 
 from robin.errors import CorruptJob
-from robin.store import leader
+from robin.store import schedule
 from robin.worker.services.election import Election
 from robin.worker.services.service import Service
 from robin.worker.state import ServerState
@@ -30,7 +30,7 @@ class Scheduler(Service):
             return math.inf
         store, started = self._state.store, time.monotonic()
         self._watch.look([store.keys.schedule, store.keys.retry])
-        died, wait = leader.promote(store, self._watch)
+        died, wait = schedule.promote(store, self._watch)
         if died:
             error = CorruptJob(f"{died} due entries were not jobs, or had no usable queue, and went to the dead set.")
             self._state.hooks.report(error, "queue")

@@ -9,7 +9,7 @@ from robin.data.sets import JobSet
 from robin.features.cron import storage
 from robin.features.cron.api import servers_by_version
 from robin.model.result import Status
-from robin.store import leader
+from robin.store import schedule
 from robin.worker.services.election import Election
 from robin.worker.services.service import Service
 from robin.worker.state import ServerState
@@ -30,9 +30,9 @@ class Sweeper(Service):
             return math.inf
         store, interval = self._state.store, self._state.config.sweep_interval
         try:
-            if (left := leader.claim_sweep(store, self._connection, interval)) is not None:
+            if (left := schedule.claim_sweep(store, self._connection, interval)) is not None:
                 return left
-            leader.sweep_queues(store, self._connection, self._keep)
+            schedule.sweep_queues(store, self._connection, self._keep)
             self._drop_old_marks()
             storage.sweep(store, servers_by_version(store))
             return interval
@@ -44,7 +44,7 @@ class Sweeper(Service):
 
     def _drop_old_marks(self) -> None:
         """A job may be due after its mark's time is up, so any such job goes first."""
-        key, before = self._state.store.keys.cancelled, self._state.now() - self._state.config.cancel_keep_for
+        key, before = self._state.store.keys.cancelled_jids, self._state.now() - self._state.config.cancel_keep_for
         old = self._connection.call("ZRANGEBYSCORE", key, 0, int(before * 1e6), "LIMIT", 0, _MAX_MARKS)
         if not (jids := {jid.decode() for jid in old}):
             return

@@ -1,0 +1,83 @@
+"""Each job's result record, which says how it finished, and its metadata. Both are stored under its jid."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from robin.model.operation import Operation
+from robin.store.scripts import LuaFolder
+from robin.store.store import Store
+
+_PAGE = 1000
+
+
+class Key(StrEnum):
+    result = "ending:"  # + a jid
+    metadata = "note:"  # + a jid
+
+
+LUA = LuaFolder("robin.features.results", Key)
+
+
+class StoredMetadata(NamedTuple):
+    entries: dict[bytes, bytes]  # by name, each `<time> <JSON>`
+    record: bytes | None
+
+
+def store_operation(jid: str, seconds: float, record: bytes) -> Operation:
+    """Keep a finished job's record for `seconds`, and remove its jid from the cancelled ones."""
+    return Operation("results.store", "", (jid, seconds, record))
+
+
+def record_key(store: Store, jid: str) -> bytes:
+    return store.keys.of(Key.result) + jid.encode()
+
+
+def read_record(store: Store, jid: str) -> bytes | None:
+    record: bytes | None = store.read([("GET", record_key(store, jid))])[0]
+    return record
+
+
+def read_records(store: Store, jids: Sequence[str]) -> dict[str, bytes]:
+    """The records of those jobs that have one."""
+    found: dict[str, bytes] = {}
+    for start in range(0, len(jids), _PAGE):
+        page = jids[start : start + _PAGE]
+        records = store.read([("MGET", *(record_key(store, jid) for jid in page))])[0]
+        found |= {jid: record for jid, record in zip(page, records, strict=True) if record}
+    return found
+
+
+def write_record(store: Store, jid: str, seconds: float, record: bytes) -> None:
+    """Write the record of a job that was never pushed. A job that ran uses `store_operation`."""
+    store.run("result_write", [jid, seconds, record])
+
+
+def forget(store: Store, jid: str) -> None:
+    """Delete a job's record and metadata."""
+    store.run("result_write", [jid, 0, ""])
+
+
+def expire(store: Store, jids: Sequence[str], seconds: float) -> None:
+    """Have these jobs' records and metadata expire `seconds` from now."""
+    keys = [key for jid in jids for key in (record_key(store, jid), _metadata_key(store, jid))]
+    for start in range(0, len(keys), _PAGE):
+        store.read([("PEXPIRE", key, int(seconds * 1000)) for key in keys[start : start + _PAGE]])
+
+
+def write_metadata(store: Store, jid: str, name: str, value: bytes, seconds: float | None) -> dict[bytes, bytes]:
+    """Add an entry to a job's metadata, and return all its entries."""
+    return _as_dict(store.run("metadata_write", [jid, name, value, seconds or ""]))
+
+
+def read_metadata(store: Store, jid: str) -> StoredMetadata:
+    record, entries = store.read([("GET", record_key(store, jid)), ("HGETALL", _metadata_key(store, jid))])
+    return StoredMetadata(_as_dict(entries), record)
+
+
+def _metadata_key(store: Store, jid: str) -> bytes:
+    return store.keys.of(Key.metadata) + jid.encode()
+
+
+def _as_dict(flat: Sequence[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))

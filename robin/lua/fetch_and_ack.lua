@@ -1,0 +1,79 @@
+-- Move the next jobs from their lanes into a process's in-flight hash, and acknowledge jobs that have succeeded.
+-- Arguments: identity, '<capsule>.', the first number for in-flight ids, max jobs, max bytes, the number of steps,
+--   then for each step of the plan a lane and its max jobs ('' for what the previous step did not use of its own),
+--   then the in-flight ids to acknowledge
+-- Result: {1 if the process is registered (nothing is fetched otherwise), the last cancellation's stamp, lane...},
+--   where a lane is {its first step, jobs remaining (-1 if its key is not a list), lists of jobs}, in order of their ids
+--@include allow_oom
+--@include counters
+--@include enqueue_front
+--@include front_list
+--@include key_types
+--@include lanes
+--@include slices
+
+local identity, prefix = ARGV[1], ARGV[2]
+local number, wanted, bytes_left, steps = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
+local inflight = key.inflight .. identity
+local CHUNK = 100 -- jobs to pop at once; sizes are known only after a pop, so this bounds the overshoot of max bytes
+
+expect_type(inflight, 'hash')
+local registered = steps == 0 or redis.call('HEXISTS', key.registrations, identity) == 1
+
+-- Decide how many jobs to take from each lane: its share.
+local shares, by_lane, unused = {}, {}, 0
+for step = 1, registered and steps or 0 do
+  if wanted == 0 then break end
+  local lane, limit = ARGV[5 + 2 * step], tonumber(ARGV[6 + 2 * step]) or unused
+  local share = by_lane[lane]
+  if not share then
+    local paused = redis.pcall('SISMEMBER', key.paused, (select(2, parse_lane(lane)))) == 1
+    local length = paused and 0 or redis.pcall('LLEN', lane_key(lane))
+    share = {step = step, lane = lane, length = type(length) == 'number' and length or -1, count = 0, behind = 0}
+    share.list = share.length > 0 and front_list(lane_key(lane)) or lane_key(lane)
+    -- Of a lane that is split over two lists, only the front one is read. `behind` is the other's length.
+    if share.list ~= lane_key(lane) then share.length, share.behind = redis.call('LLEN', share.list), length end
+    by_lane[lane], shares[#shares + 1] = share, share
+  end
+  local more = math.max(0, math.min(limit, wanted, share.length - share.count))
+  share.count, wanted, unused = share.count + more, wanted - more, limit - more
+end
+
+-- An in-flight id is '<capsule>.<number>:<lane>'. Formatting each number would be a fifth of a job's cost here. So an
+-- id is joined from a `head`, which ends with the number's hundreds, and a `tail`, which starts with its last two digits.
+-- Numbers start at 100.
+local DIGITS = {[0] = '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
+local hundreds, rest = math.floor(number / 100), number % 100
+local head, entries = prefix .. hundreds, {}
+
+local result = {registered and 1 or 0, steps > 0 and redis.call('GET', key.cancelled_at) or ''}
+for _, share in ipairs(shares) do
+  local list, tails, chunks, taken = share.list, {}, {}, 0
+  while taken < share.count and bytes_left > 0 do
+    local chunk, kept = redis.call('RPOP', list, math.min(CHUNK, share.count - taken)), 0
+    for i = 1, #chunk do
+      local job, tail = chunk[i], tails[rest]
+      if not tail then
+        tail = DIGITS[(rest - rest % 10) / 10] .. DIGITS[rest % 10] .. ':' .. share.lane
+        tails[rest] = tail
+      end
+      entries[2 * i - 1], entries[2 * i] = head .. tail, job
+      kept, rest, bytes_left = i, rest + 1, bytes_left - #job
+      if rest == 100 then
+        hundreds, rest = hundreds + 1, 0
+        head = prefix .. hundreds
+      end
+      if bytes_left <= 0 then break end
+    end
+    call_in_slices('HSET', inflight, entries, 1, 2 * kept)
+    if kept < #chunk then
+      enqueue_front(share.lane, {unpack(chunk, kept + 1)})
+      chunk = {unpack(chunk, 1, kept)}
+    end
+    chunks[#chunks + 1], taken = chunk, taken + kept
+  end
+  result[#result + 1] = {share.step, share.length + share.behind - taken, chunks}
+end
+
+add_to_counter(key.processed, call_in_slices('HDEL', inflight, ARGV, 7 + 2 * steps))
+return result

@@ -1,0 +1,81 @@
+-- How features take part in the core's scripts. A feature's lua/hooks.lua registers *hooks* and *operations* here.
+-- The loader adds every feature's hooks.lua to each script that includes this file, so no script can forget one.
+--
+-- HOOKS
+--
+-- `add_hook(event, field, handler)` has `handler(fields, job, ...)` called at that event, for each job that has that
+-- top-level field. A job's bytes are searched for the field's name, and decoded only if it is found, so a job that
+-- uses no feature is never decoded. Handlers run in the order of LUA_FOLDERS. One that returns a value stops the rest.
+--
+-- Each event, with its handler's further arguments:
+--   before_push(push)          A job that has features is about to be stored, and `job` is nil. A handler may delay it
+--                              by setting `push.due`, or reject it by returning the jid of the job that it duplicates.
+--   after_push(push)           It has been stored. `push.due` is false if it went straight to its queue.
+--                              `push.expires_at` is nil unless it has `expires_in`. Both are in epoch seconds.
+--   before_reschedule(due)     After a run, it is about to go to the schedule or the retry set. A handler returns true
+--                              if another job has replaced it, and it is then deleted.
+--   after_reschedule(due, is_retry)   It has gone there.
+--   left_schedule()            It has been taken out of a sorted set, because it was due or through the data API.
+--   job_finished(how, cause)   It will not run again, and it has not succeeded. `how` is one of:
+--                                'skipped'    it expired, or discarded itself
+--                                'cancelled'  it was cancelled
+--                                'deleted'    it was deleted through the data API
+--                                'replaced'   a later push replaced it
+--                                'dropped'    it failed for the last time, and has no dead set
+--                                'dead'       it went to a dead set
+--                              For the last two, `cause` may have an `error_class` and an `error_message`.
+--   job_revived()              It has left a dead set, to run again.
+--   job_edited(new_fields)     The data API has queued it with new bytes, perhaps with new arguments.
+--                              `fields` and `job` are the old ones.
+--   cancel_requested()         Someone asks to cancel a jid. `fields` has only that, and `job` is nil.
+--                              A handler returns true if the job has finished, so that there is nothing to cancel.
+--   job_cancelled(by_jid)      Follows job_finished('cancelled'). `by_jid` says whether its own jid was cancelled.
+--
+-- Success has no event, so that a job which succeeds is never searched. Python sends operations for it instead.
+--
+-- OPERATIONS
+--
+-- An operation is work that Python asks for in the same step as a push or an outcome (robin/model/operation.py).
+-- `operations[name]` is a table of:
+--   run(key, args)     Does the work. In a push, it may return a name to tell the caller that it was rejected. With
+--                      outcomes, one call serves many jobs, and `args` has all their arguments, one job after another.
+--   check(key, args)   Optional. A push calls it before its first write, so raising an error here stores nothing.
+--@include decode
+--@include errors
+
+local operations = {}
+local hooks = {
+  before_push = {}, after_push = {}, before_reschedule = {}, after_reschedule = {}, left_schedule = {},
+  job_finished = {}, job_revived = {}, job_edited = {}, cancel_requested = {}, job_cancelled = {},
+}
+
+local function add_hook(event, field, handler)
+  table.insert(hooks[event], {field = field, label = field .. '":', handler = handler})
+end
+
+-- Call the event's handlers, and return the first value that one returns. Pass `fields` if the job is decoded already.
+local function run_hooks(event, job, fields, ...)
+  for _, hook in ipairs(hooks[event]) do
+    if not fields and string.find(job, hook.label, 1, true) then
+      fields = decode(job)
+      if not fields then return end
+    end
+    local result = fields and fields[hook.field] and hook.handler(fields, job, ...)
+    if result then return result end
+  end
+end
+
+-- The texts to search a job for. If it has none of them, no handler of these events needs it.
+local function hook_labels(...)
+  local labels, seen = {}, {}
+  for _, event in ipairs({...}) do
+    for _, hook in ipairs(hooks[event]) do
+      if not seen[hook.label] then labels[#labels + 1], seen[hook.label] = hook.label, true end
+    end
+  end
+  return labels
+end
+
+local function operation_named(name)
+  return operations[name] or raise_error('RedisRefused', 'no feature has registered the operation "' .. name .. '".')
+end

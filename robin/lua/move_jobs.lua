@@ -1,0 +1,68 @@
+-- Move or delete jobs for the data API. A job that is no longer where the caller saw it is ignored.
+-- Arguments: the key that holds them, its kind ('lane', 'schedule' or 'dead'), the target ('queue', 'dead' or 'delete'),
+--   then for each job its bytes, its new bytes ('' if they are unchanged), and the seconds to wait before it is queued
+-- Result: the indexes, from 0, of the jobs that moved
+--@include allow_oom
+--@include decode
+--@include destinations
+--@include enqueue
+--@include hooks
+--@include jid_index
+--@include job_lane
+--@include key_types
+--@include lanes
+--@include move_to_dead
+--@include now_ms
+--@include recoveries
+--@include remove_jobs
+--@include sorted_sets
+--@include split_lanes
+--@include time
+--@include timestamps
+
+local source, kind, target = ARGV[1], ARGV[2], ARGV[3]
+
+-- Returns whether the job was there.
+local function remove_from_source(job)
+  if kind ~= 'lane' then return remove_from_set(source, job) end
+  local found = redis.call('LREM', key.filtered .. source, -1, job) == 1 or redis.call('LREM', source, -1, job) == 1
+  rejoin_if_empty(source)
+  return found
+end
+
+local function move_to_queue(old_job, job, fields, lane, wait)
+  if kind == 'dead' then
+    if type(fields.jid) == 'string' then redis.call('ZREM', key.cancelled_jids, fields.jid) end
+    run_hooks('job_revived', job, fields)
+  end
+  if job ~= old_job then run_hooks('job_edited', old_job, nil, fields) end
+  index_jid(fields)
+  if wait > 0 then
+    add_to_set(key.schedule, now() + wait, {job})
+  else
+    enqueue(lane, {with_timestamp(job, fields, 'enqueued_at', now_ms())})
+  end
+end
+
+check_destinations()
+local moved, dead = {}, {}
+for at = 4, #ARGV, 3 do
+  local old_job, wait = ARGV[at], tonumber(ARGV[at + 2])
+  local job = ARGV[at + 1] ~= '' and ARGV[at + 1] or old_job
+  local fields = target == 'queue' and decode(job)
+  local lane = fields and lane_for_job(fields)
+  local can_move = target ~= 'queue' or (lane and has_type(lane_key(lane), 'list'))
+  if can_move and remove_from_source(old_job) then
+    moved[#moved + 1] = (at - 4) / 3
+    if target == 'queue' then
+      move_to_queue(old_job, job, fields, lane, wait)
+    elseif target == 'dead' then
+      clear_recoveries(job)
+      dead[#dead + 1] = job
+    elseif kind ~= 'dead' then -- a dead job was finished when it died
+      finish_removed(job, 'deleted')
+    end
+  end
+end
+move_to_dead(dead)
+return moved

@@ -1,6 +1,0 @@
--- Read one queue's state.
--- Arguments: its name
--- Result: {Redis's time, the queue as `describe_queue` gives it}
---@include sizes
-
-return {as_seconds(now()), describe_queue(ARGV[1])}

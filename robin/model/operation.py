@@ -1,0 +1,16 @@
+"""Work that a feature has Redis do in the same step as a push or an outcome."""
+
+from typing import NamedTuple
+
+
+class Operation(NamedTuple):
+    """A call of a Lua function that a feature has registered in its `lua/hooks.lua`.
+
+    Each feature's `storage.py` has functions that build its operations.
+    """
+
+    name: str
+    """The name under which the function is registered."""
+    key: str
+    """What it acts on, or "". With outcomes, operations that share a name and a key are merged into one call."""
+    args: tuple[str | bytes | int | float, ...]

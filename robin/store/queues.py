@@ -1,0 +1,56 @@
+"""Reading the sizes of queues and sets, and pausing queues."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from robin.store.keys import Keys
+from robin.store.lanes import Lane
+from robin.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class QueueState:
+    name: str
+    paused: bool
+    latency: float  # seconds for which its oldest job has waited
+    size: int
+    lanes: list[Lane]  # those that hold jobs, in the order in which they are served
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    now: float  # by Redis's clock
+    processed: int
+    failed: int
+    scheduled: int
+    retries: int
+    dead: int
+    queues: list[QueueState]  # sorted by name
+
+
+def read_queue(store: Store, name: str) -> QueueState:
+    now, reply = store.run("read_queue", [name])
+    return _queue_state(store.keys, float(now), reply)
+
+
+def read_totals(store: Store) -> Totals:
+    """All the counts at one moment. The cost does not grow with the number of jobs."""
+    now, processed, failed, scheduled, retries, dead, replies = store.run("read_stats")
+    queues = [_queue_state(store.keys, float(now), reply) for reply in sorted(replies, key=lambda reply: reply[0])]
+    return Totals(float(now), processed, failed, scheduled, retries, dead, queues)
+
+
+def set_paused(store: Store, name: str, paused: bool) -> None:
+    store.run("pause_queue", [name, int(paused)])
+
+
+def _queue_state(keys: Keys, now: float, reply: list[Any]) -> QueueState:
+    name, paused, oldest, lengths = reply
+    lanes = [Lane.named(keys, tag + b":" + name) for tag, _ in lengths]
+    return QueueState(
+        name.decode(errors="backslashreplace"),
+        bool(paused),
+        round(max(0.0, now - float(oldest or now)), 3),
+        sum(length for _, length in lengths),
+        sorted(lanes, key=lambda lane: (not lane.suspect, -lane.priority)),
+    )

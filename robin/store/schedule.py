@@ -1,0 +1,32 @@
+"""What the leader does in Redis on a timer: promoting due jobs, and the periodic cleanup, or *sweep*."""
+
+from collections.abc import Container
+from typing import NamedTuple
+
+from robin.store.redis.connection import Connection
+from robin.store.store import Store
+
+
+class Promotion(NamedTuple):
+    died: int  # entries that were not jobs or had no usable queue, and went to the dead set
+    next_due_in: float | None  # seconds, or None if nothing is waiting
+
+
+def promote(store: Store, connection: Connection) -> Promotion:
+    """Move due jobs from the schedule and the retry set to their queues. If some are left, `next_due_in` is 0."""
+    died, next_due_in = store.run("promote", (), connection)
+    return Promotion(died, float(next_due_in) if next_due_in else None)
+
+
+def claim_sweep(store: Store, connection: Connection, interval: float) -> float | None:
+    """If a sweep is due, claim it, trim the dead sets, and return None. Otherwise return the seconds until it is."""
+    seconds_left = store.run("claim_sweep", [interval], connection)
+    return float(seconds_left) if seconds_left else None
+
+
+def sweep_queues(store: Store, connection: Connection, keep: Container[bytes]) -> None:
+    """Remove empty lanes and queues from the indexes, except the queues in `keep`."""
+    cursor = None
+    while cursor != b"0":
+        cursor, names = connection.call("SSCAN", store.keys.queues, cursor or 0, "COUNT", 500)
+        store.run("sweep_queues", [part for name in names for part in (name, int(name in keep))], connection)
