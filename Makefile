@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest
 
-.PHONY: demo test coverage bytecode programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
+.PHONY: demo quick test coverage bytecode programs perf budgets mutants lint frontend wheel-check bench chaos test-matrix lock redis clean
 
 demo: .venv/.run redis
 	@$(BIN)/python examples/demo.py
+
+quick: .venv/.dev redis bytecode
+	$(PYTEST) -n 3 -m "not slow" $(ARGS)
 
 test: .venv/.dev programs bytecode
 	$(PYTEST) -n 3 $(ARGS)

@@ -17,6 +17,19 @@ from tests.support.terminal import Terminal  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
+# These fixtures need a program other than Redis: Sidekiq, PostgreSQL, promtool, tmux and Chromium.
+FIXTURES_THAT_NEED_A_PROGRAM = {"pair", "postgres", "promtool", "terminal", "visit"}
+
+
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` selects tests.
+def pytest_collection_modifyitems(items):
+    """Mark tests as `slow` from the fixtures that they use, so that `make quick` leaves them out."""
+    for item in items:
+        needs_a_program = not FIXTURES_THAT_NEED_A_PROGRAM.isdisjoint(item.fixturenames)
+        starts_processes = "project" in item.fixturenames
+        if needs_a_program or (starts_processes and not item.get_closest_marker("quick")):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ from chaos import trial
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(("topology", "faults"), [("standalone", 10), ("sentinel", 3), ("cluster", 4)])
 @pytest.mark.usefixtures("without_coverage")
+@pytest.mark.slow
 def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
     report = trial.run(topology, tmp_path, jobs=1000 * faults, faults=faults, seed=1)
     assert (report.problems, report.faults.total()) == ([], faults)
@@ -27,6 +28,7 @@ Executor.run = lambda self, seat, field, *job: DONE if b"3:" in field else run(s
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_the_checks_find_a_broken_acknowledgement(tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN)
     report = trial.run("standalone", tmp_path, jobs=3000, faults=0, seed=1, app=str(tmp_path / "broken.py"))

@@ -41,6 +41,7 @@ def test_every_link_leads_somewhere():
             assert anchor in ("", *headings), f"{page.name} links to {path}#{anchor}"
 
 
+@pytest.mark.quick
 def test_the_readmes_example_runs(project):
     readme = (ROOT / "README.md").read_text()
     project.file("jobs.py", re.search("```python\n(.*?)```", readme, re.DOTALL)[1])

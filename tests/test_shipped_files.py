@@ -25,6 +25,7 @@ def service(name):
 
 
 @pytest.mark.parametrize("name", ["robin.service", "robin-swarm.service"])
+@pytest.mark.slow
 def test_systemd_accepts_the_unit(tmp_path, name):
     unit = tmp_path / name
     unit.write_text((ROOT / "systemd" / name).read_text().replace("/srv/shop/current/.venv/bin/robin", ROBIN))

@@ -2,9 +2,12 @@ import json
 import signal
 import sys
 
+import pytest
+
 from tests.support.waiting import until
 
 
+@pytest.mark.quick
 def test_stats_counts_and_names_the_queues_that_nobody_works(project, app, db):
     project.push("gated")
     project.push("note", wait=600)

@@ -44,6 +44,7 @@ def test_text_has_a_start_and_a_done_line_and_the_apps_lines_carry_the_job(proje
     assert not re.search("^2030|whispers|noop", log, re.MULTILINE)
 
 
+@pytest.mark.quick
 def test_json_is_one_object_to_a_line(project, db):
     log, jid = log_of(project, db, "--log-format", "json", "-v")
     entries = [json.loads(line) for line in log.splitlines()]

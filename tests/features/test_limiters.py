@@ -57,6 +57,7 @@ def test_acquiring_is_one_round_trip_and_every_key_expires(relay, db, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_an_unused_limiter_leaves_nothing(app, db, kind):
     make(
         app, kind, period=0.01, name="customer 7: *", ttl=0.2, **({"lock_timeout": 1} if kind == KINDS[0] else {})

@@ -25,6 +25,7 @@ def site(project):
     return project
 
 
+@pytest.mark.quick
 def test_the_example_takes_an_order_and_writes_its_receipt_under_a_swarm(site, db):
     assert site.python("manage.py", "migrate").status == 0
     site.start("manage.py", "runserver", "--noreload", port := free_port(), before=[sys.executable])

@@ -18,6 +18,7 @@ from tests.support.waiting import free_port, until
 from tests.support.web import client_of
 
 
+@pytest.mark.quick
 def test_a_fastapi_lifespan_runs_jobs_and_lets_them_finish(project, db):
     project.write("""
         from fastapi import FastAPI

@@ -32,6 +32,7 @@ SETUP = """
 
 
 @pytest.mark.parametrize("parent", ["child", "link"])
+@pytest.mark.quick
 def test_a_run_in_a_forked_child_is_tied_to_its_push(project, db, parent):
     project.write(SETUP.format(parent=parent))
     assert project.python("jobs.py").status == 0

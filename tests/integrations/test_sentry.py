@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.waiting import until
 
 SETUP = """
@@ -38,6 +40,7 @@ SETUP = """
 """
 
 
+@pytest.mark.quick
 def test_each_failure_is_one_event_with_its_job_and_no_argument(project, db):
     project.write(SETUP)
     jid = project.push("fail", "hunter2", queue="mail").jid

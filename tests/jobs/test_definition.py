@@ -153,6 +153,7 @@ def test_importing_robin_and_making_an_app_open_nothing_and_start_nothing(projec
     assert project.python("-c", code).output == "1 []\n"
 
 
+@pytest.mark.slow
 def test_mypy_accepts_right_uses_and_catches_wrong_ones(tmp_path):
     """Each wrong use has a `type: ignore`, which strict mypy reports if it is not needed."""
     command = ["--strict", "--cache-dir", tmp_path, Path(__file__).with_name("typed_uses.py")]

@@ -19,6 +19,7 @@ def stack():
         yield made
 
 
+@pytest.mark.slow
 def test_pushes_and_workers_follow_a_sentinels_failover(stack, tmp_path, serve):
     servers = Sentinels(stack, tmp_path)
     sentinels = [f"127.0.0.1:{claim_port(stack)}", *servers.settings["sentinels"]]  # the first is down
@@ -76,6 +77,7 @@ def test_a_cluster_holds_a_shard_on_each_primary_and_every_feature_works_there(s
     assert all(node.client.dbsize() for node in servers.nodes)
 
 
+@pytest.mark.slow
 def test_nothing_moves_while_a_slot_does_and_pushes_wait_for_it(stack, tmp_path, serve):
     servers = Cluster(stack, tmp_path, replicated=False)
     app = robin.Robin(servers.settings["url"], key_prefix=PREFIX, connect_timeout=30)

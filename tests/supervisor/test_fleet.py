@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from signal import SIGKILL, SIGQUIT, SIGTERM
 
 import orjson
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -157,6 +158,7 @@ def test_while_nothing_fails_every_slot_has_a_working_child_and_at_most_one_more
 
 @settings(max_examples=500)
 @given(st.integers(1, 4), st.booleans(), histories(ROUGH))
+@pytest.mark.slow
 def test_whatever_went_wrong_a_restart_with_good_code_makes_the_swarm_whole(size, from_boot, history):
     world = World(size) if from_boot else booted(size)
     live_through(world, history)

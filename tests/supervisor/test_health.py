@@ -50,6 +50,7 @@ def test_an_outage_makes_a_server_unready_and_leaves_it_live(project, own_redis,
     until(lambda: statuses(port) == [200, 200, 200])
 
 
+@pytest.mark.quick
 def test_each_child_has_a_port_of_its_own(project, port):
     swarm = project.swarm(2, "--health-port", port)
     reports = [probe(port + number)[1]["children"] for number in (1, 2)]

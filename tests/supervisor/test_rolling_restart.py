@@ -32,6 +32,7 @@ def release_of_next_job(project):
 
 
 @pytest.mark.usefixtures("without_coverage")
+@pytest.mark.quick
 def test_usr2_replaces_children_one_at_a_time_with_new_code_and_loses_nothing(project, db):
     project.write(LIVES)
     port = free_port(4)

@@ -13,6 +13,7 @@ from tests.support.project import ROBIN, is_gone, title_of
 from tests.support.waiting import stays, until
 
 
+@pytest.mark.quick
 def test_the_app_is_imported_once_and_each_child_runs_the_fork_and_startup_hooks(project):
     project.write("""
         import gc
@@ -40,6 +41,7 @@ def test_the_master_has_one_thread_and_no_connection_to_redis(project, redis_ser
     assert not [each for each in master.net_connections() if each.raddr and each.raddr.port == redis_server.port]
 
 
+@pytest.mark.quick
 def test_a_dead_childs_jobs_run_again_and_its_lease_is_freed_long_before_either_expires(project, db):
     project.write("app.on_recovery(lambda job, poison: mark('recovered'))", heartbeat_ttl=600, leader_ttl=600)
     swarm = project.swarm(1)
@@ -165,6 +167,7 @@ def test_a_child_silent_for_the_stall_timeout_has_its_stacks_logged_and_is_repla
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.quick
 def test_a_signal_to_the_whole_group_is_one_graceful_shutdown(project, db, number):
     project.write("app.on('shutdown')(lambda: mark('shutdown'))\napp.on('fork')(lambda: mark('fork'))")
     swarm = project.swarm(2, "-c", 1)

@@ -59,6 +59,7 @@ def test_a_swarm_is_ready_once_its_children_are_and_reports_each_reload(project,
     assert systemd.phases() == ["READY=1", "RELOADING=1", "READY=1", "RELOADING=1", "READY=1", "STOPPING=1"]
 
 
+@pytest.mark.quick
 def test_a_single_process_reports_too(project, systemd):
     process = project.run(env={**systemd.env, "WATCHDOG_USEC": "1000000"})
     until(lambda: systemd.lines().count("WATCHDOG=1") >= 2)

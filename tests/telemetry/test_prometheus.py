@@ -1,6 +1,7 @@
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -12,9 +13,15 @@ from tests.support.web import client_of
 KUBERNETES = Path(__file__).parents[2] / "kubernetes"
 
 
-def promtool(*arguments, text=None):
-    ended = subprocess.run(["promtool", *map(str, arguments)], input=text, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
+@pytest.fixture
+def promtool():
+    """Runs Prometheus's own checker, and fails the test if it finds a fault."""
+
+    def run(*arguments, text=None):
+        ended = subprocess.run(["promtool", *map(str, arguments)], input=text, capture_output=True, text=True)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+
+    return run
 
 
 def total(text, name, /, **labels):
@@ -22,7 +29,7 @@ def total(text, name, /, **labels):
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
 
 
-def test_a_swarms_counters_never_go_backwards_through_replacements_and_rolls(project, db):
+def test_a_swarms_counters_never_go_backwards_through_replacements_and_rolls(project, db, promtool):
     swarm = project.swarm(2, "--health-port", port := free_port(3), "--max-jobs-per-child", 150)
     seen = [0]
     with client_of(port) as whole, client_of(port + 1) as first, client_of(port + 2) as second:
@@ -51,7 +58,7 @@ def test_a_swarms_counters_never_go_backwards_through_replacements_and_rolls(pro
     assert total(text, "robin_process_concurrency") == 20
 
 
-def test_a_single_process_has_metrics_in_which_names_stay_text(project):
+def test_a_single_process_has_metrics_in_which_names_stay_text(project, promtool):
     name = 'a"} 1 \\ é'
     project.write(f"app.job(name={name!r}, retry=0)(lambda: 1 / 0)")
     project.run("--health-port", port := free_port())
@@ -61,7 +68,7 @@ def test_a_single_process_has_metrics_in_which_names_stay_text(project):
         promtool("check", "metrics", text=client.get("/metrics").text)
 
 
-def test_the_clusters_metrics(app, serve):
+def test_the_clusters_metrics(app, serve, promtool):
     job, started, gate = gated(app)
     job.perform_async()
     job.set(queue='un"worked', priority=3).perform_async()
@@ -81,7 +88,7 @@ def test_the_clusters_metrics(app, serve):
     assert (total(text, "robin_set_size", set="scheduled"), total(text, "robin_processes"), started) == (1, 1, [None])
 
 
-def test_each_alert_fires_and_kedas_query_counts_the_backlog(tmp_path):
+def test_each_alert_fires_and_kedas_query_counts_the_backlog(tmp_path, promtool):
     alerts = KUBERNETES / "alerts.yaml"
     promtool("check", "rules", alerts)
     series = {

@@ -80,6 +80,7 @@ for staff in (False, True):
         check_mounted(web, "/robin", project.client)
 
 
+@pytest.mark.quick
 def test_robin_web_serves_loopback_names_only(project):
     server = project.start("web", "--port", port := free_port())
     with client_of(port) as web:

@@ -80,6 +80,7 @@ def test_a_job_that_ends_during_an_outage_is_acknowledged_afterwards(away, serve
     assert (runs, away.client.in_flight()) == ([1], [])
 
 
+@pytest.mark.slow
 def test_after_a_long_outage_no_live_process_is_taken_for_dead(away, serve):
     gate, runs, servers = threading.Event(), [], []
     for candidate in (True, False):

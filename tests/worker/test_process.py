@@ -6,6 +6,7 @@ import pytest
 from tests.support.waiting import stays, until
 
 
+@pytest.mark.quick
 def test_term_lets_running_jobs_finish_and_takes_no_more(project, db):
     process = project.run("-c", 1)
     project.push_each("gated", ["running", "waiting"])

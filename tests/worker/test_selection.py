@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,6 +24,7 @@ def fetch(round_robin, lengths, count):
 
 
 @given(WEIGHTS, COUNTS)
+@pytest.mark.slow
 def test_backlogged_lanes_share_by_weight_whatever_the_size_of_a_fetch(weights, counts):
     round_robin, lengths, total = (
         WeightedRoundRobin(lambda lane: 0, weights.__getitem__),

@@ -29,6 +29,7 @@ def run_import(project, broker, *flags):
     return ended.status, json.loads(ended.output)
 
 
+@pytest.mark.quick
 def test_waiting_messages_move_with_all_that_they_carry(project, broker, real_celery, celery_app, serve):
     for number in range(3):
         real_celery.send_task("add", [number, Decimal(1)], task_id=f"plain-{number}")

@@ -45,6 +45,7 @@ def test_check_passes_a_plain_app_which_a_server_refuses_until_its_import_is_cha
     assert "not a Celery app" in project.call("celery", "check", "-r", "jobs").output
 
 
+@pytest.mark.quick
 def test_a_swarm_lists_needless_settings_once_and_a_chain_outlives_a_killed_child(project):
     project.file(
         "tasks.py",
