@@ -133,7 +133,11 @@ def test_an_item_that_outlasts_the_shutdown_is_the_only_one_done_again(app, db, 
     job.perform_async(3)
     server = serve(app, shutdown_timeout=0.05)
     until(lambda: 1 in done)
-    until(lambda: server.seats() and any(seat.run and seat.run[0]._position.item == 2 for seat in server.seats()))
+    until(
+        lambda: (
+            server.runners() and any(runner.run and runner.run[0]._position.item == 2 for runner in server.runners())
+        )
+    )
     server.stop()
     slow.clear()
     serve(app)

@@ -122,13 +122,13 @@ def test_a_paused_queue_gives_no_job_of_any_priority_until_it_is_resumed(app, se
 def test_a_range_grows_with_the_backlog_and_shrinks_when_idle(app, serve):
     job, started, gate = gated(app)
     server = serve(app, concurrency="2-6", shrink_after=0.1, fetch_timeout=0.05)
-    assert len(server.seats()) == 2
+    assert len(server.runners()) == 2
     fill(job, "default", 20)
     until(lambda: len(started) == 6)
-    stays(lambda: len(started) == len(server.seats()) == 6, 0.3)
+    stays(lambda: len(started) == len(server.runners()) == 6, 0.3)
     gate.set()
-    until(lambda: len(started) == 20 and len(server.seats()) == 2)
-    stays(lambda: len(server.seats()) == 2, 0.3)
+    until(lambda: len(started) == 20 and len(server.runners()) == 2)
+    stays(lambda: len(server.runners()) == 2, 0.3)
 
 
 def test_a_remote_resize_grows_at_once_and_shrinks_without_interrupting(app, db, serve):
@@ -145,7 +145,7 @@ def test_a_remote_resize_grows_at_once_and_shrinks_without_interrupting(app, db,
     until(lambda: len(events) == 2)
     assert server.busy == 8
     gate.set()
-    until(lambda: db.total("processed") == 30 and len(server.seats()) == 2)
+    until(lambda: db.total("processed") == 30 and len(server.runners()) == 2)
     assert (db.total("failed"), events[1]) == (0, {"capsule": "slow", "concurrency": 1})
 
 

@@ -63,7 +63,7 @@ def test_a_single_process_reports_a_stuck_job_and_keeps_its_capacity(app, db, se
     assert db.members("retry") == []  # it is still running
     gate.set()
     assert until(lambda: db.members("retry"))[0]["error_class"] == "robin.Timeout"
-    until(lambda: len(server.seats()) == 1)
+    until(lambda: len(server.runners()) == 1)
 
 
 STUCK = """
