@@ -1,4 +1,7 @@
-"""What a swarm's master has done in Redis: tidying up after a child, or vouching for one."""
+"""Does a Redis task for a swarm's master: extends a child's heartbeat, or puts back the jobs of one that exited.
+
+This module must keep its path. A running master starts it by name, even after Robin has been upgraded on disk.
+"""
 
 import logging
 import os
@@ -37,7 +40,10 @@ class ChildIdentity:
 
 
 def run_redis_task(task: RedisTask) -> None:
-    """It goes by the child's ticket alone, since the master may hold other code by now, or none."""
+    """Run one task. A recovery is retried while Redis is unreachable, and a heartbeat is not.
+
+    It uses only what the child sent, and not the app. By now the master may have imported a different app, or none.
+    """
     child, master_pid = ChildIdentity.from_json(task.child_identity), os.getppid()
     store = Store(child.store_settings, LUA_FOLDERS)
     link = store.connect()

@@ -1,4 +1,4 @@
-"""What the fleet is told, and what it answers. Children go by the ids that the fleet gave them."""
+"""The actions that the fleet asks the master to perform. A `child_id` is an id that the fleet chose, not a PID."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -6,7 +6,11 @@ from typing import TypeAlias
 
 @dataclass(frozen=True, slots=True)
 class Fork:
-    """Start a child. A `patient` one waits for Redis, where the swarm's first children give up."""
+    """Start a child.
+
+    The swarm's first children fail if Redis is unreachable, so that a wrong URL is reported at once. Later children
+    have `wait_for_redis` set, and keep trying.
+    """
 
     child_id: int
     slot: int
@@ -15,27 +19,33 @@ class Fork:
 
 @dataclass(frozen=True, slots=True)
 class SendSignal:
+    """Send a signal to a child."""
+
     child_id: int
     signal: int
 
 
 @dataclass(frozen=True, slots=True)
 class ExtendHeartbeat:
+    """Extend a silent child's heartbeat in Redis, so that its jobs are not recovered while it still runs them."""
+
     child_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class Preflight:
-    """Try the code that is on disk, in a subprocess."""
+    """Check in a subprocess that the code on disk can boot."""
 
 
 @dataclass(frozen=True, slots=True)
 class Exec:
-    """Become a new master, with the same PID and children, and import the app."""
+    """Re-execute the master, so that it imports the code on disk. It keeps its PID and its children."""
 
 
 @dataclass(frozen=True, slots=True)
 class Log:
+    """Write a log message. `details` is longer text to show below it, such as a traceback."""
+
     level: int
     text: str
     details: str | None = None
@@ -43,6 +53,8 @@ class Log:
 
 @dataclass(frozen=True, slots=True)
 class Exit:
+    """Exit the master: with status 0, or with status 1 if there is a `failure` to print."""
+
     failure: str | None
 
 

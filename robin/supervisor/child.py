@@ -1,6 +1,7 @@
-"""One child, from both sides of the socket pair that ties it to its master.
+"""The two ends of the socket pair between a master and one child.
 
-The child writes a JSON object to a line. The master writes nothing, so its end of the stream means that it is gone.
+The child holds a `MasterConnection`, and the master holds a `ChildProcess`. Only the child writes, in the format of
+`protocol`. So if the child's socket becomes readable, it has been closed, and the master is gone.
 """
 
 import os
@@ -21,16 +22,19 @@ from robin.system.signals import Handlers
 
 @dataclass(frozen=True, slots=True)
 class ChildConfig:
-    """What a child is told at its birth."""
+    """What a child needs to know about its role when it is forked."""
 
     slot: int
     wait_for_redis: bool = False
-    preflight: bool = False
-    app_handlers: Handlers = field(default_factory=dict)
+    preflight: bool = False  # boot and exit, without taking a job
+    app_handlers: Handlers = field(default_factory=dict)  # the signal handlers that the app set during its import
 
 
 class MasterConnection:
-    """The child's view of its master."""
+    """The child's end of the connection. It implements the worker's `Host` protocol.
+
+    Writes do not block. Bytes that do not fit in the socket are kept, and sent with a later message.
+    """
 
     def __init__(self, config: ChildConfig, channel: socket.socket, deadlines: DeadlineTable) -> None:
         self.config = config
@@ -44,6 +48,7 @@ class MasterConnection:
 
     @property
     def abandoned(self) -> bool:
+        """Whether the master is gone."""
         if not self._master_gone:
             try:
                 self._master_gone = not self._channel.recv(1)
@@ -53,26 +58,30 @@ class MasterConnection:
 
     @property
     def supervised(self) -> bool:
+        """Whether the master is still there, to put back this child's jobs after it exits."""
         return not self.abandoned
 
     def descriptors(self) -> list[int]:
+        """The descriptors to poll in order to notice at once that the master is gone."""
         return [] if self._master_gone else [self._channel.fileno()]
 
     def send_identity(self, identity: JsonObject) -> None:
-        """Give the master what its errands need to tidy up after this child, or to vouch for it."""
+        """Send what a Redis task needs to extend this child's heartbeat, or to put back its jobs."""
         self._send(Message.IDENTITY, identity)
 
     def ready(self) -> None:
+        """Tell the master that this child has booted."""
         self._send(Message.READY, True)
 
     def report(self, status: JsonObject) -> None:
-        """Also the sign of life. If the master isn't reading, these are dropped, so that the child never blocks."""
+        """Send the server's status, which also shows that it is alive. It is dropped if the master is not reading."""
         if self._unsent:
             self._flush()
         else:
             self._send(Message.STATUS, status)
 
     def publish(self, samples: Samples, *, last: bool = False) -> None:
+        """Send the Prometheus counters if they have changed. The `last` ones may wait briefly to be sent."""
         if last:
             self._channel.settimeout(0.2)
         if samples and samples is not self._published and (last or not self._unsent):
@@ -80,10 +89,11 @@ class MasterConnection:
             self._send(Message.SAMPLES, samples)
 
     def report_failure(self, reason: str) -> None:
+        """Tell the master why this child could not boot."""
         self._send(Message.FAILURE, shorten(reason, 20_000))
 
     def clear_identity(self) -> None:
-        """There is nothing to tidy up after this child."""
+        """Tell the master that this child has left nothing in Redis to clean up."""
         self._send(Message.IDENTITY, None)
 
     def _send(self, message: Message, value: object) -> None:
@@ -111,7 +121,7 @@ class SavedChild:
 
 @dataclass(slots=True)
 class ChildProcess:
-    """The master's view of a child."""
+    """The master's end of the connection, with what it knows about the child's process."""
 
     pid: int
     slot: int
@@ -119,8 +129,8 @@ class ChildProcess:
     deadlines: DeadlineTable
     latest: LatestMessages = field(default_factory=LatestMessages)
     partial_line: bytes = b""
-    sent_term: bool = False  # it was sent TERM, whether or not it could hear that
-    over_memory_limit: bool = False  # it was over the memory limit when it was last measured
+    sent_term: bool = False  # true even if the child was too stuck to handle the signal
+    over_memory_limit: bool = False  # at the last measurement
 
     def __post_init__(self) -> None:
         private(self.channel).setblocking(False)
@@ -128,16 +138,13 @@ class ChildProcess:
 
     @classmethod
     def fork(cls, forker: Forker, config: ChildConfig, main: Callable[[MasterConnection], int]) -> "ChildProcess":
+        """Fork a child that runs `main`, and exits with the status that it returns."""
         master_end, child_end = socket.socketpair()
         with child_end:
             private(master_end)
             deadlines = DeadlineTable()
-            return cls(
-                forker.fork(lambda: main(MasterConnection(config, child_end, deadlines))),
-                config.slot,
-                master_end,
-                deadlines,
-            )
+            pid = forker.fork(lambda: main(MasterConnection(config, child_end, deadlines)))
+            return cls(pid, config.slot, master_end, deadlines)
 
     @classmethod
     def restore(cls, saved: SavedChild) -> "ChildProcess":
@@ -156,7 +163,7 @@ class ChildProcess:
         )
 
     def read_messages(self) -> bool:
-        """Read what the child has said. Returns False at the end of the stream."""
+        """Read all that the child has sent, without blocking. Returns False once it has closed the socket."""
         while True:
             try:
                 data = self.channel.recv(65_536)
@@ -169,6 +176,7 @@ class ChildProcess:
                 self.latest.add_line(line)
 
     def exit_reason(self, wait_status: int) -> str:
+        """The failure that the child reported, or else a sentence about its exit status."""
         return self.latest.failure or f"PID {self.pid} {describe_exit(wait_status)}."
 
     def close(self) -> None:
@@ -177,5 +185,6 @@ class ChildProcess:
 
 
 def describe_exit(wait_status: int) -> str:
+    """Describe a status from `os.waitpid`, as in "exited with status 1"."""
     code = os.waitstatus_to_exitcode(wait_status)
     return f"exited with status {code}" if code >= 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"

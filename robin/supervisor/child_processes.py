@@ -1,4 +1,4 @@
-"""The master's child processes: starting, hearing, measuring and reaping them, as events for the fleet."""
+"""The master's set of child processes. It reads their messages, measures them, and reports events for the fleet."""
 
 import logging
 import os
@@ -40,12 +40,14 @@ class SavedChildren:
 
 
 class ChildProcesses:
+    """Every child that has been forked and not yet reaped, by the id that the fleet gave it."""
+
     def __init__(
         self, selector: selectors.BaseSelector, redis_tasks: RedisTaskRunner, dispatch: Callable[[events.Event], None]
     ) -> None:
         self.by_id: dict[int, ChildProcess] = {}
         self.limits = ChildLimits()
-        self.exited_samples: dict[int, prometheus.Samples] = {}  # what each slot's earlier children counted
+        self.exited_samples: dict[int, prometheus.Samples] = {}  # by slot: the counters of its exited children
         self._selector = selector
         self._redis_tasks = redis_tasks
         self._dispatch = dispatch
@@ -53,22 +55,25 @@ class ChildProcesses:
         self._timeout_grace = 0.0
 
     def add(self, child_id: int, child: ChildProcess) -> None:
+        """Start to track a child, and to read its messages."""
         self.by_id[child_id] = child
         self._selector.register(child.channel, selectors.EVENT_READ, partial(self._read_messages, child_id))
 
     def send_signal(self, child_id: int, signal_number: int) -> None:
+        """Signal a child if it still exists. KILL also ends the subprocesses that its jobs started."""
         if child := self.by_id.get(child_id):
             if signal_number == signal.SIGKILL:
                 kill_descendants(child.pid)
-            os.kill(child.pid, signal_number)  # it is not reaped yet, so the PID is still its own
+            os.kill(child.pid, signal_number)  # safe: a PID is not reused until the master reaps it
             child.sent_term |= signal_number == signal.SIGTERM
 
     def extend_heartbeat(self, child_id: int) -> None:
+        """Queue a task that extends the child's heartbeat in Redis."""
         if (child := self.by_id.get(child_id)) and (identity := child.latest.identity):
             self._redis_tasks.add(RedisTask(EXTEND_HEARTBEAT, identity, []))
 
     def check_children(self, timeout_grace: float) -> Iterator[events.Event]:
-        """Look for deadlines that have passed, and for limits that are broken."""
+        """Yield an event for each child that has a job past its timeout, or that uses too much memory."""
         self._timeout_grace = timeout_grace
         for child_id, child in list(self.by_id.items()):
             if child.deadlines.overdue(time.monotonic() - timeout_grace):
@@ -77,6 +82,7 @@ class ChildProcesses:
                 yield events.LimitExceeded(child_id, reason)
 
     def on_exit(self, pid: int, wait_status: int) -> None:
+        """If `pid` was a child, log any stacks that it dumped, queue its jobs' recovery, and report its exit."""
         for child_id in [child_id for child_id, child in self.by_id.items() if child.pid == pid]:
             self._read_messages(child_id)
             child = self.by_id.pop(child_id)
@@ -85,7 +91,8 @@ class ChildProcesses:
             if stacks := child.deadlines.stacks():
                 log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
             if identity := child.latest.identity:
-                # A deadline that passed only while the child was stuck is another job's fault.
+                # Leave out the deadlines that passed within the grace period. Those jobs were probably just held up
+                # by the job that is stuck.
                 overdue = child.deadlines.overdue(time.monotonic() - self._timeout_grace)
                 self._redis_tasks.add(RedisTask(_recovery_kind(child), identity, overdue))
             prometheus.add(self.exited_samples.setdefault(child.slot, {}), child.latest.samples)
@@ -97,12 +104,14 @@ class ChildProcesses:
         return SavedChildren(by_id, self.limits, self.exited_samples)
 
     def restore(self, saved: SavedChildren) -> None:
+        """Take over the previous master's children."""
         self.limits = saved.limits
         self.exited_samples = saved.exited_samples
         for child_id, child in saved.by_id.items():
             self.add(child_id, ChildProcess.restore(child))
 
     def _read_messages(self, child_id: int) -> None:
+        """Read what a child has sent, and turn it into events."""
         child = self.by_id[child_id]
         was_ready = child.latest.ready
         if not child.read_messages():
@@ -117,8 +126,9 @@ class ChildProcesses:
             self._dispatch(events.LimitExceeded(child_id, reason))
 
     def _check_memory(self, child: ChildProcess) -> str | None:
+        """Measure a child. Returns the reason to replace it, or None if there is none or that would not help."""
         limit, status = self.limits.memory_mb, child.latest.status
-        if not (limit and status and (used_mb := resident_mb(child.pid))):  # one that has just died measures 0
+        if not (limit and status and (used_mb := resident_mb(child.pid))):  # 0 if the child has just died
             return None
         child.over_memory_limit = used_mb > limit
         if not child.over_memory_limit:
@@ -136,13 +146,14 @@ class ChildProcesses:
 
 
 def _recovery_kind(child: ChildProcess) -> TaskKind:
+    """Say why a child exited. That decides whether the exit counts against the jobs that it was running."""
     if child.over_memory_limit:
         return RECOVER_AFTER_MEMORY_LIMIT
     return RECOVER_AFTER_STOP if child.sent_term else RECOVER_AFTER_CRASH
 
 
 def resident_mb(pid: int) -> float:
-    """A process's RSS, in MiB. It counts the pages that are shared with the master, and takes microseconds to read."""
+    """A process's RSS in MiB, or 0 if it is gone. RSS includes the pages that are shared with the master."""
     try:
         return float(psutil.Process(pid).memory_info().rss / 2**20)
     except psutil.Error:

@@ -1,4 +1,4 @@
-"""How many cores this process can really use, and so how many children a swarm has."""
+"""Works out how many CPU cores this process can use, and from that how many children a swarm has."""
 
 import math
 import os
@@ -8,19 +8,20 @@ from pathlib import Path, PurePosixPath
 
 
 def swarm_size(count: int | float, cores: float) -> int:
-    """An integer is a number of children, and a float is a number for each core. Halves round up."""
+    """The number of children. An integer `count` is used as it is, and a float is per core. Halves round up."""
     return count if isinstance(count, int) else max(1, math.floor(count * cores + 0.5 + 1e-9))
 
 
 def usable_cores(root: Path = Path("/")) -> float:
-    """The least of the cores that this process may run on and its cgroups' quotas."""
+    """The number of cores in this process's CPU affinity, or its smallest cgroup quota if that is lower."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([allowed, *_quotas(root)])
 
 
 def _quotas(root: Path) -> Iterator[float]:
+    """The CPU quota, in cores, of each cgroup that limits this process."""
     for folder in _cgroup_folders(root):
-        with suppress(OSError, ValueError):  # no such file, or "max"
+        with suppress(OSError, ValueError):  # the file is missing, or its quota is "max"
             quota, period = (folder / "cpu.max").read_text().split()
             yield int(quota) / int(period)
         with suppress(OSError, ValueError):
@@ -29,7 +30,7 @@ def _quotas(root: Path) -> Iterator[float]:
 
 
 def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """This process's cgroup and its ancestors, in v2 and in v1's cpu hierarchy."""
+    """The folders of this process's cgroup and its ancestors, for cgroup v2 and for v1's cpu controller."""
     try:
         memberships = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
         mounts = [line.split() for line in (root / "proc/self/mountinfo").read_text(errors="replace").splitlines()]
@@ -41,7 +42,7 @@ def _cgroup_folders(root: Path) -> Iterator[Path]:
             continue
         for _, controllers, group in memberships:
             if ("" if filesystem == "cgroup2" else "cpu") in controllers.split(","):
-                # A container's mount may begin at its own cgroup, so that only the rest of the path lies under it.
+                # In a container the mount's root may be the container's own cgroup, so remove that from the path.
                 path = PurePosixPath(group)
                 inside = path.relative_to(mount[3]) if path.is_relative_to(mount[3]) else PurePosixPath()
                 yield from (root / mount[4].lstrip("/") / part for part in (inside, *inside.parents))

@@ -1,4 +1,8 @@
-"""A file in memory that a child writes and its master reads, so that it can be read while the child is silent."""
+"""An in-memory file in which a child records its jobs' deadlines, for its master to read.
+
+A job that holds the GIL stops the child from sending messages, but the master can still read this file. It starts with
+a table of deadlines. Any stack dumps come after the table.
+"""
 
 import faulthandler
 import mmap
@@ -10,21 +14,21 @@ from typing import BinaryIO
 
 from robin.system.fork_safety import private
 
-_ENTRY = struct.Struct("d24s")  # a deadline by the monotonic clock, and the token that names it
+_ENTRY = struct.Struct("d24s")  # a deadline on the monotonic clock, and a token that identifies its job
 _MAX_ENTRIES = 16_384
-_TABLE_BYTES = _ENTRY.size * _MAX_ENTRIES  # stack dumps follow the table
+_TABLE_BYTES = _ENTRY.size * _MAX_ENTRIES
 _EMPTY = bytes(_TABLE_BYTES)
 
 
 def anonymous_file() -> BinaryIO:
-    """A file with no name. On Linux it needs no writable folder."""
+    """Open a temporary file that has no name. On Linux it is in memory, and needs no writable folder."""
     if hasattr(os, "memfd_create"):
         return open(os.memfd_create("robin"), "r+b", buffering=0)
     return tempfile.TemporaryFile(buffering=0)
 
 
 class DeadlineTable:
-    """The master's side."""
+    """The master's side of the file. It makes a new one, unless it is given an inherited `descriptor`."""
 
     def __init__(self, descriptor: int | None = None) -> None:
         self.file = anonymous_file() if descriptor is None else open(descriptor, "r+b", buffering=0)  # noqa: SIM115
@@ -33,18 +37,19 @@ class DeadlineTable:
             self.file.seek(_TABLE_BYTES)
 
     def overdue(self, cutoff: float) -> list[str]:
-        """The tokens of the deadlines that are no later than `by`."""
+        """The tokens of the jobs whose deadline is at or before `cutoff`."""
         table = os.pread(self.file.fileno(), _TABLE_BYTES, 0)
         if table == _EMPTY:
             return []
         return [token.rstrip(b"\0").decode() for deadline, token in _ENTRY.iter_unpack(table) if 0 < deadline <= cutoff]
 
     def stacks(self) -> str:
+        """The stack dumps that the child has written, if any."""
         return os.pread(self.file.fileno(), 2**20, _TABLE_BYTES).decode(errors="replace")
 
 
 class DeadlineWriter:
-    """The child's side. QUIT makes it write its threads' stacks, which needs no GIL."""
+    """The child's side of the file. It also makes QUIT dump all threads' stacks there, which needs no GIL."""
 
     def __init__(self, deadlines: DeadlineTable) -> None:
         self._file = deadlines.file
@@ -53,7 +58,7 @@ class DeadlineWriter:
         private(self)
 
     def post(self, index: int, deadline: float, token: bytes) -> None:
-        """Set one place's deadline. 0 clears it."""
+        """Set the entry at `index`. A deadline of 0 clears it. An index beyond the table is ignored."""
         if index < _MAX_ENTRIES:
             _ENTRY.pack_into(self._table, index * _ENTRY.size, deadline, token)
 

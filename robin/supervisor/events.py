@@ -1,4 +1,4 @@
-"""What the fleet is told, and what it answers. Children go by the ids that the fleet gave them."""
+"""The events that the master passes to the fleet. A `child_id` is an id that the fleet chose, not a PID."""
 
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -8,7 +8,10 @@ from robin.supervisor.settings import FleetSettings
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """Time has passed. `suspended` if the master itself was not running, and so could hear nothing."""
+    """Time has passed.
+
+    `suspended` means that the master itself was paused, so it is not the fault of the children that it read no message.
+    """
 
     suspended: bool = False
 
@@ -22,44 +25,50 @@ class Loaded:
 
 @dataclass(frozen=True, slots=True)
 class LoadFailed:
+    """The master could not import the app, or could not re-execute itself."""
+
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class PreflightDone:
-    """The trial of new code has ended."""
+    """The preflight check of the new code has ended. `failure` is None if it passed."""
 
     failure: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Stop:
-    """TERM or INT."""
+    """The master got TERM or INT, which asks it to shut down."""
 
 
 @dataclass(frozen=True, slots=True)
 class Quiet:
-    """TSTP."""
+    """The master got TSTP, which asks the children to take no more jobs."""
 
 
 @dataclass(frozen=True, slots=True)
 class Restart:
-    """USR2."""
+    """The master got USR2, which asks for a rolling restart."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ready:
+    """A child has booted, and is about to take jobs."""
+
     child_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class Pinged:
+    """A child sent a message, which shows that it is not stuck."""
+
     child_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class ShuttingDown:
-    """A child has begun to shut down. `for_good` if an operator stopped it through Redis."""
+    """A child has begun to shut down. `stopped_remotely` means that an operator stopped it through Redis."""
 
     child_id: int
     stopped_remotely: bool = False
@@ -67,7 +76,7 @@ class ShuttingDown:
 
 @dataclass(frozen=True, slots=True)
 class LimitExceeded:
-    """A child is over a limit."""
+    """A child uses too much memory, or has run its maximum number of jobs."""
 
     child_id: int
     reason: str
@@ -75,29 +84,18 @@ class LimitExceeded:
 
 @dataclass(frozen=True, slots=True)
 class JobOverdue:
-    """One of a child's deadlines passed more than `timeout_grace` ago."""
+    """A job in a child is still running more than `timeout_grace` after its timeout."""
 
     child_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class Exited:
+    """A child has exited, or could not be forked."""
+
     child_id: int
     reason: str
 
 
-Event: TypeAlias = (
-    Tick
-    | Loaded
-    | LoadFailed
-    | PreflightDone
-    | Stop
-    | Quiet
-    | Restart
-    | Ready
-    | Pinged
-    | ShuttingDown
-    | LimitExceeded
-    | JobOverdue
-    | Exited
-)
+ChildEvent: TypeAlias = Ready | Pinged | ShuttingDown | LimitExceeded | JobOverdue | Exited
+Event: TypeAlias = Tick | Loaded | LoadFailed | PreflightDone | Stop | Quiet | Restart | ChildEvent

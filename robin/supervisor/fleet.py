@@ -1,4 +1,10 @@
-"""Decides what the master does next. It makes no system call and reads no clock: state and event in, actions out."""
+"""Decides what the master does next: when to fork, signal, replace or give up on a child.
+
+`Fleet.step` takes an event and the time, and returns actions. It makes no system call and reads no clock, so tests can
+drive it through any sequence of events. All times are seconds on the monotonic clock.
+
+This state is passed to the next master in a rolling restart, so a new field needs a stored name in `handover`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,66 +18,82 @@ from robin.supervisor.settings import FleetSettings
 
 Actions: TypeAlias = Iterator[actions.Action]
 
-_STABLE_AFTER_SECONDS = 2.0  # a child that works this long has ended its slot's run of crashes
+_STABLE_AFTER_SECONDS = 2.0  # a child that works for this long resets its slot's count of failures
 _STACK_DUMP_SECONDS = 0.5
 
 
 @dataclass(slots=True)
 class ChildState:
+    """What the fleet knows about one child process."""
+
     id: int
     slot: int
-    generation: int
+    generation: int  # which import of the app it was forked from
     forked_at: float
     last_ping_at: float
     heartbeat_extended_at: float = 0.0
-    ready_at: float | None = None
-    replace_reason: str | None = None
+    ready_at: float | None = None  # None while it boots
+    replace_reason: str | None = None  # set once it must be replaced although it still works
     shutting_down: bool = False  # it was told to exit, or said that it will
-    kill_at: float | None = None
+    kill_at: float | None = None  # when to send KILL, if it has not exited by then
 
 
 @dataclass(slots=True)
 class Slot:
+    """A numbered position in the swarm, from 1. It has one child, or two while one replaces the other."""
+
     number: int
-    failures: int = 0
-    retry_at: float = 0.0
+    failures: int = 0  # crashes in a row
+    retry_at: float = 0.0  # no child is forked before this time
     stopped_remotely: bool = False  # an operator stopped its child
 
 
 @dataclass(slots=True)
 class Fleet:
+    """The state of the whole swarm, and the rules that change it.
+
+    `code_state` describes the app's code in the master, which is what a newly forked child would run:
+
+    - "loading": the master is importing it, so no child can be forked.
+    - "unproven": it was imported, but no child has booted with it yet.
+    - "good": a child has booted with it.
+    - "bad": the import or a child's boot failed. It must be loaded again before the next fork.
+    """
+
     settings: FleetSettings = field(default_factory=FleetSettings)
     slots: list[Slot] = field(default_factory=list)
     children: list[ChildState] = field(default_factory=list)  # oldest first
     restarts: RestartRequests = field(default_factory=RestartRequests)
-    code_state: Literal["loading", "unproven", "good", "bad"] = "loading"  # what a child forked now would run
-    generation: int = 0
+    code_state: Literal["loading", "unproven", "good", "bad"] = "loading"
+    generation: int = 0  # goes up by one each time that the app is imported
     last_child_id: int = 0
-    booted: bool = False
+    booted: bool = False  # the first children have all become ready
     quiet: bool = False
     stopping: bool = False
     stop_deadline: float = 0.0
     preflight_running: bool = False
-    failure: str | None = None
+    failure: str | None = None  # why the swarm is stopping, if not because it was asked to
     load_deadline: float | None = None
     load_failures: int = 0
-    reload_at: float = 0.0
+    reload_at: float = 0.0  # bad code is not loaded again before this time
 
     @property
     def phase(self) -> Literal["starting", "running", "restarting", "stopping"]:
+        """The stage that the swarm is in, as systemd and the health port show it."""
         if self.stopping:
             return "stopping"
         return "starting" if not self.booted else "restarting" if self.restarts.in_progress else "running"
 
     def step(self, event: events.Event, now: float) -> list[actions.Action]:
-        """Take in one event, and return what to do about it."""
+        """Update the state for one event, and return the actions that the master must perform, in order."""
         decided = list(self._apply(event, now))
-        if not isinstance(event, events.Pinged):
+        if not isinstance(event, events.Pinged):  # pings are frequent, and the next tick does this work anyway
             decided += self._check_deadlines(now)
             decided += self._exit_if_no_children() if self.stopping else self._reconcile(now)
         return decided
 
     def _apply(self, event: events.Event, now: float) -> Actions:
+        """Record the event, and yield the actions that follow directly from it."""
         match event:
             case events.Tick():
                 for child in self.children if event.suspended else ():
@@ -97,17 +119,8 @@ class Fleet:
                 for child in [known for known in self.children if known.id == event.child_id]:
                     yield from self._on_child_event(child, event, now)
 
-    def _on_child_event(
-        self,
-        child: ChildState,
-        event: events.Ready
-        | events.Pinged
-        | events.ShuttingDown
-        | events.LimitExceeded
-        | events.JobOverdue
-        | events.Exited,
-        now: float,
-    ) -> Actions:
+    def _on_child_event(self, child: ChildState, event: events.ChildEvent, now: float) -> Actions:
+        """Record an event that concerns one child."""
         match event:
             case events.Ready():
                 child.ready_at = child.last_ping_at = now
@@ -123,7 +136,8 @@ class Fleet:
                 child.replace_reason = child.replace_reason or event.reason
             case events.JobOverdue():
                 child.replace_reason = child.replace_reason or "a job is past its timeout"
-                # Behind a call that holds the GIL, no other job can finish, and no TERM can be heard.
+                # A silent child is probably in a call that holds the GIL. It can't finish its other jobs or handle
+                # TERM, so there is no point in waiting for it.
                 silent = now - child.last_ping_at > max(self.settings.timeout_grace, 1.0)
                 if silent and (not child.shutting_down or child.kill_at is not None):
                     child.shutting_down, child.kill_at = True, None
@@ -137,6 +151,11 @@ class Fleet:
                 assert_never(event)
 
     def _on_unrequested_shutdown(self, child: ChildState, stopped_remotely: bool, now: float) -> Actions:
+        """Handle a child that is shutting down although the master did not ask it to.
+
+        Normally `_reconcile` forks another. If an operator stopped it remotely, its slot stays empty, and the swarm
+        stops once every slot is empty.
+        """
         if not stopped_remotely:
             yield actions.Log(INFO, f"Child {child.slot} was told to stop by someone else. Starting another.")
             return
@@ -151,17 +170,15 @@ class Fleet:
             yield from self._stop(None, now)
 
     def _on_loaded(self, settings: FleetSettings) -> None:
+        """Start a new generation. A rolling restart also refills stopped slots, and ends the quiet state."""
         self.settings, self.code_state, self.load_deadline = settings, "unproven", None
         self.generation += 1
-        stopped_remotely = (
-            set() if self.restarts.rolling else {slot.number for slot in self.slots if slot.stopped_remotely}
-        )
-        self.slots = [
-            Slot(number, stopped_remotely=number in stopped_remotely) for number in range(1, settings.size + 1)
-        ]
+        stay_empty = set() if self.restarts.rolling else {slot.number for slot in self.slots if slot.stopped_remotely}
+        self.slots = [Slot(number, stopped_remotely=number in stay_empty) for number in range(1, settings.size + 1)]
         self.quiet = self.quiet and not self.restarts.rolling
 
     def _on_preflight_done(self, failure: str | None, now: float) -> Actions:
+        """Re-execute the master if the check passed, unless the restart was cancelled in the meantime."""
         restarts, self.preflight_running = self.restarts, False
         if restarts.in_preflight and failure is not None:
             restarts.finish(restarts.in_preflight, failure)
@@ -175,6 +192,7 @@ class Fleet:
         yield actions.Exec()
 
     def _on_bad_code(self, reason: str, now: float) -> Actions:
+        """Fail the rolling restart, if any. Stop the swarm if it never booted or has no child left."""
         self.code_state, self.load_deadline = "bad", None
         self.load_failures += 1
         self.reload_at = now + _backoff(self.load_failures, 1.0, 60.0)
@@ -185,6 +203,11 @@ class Fleet:
             yield actions.Log(ERROR, "The new code can't boot. The children that are working carry on.", reason)
 
     def _on_crash(self, child: ChildState, reason: str, now: float) -> Actions:
+        """Handle a child that died unexpectedly, or never became ready.
+
+        A failed boot counts against the code while the swarm is starting, while the code is unproven, and during a
+        rolling restart. Any other crash only delays the slot's next fork.
+        """
         if child.ready_at is None:
             runs_current_code = child.generation == self.generation and self.code_state in ("unproven", "good")
             if not self.booted or (runs_current_code and (self.code_state == "unproven" or self.restarts.rolling)):
@@ -194,7 +217,8 @@ class Fleet:
         for slot in self.slots[child.slot - 1 : child.slot]:
             was_stable = child.ready_at is not None and now - child.ready_at >= _STABLE_AFTER_SECONDS
             slot.failures = 1 if was_stable else slot.failures + 1
-            # A job that kills its process is soon set aside, so it must not keep the other jobs waiting for long.
+            # A crash after the boot is usually caused by a job, which soon goes to the dead set. The delay for that
+            # case is short, so that the other jobs do not wait.
             delay = _backoff(slot.failures, 0.1, 30.0 if child.ready_at is None else 2.0)
             slot.retry_at = now + delay
         next_step = "" if self.quiet else f" Starting another{f' in {delay:g} s' if delay else ''}."
@@ -204,6 +228,7 @@ class Fleet:
             yield actions.Log(ERROR, f"Child {child.slot} died: {reason}{next_step}")
 
     def _stop(self, failure: str | None, now: float) -> Actions:
+        """Begin to shut the swarm down. `failure` is the reason, or None for a normal shutdown."""
         if self.stopping:
             return
         self.stopping, self.failure, self.stop_deadline = True, failure, now + self.settings.exit_timeout
@@ -214,12 +239,13 @@ class Fleet:
             yield from self._terminate(child, now)
 
     def _terminate(self, child: ChildState, now: float) -> Actions:
+        """Send TERM to a child, and plan a KILL in case it does not exit in time."""
         if not child.shutting_down:
             child.shutting_down, child.kill_at = True, now + self.settings.exit_timeout
             yield actions.SendSignal(child.id, SIGTERM)
 
     def _check_deadlines(self, now: float) -> Actions:
-        """Act on the deadlines that have passed."""
+        """Act on an import or a boot that takes too long, a child that is silent, and one that does not exit."""
         settings = self.settings
         if self.load_deadline is not None and now >= self.load_deadline:
             yield from self._on_bad_code(f"Importing it took over boot_timeout ({settings.boot_timeout:g} s).", now)
@@ -240,6 +266,7 @@ class Fleet:
                 yield actions.ExtendHeartbeat(child.id)
 
     def _dump_stacks_and_kill(self, child: ChildState, now: float) -> Actions:
+        """Send QUIT, which makes the child write its threads' stacks, and plan a KILL shortly after."""
         child.shutting_down, child.kill_at = True, now + _STACK_DUMP_SECONDS
         yield actions.SendSignal(child.id, SIGQUIT)
 
@@ -248,7 +275,7 @@ class Fleet:
             yield actions.Exit(self.failure)
 
     def _reconcile(self, now: float) -> Actions:
-        """Move towards one ready child, of the wanted code, in each slot."""
+        """Take the next steps towards the goal: in each slot, one ready child that runs the latest code."""
         active_by_slot: dict[int, list[ChildState]] = {}
         for child in self.children:
             if not child.shutting_down:
@@ -269,13 +296,15 @@ class Fleet:
             yield actions.Preflight()
 
     def _start_next_replacement(self, now: float) -> Actions:
-        """With no child on its way in or out, begin the next replacement, or note that there is none."""
+        """Begin to replace one child, or record that the boot or the rolling restart is complete.
+
+        This is called only while no child is booting or shutting down, so children are replaced one at a time.
+        """
         if self.code_state == "loading":
             return
         rolling = bool(self.restarts.rolling)
-        all_slots_filled = {child.slot for child in self.children} >= {
-            slot.number for slot in self.slots if not slot.stopped_remotely
-        }
+        wanted_slots = {slot.number for slot in self.slots if not slot.stopped_remotely}
+        all_slots_filled = wanted_slots <= {child.slot for child in self.children}
         if not self.booted and (all_slots_filled or self.quiet):
             self.booted = True
             yield actions.Log(INFO, f"The swarm is ready, with {len(self.children)} children.")
@@ -287,11 +316,12 @@ class Fleet:
         if rolling and all_slots_filled and all(child.generation == self.generation for child in self.children):
             self.restarts.finish(self.restarts.rolling, None)
             yield actions.Log(INFO, "Rolling restart: done.")
+        # If the new settings have fewer slots, stop the extra children once the new code is known to boot.
         for child in [surplus for surplus in self.children if surplus.slot > len(self.slots)][:1]:
             if self.code_state == "good":
                 yield from self._terminate(child, now)
                 return
-        # Oldest first, so that a child which is always over its limit can't keep the turn from the others.
+        # Oldest first. Otherwise a slot whose children always exceed a limit would be the only one ever replaced.
         for child in to_replace if not self.quiet else ():
             if child.slot <= len(self.slots) and (fork := list(self._fork(self.slots[child.slot - 1], now))):
                 yield actions.Log(INFO, f"Replacing child {child.slot}: {child.replace_reason or 'there is new code'}.")
@@ -299,6 +329,7 @@ class Fleet:
                 return
 
     def _fork(self, slot: Slot, now: float) -> Actions:
+        """Fork a child for the slot once its backoff has passed. If the code is bad, load it again instead."""
         if self.code_state == "bad" and now >= self.reload_at and not self.preflight_running:
             yield actions.Log(WARNING, "A child is needed, and the code here can't boot. Loading it again.")
             yield from self._exec(now)
@@ -311,5 +342,5 @@ class Fleet:
 
 
 def _backoff(failures: int, base: float, cap: float) -> float:
-    """Nothing after the first failure, then `base`, doubling up to `cap`."""
+    """The delay before a retry: 0 after the first failure, then `base`, doubling each time up to `cap`."""
     return 0.0 if failures < 2 else min(base * 2.0 ** min(failures - 2, 20), cap)

@@ -1,4 +1,4 @@
-"""Forking a process that has imported an app, so that the copies share its memory and nothing else."""
+"""Forks a process that has imported an app, so that children share its memory but not its connections or buffers."""
 
 import atexit
 import gc
@@ -23,15 +23,19 @@ from robin.system.signals import SERVER_SIGNALS
 
 
 class Forker:
-    """Make one before the app is imported, and `prepare` it afterwards."""
+    """Forks children safely. Create it before the app is imported, and call `prepare` after the import."""
 
     def __init__(self) -> None:
         self._connected_before = set(_connected_sockets())
-        self._app_connections: dict[int, int] = {}  # each descriptor's inode
+        self._app_connections: dict[int, int] = {}  # the inode of each socket, by descriptor
         self._files: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def prepare(self) -> list[str]:
-        """Freeze what the import made, so that collections don't copy its pages. Returns warnings about it."""
+        """Get ready to fork. Returns warnings about the threads and connections that the app's import created.
+
+        This freezes the garbage collector's view of all existing objects. Otherwise a collection in a child would write
+        to them, and so copy the memory that it shares with the master.
+        """
         gc.collect()
         self._files.update(file for file in gc.get_objects() if type(file) in (io.TextIOWrapper, io.BufferedWriter))
         gc.freeze()
@@ -53,11 +57,12 @@ class Forker:
         ]
 
     def fork(self, target: Callable[[], int]) -> int:
-        """Run `main` in a new process, which starts with a server's signals blocked. Returns its PID."""
-        self.flush()  # or each copy would write what is buffered again
+        """Run `target` in a new process, and return its PID. The process starts with `SERVER_SIGNALS` blocked."""
+        self.flush()  # otherwise the child would write the buffered output a second time
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS)
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # `prepare` has named threads
+            # Python warns of a fork while threads run. `prepare` has already given a clearer warning.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                 pid = os.fork()
             if pid == 0:
                 self._run_in_child(target)
@@ -66,6 +71,7 @@ class Forker:
         return pid
 
     def flush(self) -> None:
+        """Flush the log handlers, the standard streams, and the files that the app opened during its import."""
         for logger in (logging.root, *logging.root.manager.loggerDict.values()):
             for handler in getattr(logger, "handlers", ()):
                 with suppress(Exception):
@@ -75,9 +81,10 @@ class Forker:
                 file.flush()
 
     def _run_in_child(self, target: Callable[[], int]) -> NoReturn:
+        """Drop what must not be shared with the master, run `target`, and exit with the status that it returns."""
         status = 1
         try:
-            atexit._clear()  # the master's, to run once, when it exits
+            atexit._clear()  # the inherited exit handlers must run only once, in the master
             self._disconnect_inherited_sockets()
             if numpy_random := sys.modules.get("numpy.random"):
                 numpy_random.seed()  # Python reseeds its own generator after a fork, and NumPy does not
@@ -90,7 +97,10 @@ class Forker:
             os._exit(status)
 
     def _disconnect_inherited_sockets(self) -> None:
-        """Leave a dead socket under each descriptor. If it were closed, its number would be given to another."""
+        """Replace each connection that the app opened during its import with a socket that is disconnected.
+
+        Simply closing it would let its descriptor be reused, and the app would then write to an unrelated file.
+        """
         if self._app_connections:
             dead, other_end = socket.socketpair()
             other_end.close()
@@ -102,7 +112,7 @@ class Forker:
 
 
 def exit_now(status: int) -> NoReturn:
-    """Exit as Python does, but without waiting for threads: one may be stuck in a job."""
+    """Run the exit handlers and exit, without waiting for other threads, since one may be stuck in a job."""
     try:
         atexit._run_exitfuncs()
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""The health port: a small HTTP server that never blocks, so that it can share a master's loop."""
+"""The health port: a small HTTP server that never blocks, so that it can run in the master's main loop."""
 
 import logging
 import selectors
@@ -25,6 +25,8 @@ _CLIENT_TIMEOUT_SECONDS = 5.0
 
 @dataclass(frozen=True, slots=True)
 class HealthReport:
+    """The answer to a probe. `live` decides the status of /live, and `ready` that of / and /ready."""
+
     live: bool
     ready: bool
     details: JsonObject
@@ -32,6 +34,8 @@ class HealthReport:
 
 @dataclass(slots=True)
 class _Client:
+    """An open connection, with the request as received so far and the part of the response still to send."""
+
     slot: int
     deadline: float
     request: bytes = b""
@@ -58,9 +62,13 @@ class SavedHealthServer:
 
 
 class HealthServer:
-    """Listener 0 reports on the whole, and listener n, at port + n, on child n.
+    """Serves /, /ready, /live and /metrics.
 
-    Each socket is registered with a function to call when it is ready.
+    The main port reports on the whole swarm or process, which is called slot 0 here. Port + n reports on slot n.
+    `report` and `samples` are called with that slot.
+
+    Each socket is registered in `selector` with a callback as its data. The owner of the selector must call it when the
+    socket is ready.
     """
 
     def __init__(
@@ -77,7 +85,10 @@ class HealthServer:
         self._clients: dict[socket.socket, _Client] = {}
 
     def listen(self, host: str, port: int | None, children: int = 0) -> None:
-        """Listen there and nowhere else. If the main port can't be had, raise `ConfigError` and change nothing."""
+        """Listen on `port` and on one more port for each child, and close any other listener.
+
+        Raises `ConfigError` if the main port can't be bound. A child's port that is taken is only a warning.
+        """
         address = None if port is None else (host, port)
         if address != self._address:
             same_port = address and self._address and port == self._address[1]
@@ -97,6 +108,7 @@ class HealthServer:
                 log(logging.WARNING, f"Child {slot} has no health port of its own. {error}")
 
     def drop_slow_clients(self) -> None:
+        """Close the connections that have been open for too long."""
         now = time.monotonic()
         for connection in [connection for connection, client in self._clients.items() if client.deadline <= now]:
             self._drop(connection)
@@ -112,6 +124,7 @@ class HealthServer:
         )
 
     def restore(self, saved: SavedHealthServer) -> None:
+        """Take over the previous master's listeners and connections."""
         self._address = saved.address
         for slot, descriptor in saved.listeners.items():
             self._add_listener(slot, socket.socket(fileno=descriptor))
@@ -124,6 +137,7 @@ class HealthServer:
         self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, listener, slot))
 
     def _close_listeners(self, first_slot: int) -> None:
+        """Close the listeners of `first_slot` and of every later slot."""
         for slot in [slot for slot in self._listeners if slot >= first_slot]:
             self._selector.unregister(listener := self._listeners.pop(slot))
             listener.close()
@@ -132,7 +146,7 @@ class HealthServer:
         with suppress(OSError):
             connection = listener.accept()[0]
             if len(self._clients) >= _MAX_CLIENTS:
-                self._drop(next(iter(self._clients)))  # the oldest, so that idle clients can't shut a probe out
+                self._drop(next(iter(self._clients)))  # the oldest, so that idle clients can't block a probe
             self._add_client(connection, slot)
 
     def _add_client(self, connection: socket.socket, slot: int, request: bytes = b"", response: bytes = b"") -> None:
@@ -142,6 +156,7 @@ class HealthServer:
         self._selector.register(connection, interest, partial(self._serve, connection))
 
     def _serve(self, connection: socket.socket) -> None:
+        """Read more of the request or write more of the response, as far as is possible without blocking."""
         if (client := self._clients.get(connection)) is None:
             return
         try:
@@ -162,6 +177,7 @@ class HealthServer:
             self._drop(connection)
 
     def _answer(self, client: _Client) -> bytes:
+        """Build the HTTP response to a request."""
         method, target, *_ = [*client.request.split(b"\n", 1)[0].split(), b"", b""]
         path = target.partition(b"?")[0].rstrip(b"/")
         body: JsonObject
@@ -196,6 +212,7 @@ def _response(method: bytes, status: HTTPStatus, content_type: str, content: byt
 
 
 def _bind(host: str, port: int) -> socket.socket:
+    """Open a listening socket. An empty `host` means every interface, with IPv6 too where it is available."""
     dual_stack = not host and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if dual_stack or ":" in host else socket.AF_INET
     try:

@@ -1,4 +1,4 @@
-"""What a master is given to run."""
+"""What the master gets from importing the app: a `LoadedApp`, or a `BootError`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ class BootError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class LoadedApp:
-    """An imported app."""
+    """The parts of an imported app that the master needs."""
 
     config: Config
-    tag: str
-    exit_margin: float  # how long after its shutdown timeout a child has exited by itself
-    main: Callable[[MasterConnection], int]
+    tag: str  # the app's name in process titles
+    exit_margin: float  # the seconds that a child may need to exit, beyond its shutdown timeout
+    main: Callable[[MasterConnection], int]  # runs in each child, and returns its exit status

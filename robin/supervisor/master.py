@@ -1,4 +1,7 @@
-"""The master's loop. It tells the fleet what has happened, and does what the fleet answers."""
+"""The master's main loop. It passes events to the fleet, and performs the actions that the fleet returns.
+
+The loop must never block, and the process must have only one thread whenever it forks.
+"""
 
 import logging
 import os
@@ -36,9 +39,10 @@ from robin.version import VERSION
 
 _TICK_SECONDS = 0.1
 _CHECK_EVERY_SECONDS = 0.5
-_SUSPENDED_AFTER_SECONDS = 1.0
+_SUSPENDED_AFTER_SECONDS = 1.0  # a longer gap between two ticks means that the master itself was paused
+# How long an exiting master waits for its Redis tasks. They get the minimum even if the shutdown's time is used up.
 _MAX_FINAL_TASK_SECONDS = 3.0
-_MIN_FINAL_TASK_SECONDS = 0.3  # what they get even if the children took all of the shutdown's time
+_MIN_FINAL_TASK_SECONDS = 0.3
 _SILENT_AFTER_SECONDS = 0.5  # a healthy child reports twice as often as this
 _SIGNAL_EVENTS: dict[int, events.Event] = {
     signal.SIGTERM: events.Stop(),
@@ -49,13 +53,19 @@ _SIGNAL_EVENTS: dict[int, events.Event] = {
 
 
 class Master:
+    """The master process of a swarm.
+
+    `run_redis_task` is called in a short-lived process whenever the master needs something done in Redis. `handover` is
+    the previous master's state after a rolling restart, and None at a fresh start.
+    """
+
     def __init__(self, run_redis_task: Callable[[RedisTask], None], handover: Handover | None) -> None:
         self._command = reexec.Command.of_this_process(resumed=handover is not None)
         self._fleet = handover.fleet if handover else Fleet()
         self._systemd = Systemd(handover.systemd_phase if handover else "starting")
         self._pidfile = handover.pidfile if handover else None
         self._log_format = handover.log_format if handover else None
-        self._selector = selectors.PollSelector()  # it has no descriptor for a child to share
+        self._selector = selectors.PollSelector()  # unlike epoll, poll has no descriptor that children would inherit
         self._forker = Forker()
         self._redis_tasks = RedisTaskRunner(self._forker, run_redis_task, handover.redis_tasks if handover else None)
         self._children = ChildProcesses(self._selector, self._redis_tasks, self._dispatch)
@@ -78,6 +88,7 @@ class Master:
         self._last_tick_at = self._next_check_at = time.monotonic()
 
     def run(self, configure: Callable[[], ExternalSettings], load: Callable[[ExternalSettings], LoadedApp]) -> NoReturn:
+        """Read the settings with `configure`, import the app with `load`, and supervise until the swarm stops."""
         try:
             external = configure()
             if not self._fleet.booted:  # so that probes are answered during the import, if the port is known by then
@@ -91,7 +102,11 @@ class Master:
             self._run_once()
 
     def _load_app(self, load: Callable[[], LoadedApp]) -> LoadedApp:
-        """Load the app, while a caretaker runs the loop. Nothing is forked until it has been joined."""
+        """Import the app on this thread, while a temporary thread runs the main loop.
+
+        An import can be slow, and signals, children and health probes still need attention. Nothing is forked until the
+        temporary thread has ended.
+        """
 
         def run_loop() -> None:
             while self._importing:
@@ -109,6 +124,7 @@ class Master:
             self._signals.reclaim()
 
     def _on_app_loaded(self, app: LoadedApp) -> None:
+        """Apply the app's settings, and tell the fleet that children can be forked."""
         config, fleet = app.config, self._fleet
         size = cpus.swarm_size(config.swarm_count, cpus.usable_cores())
         try:
@@ -127,8 +143,10 @@ class Master:
         self._dispatch(events.Loaded(_fleet_settings(config, size, app.exit_margin)))
 
     def _run_once(self) -> None:
+        """Run one pass of the main loop: wait briefly, collect the events, and perform the resulting actions."""
         ready = self._selector.select(0 if self._actions else _TICK_SECONDS)
-        # Signals first: when a whole group is told to stop, a child that has already done so is not to be replaced.
+        # Handle signals first. When the whole process group gets TERM, a child that is already stopping because of
+        # it must not be replaced.
         self._handle_signals()
         for key, _ in ready:
             key.data()
@@ -149,9 +167,11 @@ class Master:
             self._perform(self._actions.popleft())
 
     def _dispatch(self, event: events.Event) -> None:
+        """Pass an event to the fleet, and queue the actions that it returns."""
         self._actions += self._fleet.step(event, time.monotonic())
 
     def _handle_signals(self) -> None:
+        """Turn the signals that have arrived into events. A request for stack dumps goes to every child."""
         for number in self._signals.read():
             if number in _SIGNAL_EVENTS:
                 self._dispatch(_SIGNAL_EVENTS[number])
@@ -159,7 +179,11 @@ class Master:
                 self._actions += [actions.SendSignal(child_id, number) for child_id in self._children.by_id]
 
     def _reap(self) -> None:
-        """Reap any process, since orphans come to PID 1. But during an import, the app's subprocesses are its own."""
+        """Collect the exit status of the processes that have ended.
+
+        Normally this waits for any process, because a master that is PID 1 inherits orphans. During an import it waits
+        only for the processes that it started, since the app may be waiting for subprocesses of its own.
+        """
         known_pids = [child.pid for child in self._children.by_id.values()] + self._redis_tasks.pids
         known_pids += [self._preflight.pid] if self._preflight else []
         for pid in [-1] if threading.current_thread() is threading.main_thread() else known_pids:
@@ -168,6 +192,7 @@ class Master:
                     self._on_process_exit(*reaped)
 
     def _on_process_exit(self, pid: int, wait_status: int) -> None:
+        """Route an exit to its owner: the preflight check, a Redis task or a child. An orphan is ignored."""
         if self._preflight and pid == self._preflight.pid:
             preflight, self._preflight = self._preflight, None
             self._dispatch(events.PreflightDone(preflight.failure(wait_status)))
@@ -177,6 +202,7 @@ class Master:
             self._children.on_exit(pid, wait_status)
 
     def _perform(self, action: actions.Action) -> None:
+        """Carry out one of the actions that the fleet returned."""
         match action:
             case actions.Fork():
                 self._fork(action)
@@ -192,7 +218,7 @@ class Master:
                 except OSError as error:
                     self._dispatch(events.PreflightDone(f"Can't run the swarm's command again: {error}"))
             case actions.Exec() if self._actions:
-                self._actions.append(action)  # last, since what is left undone is lost
+                self._actions.append(action)  # do it last, because queued actions do not survive the exec
             case actions.Exec():
                 self._exec()
             case actions.Exit():
@@ -201,6 +227,7 @@ class Master:
                 assert_never(action)
 
     def _fork(self, action: actions.Fork) -> None:
+        """Fork a child. If the system refuses, the fleet treats that as a child that could not boot."""
         assert self._app is not None
         handlers = {number: handler for number, handler in self._signals.of_app.items() if number in SERVER_SIGNALS}
         child_config = ChildConfig(action.slot, action.wait_for_redis, app_handlers=handlers)
@@ -210,6 +237,7 @@ class Master:
             self._dispatch(events.Exited(action.child_id, f"Can't fork: {error.strerror}."))
 
     def _exec(self) -> None:
+        """Replace this process with a new master. It returns only if the swarm is stopping or the exec fails."""
         if self._fleet.stopping:
             return
         self._forker.flush()
@@ -219,8 +247,9 @@ class Master:
             self._dispatch(events.LoadFailed(f"Can't run the swarm's command again: {error}"))
 
     def _make_handover(self) -> Handover:
+        """Collect the state for the next master. Signals are blocked while this runs."""
         for number in self._signals.read():
-            signal.raise_signal(number)  # blocked now, so it waits for the next master
+            signal.raise_signal(number)  # it is blocked, so it stays pending for the next master
         return Handover(
             fleet=self._fleet,
             systemd_phase=self._systemd.phase,
@@ -237,6 +266,7 @@ class Master:
         self._control.answer(RestartStatus(restarts.last_request, restarts.results))
 
     def _exit(self, failure: str | None) -> NoReturn:
+        """Give the Redis tasks a moment to put back the jobs of the last children, then clean up and exit."""
         if self._preflight:
             self._preflight.kill()
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The file that holds a master's PID."""
+"""Reads and writes the file that holds a master's PID."""
 
 import os
 from contextlib import suppress
@@ -10,6 +10,7 @@ from robin.supervisor import control
 
 
 def read(path: str) -> int:
+    """The PID in the file. Raises `ConfigError` if the file is unreadable or holds something else."""
     try:
         text = Path(path).read_bytes()[:100].decode("utf-8-sig", "replace").strip()
     except OSError as error:
@@ -23,7 +24,10 @@ def read(path: str) -> int:
 
 
 def write(path: str) -> str:
-    """Returns its absolute path. A stale file is replaced, and a running swarm's is not."""
+    """Write this process's PID, and return the file's absolute path.
+
+    A stale file is replaced. Raises `ConfigError` if the file belongs to a swarm that is running.
+    """
     if owner := _live_owner(path):
         raise ConfigError(f"The pidfile {quoted(path)} belongs to a swarm that is running, with PID {owner}.")
     absolute = os.path.realpath(path)
@@ -36,12 +40,14 @@ def write(path: str) -> str:
 
 
 def remove(path: str | None) -> None:
+    """Delete the file, if it still holds this process's PID."""
     with suppress(ConfigError, OSError):
         if path and read(path) == os.getpid():
             os.unlink(path)
 
 
 def _live_owner(path: str) -> int | None:
+    """The PID in the file, if that is another master and it is running."""
     with suppress(ConfigError, OSError):
         if (pid := read(path)) != os.getpid() and control.query(pid, 2):
             return pid

@@ -1,4 +1,7 @@
-"""Tries new code as a master would run it, in a process whose failure harms nothing."""
+"""The preflight check, which tests that new code can boot before a rolling restart changes anything.
+
+It runs in a subprocess that `reexec.PreflightProcess` starts, so a failure does not affect the running swarm.
+"""
 
 import os
 import select
@@ -12,7 +15,7 @@ from robin.supervisor.reexec import PreflightReporter
 
 
 def run_preflight(preflight: PreflightReporter, load: Callable[[], LoadedApp]) -> None:
-    """Import the app, and fork one child that boots and takes no job."""
+    """Import the app, fork one child that boots without taking a job, and report the result to the master."""
     forker = Forker()
     try:
         preflight.check_version()

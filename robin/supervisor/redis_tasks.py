@@ -1,4 +1,7 @@
-"""Short processes that do in Redis what the master needs done, since it has no connection of its own."""
+"""Runs short-lived processes that use Redis for the master.
+
+The master has no Redis connection of its own, so a slow or unreachable Redis can never block it.
+"""
 
 import os
 import signal
@@ -50,7 +53,11 @@ class SavedTasks:
 
 
 class RedisTaskRunner:
-    """`run` is called in a fork. Its module must also run as a program, which reads an errand from its input."""
+    """Queues tasks, and starts a process for each.
+
+    That process is normally a fork which calls `run`. When forking is not safe, the module that defines `run` is
+    started as a program instead, and must read the task from its standard input.
+    """
 
     def __init__(self, forker: Forker, run: Callable[[RedisTask], None], saved: SavedTasks | None) -> None:
         self._forker = forker
@@ -60,17 +67,20 @@ class RedisTaskRunner:
         self.pids: list[int] = saved.pids if saved else []
 
     def add(self, task: RedisTask) -> None:
+        """Queue a task, unless the same one is already waiting."""
         if task not in self.waiting:
             self.waiting.append(task)
 
     def start(self, *, may_fork: bool) -> None:
-        with suppress(OSError):  # no room for a process: they wait for the next call
+        """Start every waiting task."""
+        with suppress(OSError):  # if no process can be started now, the tasks wait for the next call
             while self.waiting:
                 task = self.waiting[0]
                 self.pids.append(self._forker.fork(partial(self._run_in_fork, task)) if may_fork else self._spawn(task))
                 del self.waiting[0]
 
     def kill(self) -> None:
+        """Kill and reap the tasks that are still running."""
         for pid in self.pids:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
@@ -79,18 +89,16 @@ class RedisTaskRunner:
         return SavedTasks(self.waiting, self.pids)
 
     def _spawn(self, task: RedisTask) -> int:
-        """Slower than a fork, but safe while another thread imports the app."""
+        """Run a task in a new interpreter. That is slower than a fork, but safe while the app is being imported."""
         with anonymous_file() as file:
             os.write(file.fileno(), orjson.dumps(task.to_json()))
             os.lseek(file.fileno(), 0, os.SEEK_SET)
-            command, redirect_stdin = (
-                [sys.executable, "-P", "-m", self._run.__module__],
-                (os.POSIX_SPAWN_DUP2, file.fileno(), 0),
-            )
+            command = [sys.executable, "-P", "-m", self._run.__module__]
+            redirect_stdin = (os.POSIX_SPAWN_DUP2, file.fileno(), 0)
             return os.posix_spawn(
                 command[0], command, self._environment, file_actions=[redirect_stdin], setsigmask=SERVER_SIGNALS
             )
 
     def _run_in_fork(self, task: RedisTask) -> int:
-        self._run(task)  # with signals still blocked, so that a Ctrl-C doesn't cut it short
+        self._run(task)  # signals stay blocked, so that Ctrl-C does not interrupt the task
         return 0

@@ -1,4 +1,7 @@
-"""Running the master's original command again: as a trial of new code, or in the master's own place."""
+"""Runs the master's original command again: in a subprocess as a preflight check, or in place of the master.
+
+The two sides may be different releases of Robin, so the environment variables here must keep their names.
+"""
 
 import os
 import signal
@@ -27,15 +30,21 @@ _PREFLIGHT_VARIABLE = "_ROBIN_TRIAL"
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """The command that started the master, with its working folder and environment."""
+
     arguments: list[str]
     folder: str
     environment: dict[str, str]
 
     @classmethod
     def of_this_process(cls, *, resumed: bool) -> "Command":
-        """Call it before the app is imported, which may change the folder and the environment."""
+        """Capture this process's command. `resumed` means that it took over from a previous master.
+
+        Call this before the app is imported, because the app may change the working folder and the environment.
+        """
         arguments = list(sys.orig_argv)
-        # Through its own #! line, a script under `current` finds the new release's interpreter.
+        # Run a script directly, not through this interpreter. If a deploy swaps the symlink that leads to it, its
+        # #! line then selects the new release's interpreter.
         if arguments[1:] == sys.argv and os.access(sys.argv[0], os.X_OK) and _has_shebang(sys.argv[0]):
             arguments = [sys.argv[0] if "/" in sys.argv[0] else f"./{sys.argv[0]}", *sys.argv[1:]]
         folder = os.environ["PWD"] if resumed else unresolved_folder(Path.cwd(), os.environ.get("PWD"))
@@ -43,9 +52,10 @@ class Command:
 
 
 def unresolved_folder(real: Path, logical: str | None) -> str:
-    """The path by which the working folder was entered, so that a symlink in it can be followed anew.
+    """The path to the working folder with its symlinks kept, so that a restart follows them to a new release.
 
-    A shell leaves that in PWD. systemd and other launchers don't, and then a link named `current` is looked for.
+    A shell leaves that path in PWD, which is passed as `logical`. systemd and other launchers do not. In that case this
+    looks in the parent folders for a symlink named `current` that leads here.
     """
     if logical and os.path.isabs(logical) and Path(logical) != real and Path(logical).resolve() == real:
         return logical
@@ -87,7 +97,7 @@ def replace_process(command: Command, make_handover: Callable[[], Handover]) -> 
 
 
 def take_handover() -> Handover | None:
-    """What the previous master left, if this process was one."""
+    """The state that the previous master left, or None if this is a fresh start."""
     if (descriptor := os.environ.pop(_HANDOVER_VARIABLE, None)) is None:
         return None
     with open(int(descriptor), "rb") as file:
@@ -98,7 +108,7 @@ def take_handover() -> Handover | None:
 
 
 class PreflightProcess:
-    """The master's side of a trial."""
+    """The master's side of a preflight check. Making one starts the subprocess."""
 
     def __init__(self, command: Command, timeout: float) -> None:
         self._deadline = time.monotonic() + timeout
@@ -121,24 +131,25 @@ class PreflightProcess:
             self.kill()
 
     def kill(self) -> None:
+        """Kill the subprocess, and anything that it started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
 
     def failure(self, wait_status: int) -> str | None:
-        """Why the trial failed, or None. Call it once the master has reaped it."""
+        """Why the check failed, or None if it passed. Call this after the master has reaped the subprocess."""
         self._process.returncode = os.waitstatus_to_exitcode(wait_status)
-        self.kill()  # whatever the import or the hooks left running
+        self.kill()  # ends any process that the import or the hooks left running
         with self._result_file as file:
             result = os.pread(file.fileno(), 2**20, 0).decode(errors="replace")
         if result:
             return None if result == "ok" else result
-        return (
-            self._timeout_message if time.monotonic() >= self._deadline else f"The trial {describe_exit(wait_status)}."
-        )
+        if time.monotonic() >= self._deadline:
+            return self._timeout_message
+        return f"The trial {describe_exit(wait_status)}."
 
 
 class PreflightReporter:
-    """The trial's own side."""
+    """The subprocess's side of a preflight check. It writes the result to a file that the master reads."""
 
     def __init__(self, descriptor: int, master_version: int) -> None:
         self._file = private(open(descriptor, "wb", buffering=0))  # noqa: SIM115
@@ -147,12 +158,15 @@ class PreflightReporter:
 
     @classmethod
     def detect(cls) -> "PreflightReporter | None":
+        """A reporter if this process was started as a preflight check, and otherwise None."""
         variable = os.environ.pop(_PREFLIGHT_VARIABLE, None)
         return cls(*map(int, variable.split())) if variable else None
 
     def check_version(self) -> None:
+        """Raise `ConfigError` if this release can't read the running master's hand-over."""
         if self._master_version > HANDOVER_VERSION:
             raise ConfigError("This Robin is too old to take over from the running one. Stop the swarm and start it.")
 
     def report_result(self, failure: str | None) -> None:
+        """Write the reason for the failure, or that the check passed if `failure` is None."""
         self._file.write(shorten(failure or "ok", 20_000).encode())

@@ -1,4 +1,4 @@
-"""What a swarm says about itself, on the health port and to systemd."""
+"""Builds the swarm's health reports, its Prometheus samples, and its status line for systemd."""
 
 import os
 import time
@@ -13,7 +13,10 @@ from robin.system import prometheus
 
 
 def health_report(fleet: Fleet, processes: Mapping[int, ChildProcess], slot: int) -> HealthReport:
-    """On the whole swarm for slot 0. During a replacement a slot has two children, and either will do."""
+    """The health of one slot, or of the whole swarm if `slot` is 0.
+
+    During a replacement a slot has two children. It is healthy if either of them is.
+    """
     reports = [
         _child_health(fleet, child, processes[child.id])
         for child in fleet.children
@@ -27,19 +30,24 @@ def health_report(fleet: Fleet, processes: Mapping[int, ChildProcess], slot: int
 
 
 def metric_samples(children: ChildProcesses, slot: int) -> prometheus.Samples:
-    """A counter covers the children that are gone too, so it never goes backwards."""
+    """The Prometheus samples of one slot, or of the whole swarm if `slot` is 0.
+
+    The counters include the children that have exited, so they never go down.
+    """
     total = prometheus.Samples()
     running = [child for child in children.by_id.values() if slot in (0, child.slot)]
-    for samples in (samples for exited_slot, samples in children.exited_samples.items() if slot in (0, exited_slot)):
-        prometheus.add(total, samples)
+    for exited_slot, samples in children.exited_samples.items():
+        if slot in (0, exited_slot):
+            prometheus.add(total, samples)
     for child in running:
         prometheus.add(total, child.latest.samples)
-    for child in running:  # during a replacement, the newer stands for its slot
+    for child in running:  # during a replacement, the newer child's gauges overwrite the older one's
         total |= process_gauges(child.pid, child.latest.status or ServerStatus(), child=str(child.slot))
     return total
 
 
 def process_gauges(pid: int, status: ServerStatus, **labels: str) -> prometheus.Samples:
+    """The Prometheus gauges of one server process. A value that is not known yet is left out."""
     values = {
         "busy": status.busy,
         "concurrency": status.concurrency,
@@ -52,6 +60,7 @@ def process_gauges(pid: int, status: ServerStatus, **labels: str) -> prometheus.
 
 
 def status_line(fleet: Fleet) -> str:
+    """The line that `systemctl status` shows."""
     working = {child.slot for child in fleet.children if child.ready_at is not None and not child.shutting_down}
     line = f"{_state(fleet)}, {len(working)} of {fleet.settings.size} children ready"
     results = fleet.restarts.results
@@ -65,6 +74,7 @@ def _state(fleet: Fleet) -> str:
 
 
 def _child_health(fleet: Fleet, child: ChildState, process: ChildProcess) -> HealthReport:
+    """A child is live unless it has stalled. It is ready if it is also working and can reach Redis."""
     status = process.latest.status or ServerStatus()
     silence = time.monotonic() - child.last_ping_at
     live = child.ready_at is None or silence < fleet.settings.stall_timeout

@@ -1,4 +1,4 @@
-"""Follows each request for a rolling restart, by its number, until it has a result."""
+"""Tracks each request for a rolling restart until it has a result, which `robin restart --wait` reads."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,11 @@ _RESULTS_KEPT = 32
 
 @dataclass(slots=True)
 class RestartRequests:
-    """Requests that wait together are served together, by one trial and one roll."""
+    """The requests for a rolling restart, identified by number.
+
+    A request moves from `waiting` to `in_preflight` to `rolling`, and ends in `results`. Requests that wait at the same
+    time share one preflight check and one restart.
+    """
 
     last_request: int = 0
     waiting: list[int] = field(default_factory=list)
@@ -17,6 +21,7 @@ class RestartRequests:
 
     @property
     def in_progress(self) -> bool:
+        """Whether any request has no result yet."""
         return bool(self.waiting or self.in_preflight or self.rolling)
 
     def add_request(self) -> None:
@@ -24,15 +29,18 @@ class RestartRequests:
         self.waiting.append(self.last_request)
 
     def move(self, source: list[int], target: list[int]) -> None:
+        """Move all the requests of one stage to another."""
         target += source
         source.clear()
 
     def finish(self, requests: list[int], failure: str | None) -> None:
+        """Record the result of all the requests of one stage. Only the latest results are kept."""
         self.results.update(dict.fromkeys(map(str, requests), failure))
         self.results = dict(list(self.results.items())[-max(_RESULTS_KEPT, len(requests)) :])
         requests.clear()
 
     def fail_all(self, failure: str) -> None:
+        """Fail every request that has no result yet."""
         self.move(self.waiting, self.rolling)
         self.move(self.in_preflight, self.rolling)
         self.finish(self.rolling, failure)

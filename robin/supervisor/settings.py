@@ -5,15 +5,19 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class FleetSettings:
-    size: int = 0
-    exit_timeout: float = 30.0  # of a TERM
-    boot_timeout: float = 300.0
-    stall_timeout: float = 300.0
-    extend_heartbeat_after: float = 5.0
-    timeout_grace: float = 2.0
+    """The settings that the fleet's decisions depend on. Times are in seconds."""
+
+    size: int = 0  # the number of children
+    exit_timeout: float = 30.0  # how long a child has to exit after TERM, before it is killed
+    boot_timeout: float = 300.0  # for importing the app, for a preflight check, and for a child's boot
+    stall_timeout: float = 300.0  # a child that sends nothing for this long is killed
+    extend_heartbeat_after: float = 5.0  # the master extends the heartbeat of a child that is silent for this long
+    timeout_grace: float = 2.0  # how long a job may run past its timeout before the master acts
 
 
 @dataclass(frozen=True, slots=True)
 class ChildLimits:
+    """A child that exceeds one of these is replaced. None means that there is no limit."""
+
     memory_mb: int | None = None
     jobs: int | None = None

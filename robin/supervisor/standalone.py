@@ -1,4 +1,4 @@
-"""What a master does for a swarm's children, for a process that has none: systemd and the health port."""
+"""Serves the health port and notifies systemd for `robin run`, which has no master to do that."""
 
 import os
 import selectors
@@ -13,6 +13,8 @@ from robin.system.prometheus import Samples
 
 
 class StandaloneHost:
+    """Implements the worker's `Host` protocol for a server that runs without a master."""
+
     supervised = False
     abandoned = False
 
@@ -22,7 +24,7 @@ class StandaloneHost:
         self._health = HealthServer(
             self._selector, self._health_report, lambda _: self._samples | process_gauges(os.getpid(), self._status)
         )
-        self._lock = threading.Lock()  # around the health port, which two threads touch
+        self._lock = threading.Lock()  # the main thread and the serving thread both use the health server
         self._serving = False
         self._samples = Samples()
         self._status = ServerStatus()
@@ -30,6 +32,7 @@ class StandaloneHost:
         self.stall_timeout = float("inf")
 
     def listen(self, host: str, port: int | None) -> None:
+        """Open or move the health port. A background thread serves it."""
         with self._lock:
             self._health.listen(host, port)
         if port is not None and not self._serving:
@@ -40,15 +43,17 @@ class StandaloneHost:
         return []
 
     def ready(self) -> None:
-        """The first report has said so."""
+        """Do nothing: the first call of `report` has already told systemd that the server is ready."""
 
     def report(self, status: JsonObject) -> None:
+        """Keep the status for the health port, and pass it on to systemd."""
         latest = ServerStatus.from_json(status)
         self._status, self._reported_at = latest, time.monotonic()
         phase = "stopping" if latest.state == "stopping" else "running"
         self._systemd.update(phase, f"{latest.state}, {latest.busy} of {latest.concurrency} busy")
 
     def publish(self, samples: Samples, *, last: bool = False) -> None:
+        """Keep the Prometheus counters for /metrics."""
         self._samples = samples
 
     def _serve(self) -> None:
@@ -60,6 +65,7 @@ class StandaloneHost:
                 self._health.drop_slow_clients()
 
     def _health_report(self, _: int) -> HealthReport:
+        """The server is live while it keeps reporting. It is ready if it also reaches Redis and is not stopping."""
         status = self._status
         live = time.monotonic() - self._reported_at < self.stall_timeout
         ready = live and status.state != "stopping" and status.redis_reachable

@@ -1,4 +1,4 @@
-"""Tells systemd how a `Type=notify` service is doing."""
+"""Reports the state of a `Type=notify` service to systemd, and pings its watchdog."""
 
 import os
 import socket
@@ -12,11 +12,15 @@ from robin.system.fork_safety import private
 
 
 def is_for_systemd(variable: str) -> bool:
+    """Whether an environment variable belongs to systemd's notification protocol."""
     return variable == "NOTIFY_SOCKET" or variable.startswith("WATCHDOG_")
 
 
 class _Notifier(SystemdNotifier):  # type: ignore[misc]
-    """sdnotify's own constructor reads the environment, connects once, and makes a socket that may block."""
+    """sdnotify's notifier, on a socket that it is given.
+
+    Its own constructor is skipped, because that reads the environment, connects only once, and may block.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
@@ -24,7 +28,11 @@ class _Notifier(SystemdNotifier):  # type: ignore[misc]
 
 
 class Systemd:
-    """Takes systemd's variables out of the environment, so that no child or subprocess speaks for the service."""
+    """Sends notifications to systemd. It does nothing if the process was not started by systemd.
+
+    Creating one removes systemd's variables from the environment, so that no child or subprocess can send notifications
+    for the service.
+    """
 
     def __init__(self, phase: str = "starting") -> None:
         variables = {name: os.environ.pop(name) for name in list(os.environ) if is_for_systemd(name)}
@@ -38,12 +46,12 @@ class Systemd:
         self._status = ""
 
     def update(self, phase: str, status: str) -> None:
-        """Send what has changed, and feed the watchdog. What can't be sent now is sent by a later call."""
+        """Send what has changed, and ping the watchdog if that is due. A later call retries what can't be sent."""
         if not self._address:
             return
         now, lines = time.monotonic(), []
         if phase != self.phase and phase == "restarting" and self.phase == "starting":
-            phase = "running"  # it must be ready before it can reload
+            phase = "running"  # systemd must get READY before it gets RELOADING
         if phase != self.phase:
             lines += {
                 "running": ["READY=1"],

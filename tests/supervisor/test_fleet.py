@@ -32,7 +32,7 @@ class World:
         self.now = 100.0
         self.processes = {}
         self.on_disk = 1
-        self.vacated = set()
+        self.stopped_slots = set()
         self.loaded = None
         self.loading, self.preflight_running, self.stopped, self.exit = True, False, False, None
 
@@ -52,7 +52,7 @@ class World:
             case actions.SendSignal() if action.signal in (SIGTERM, SIGQUIT, SIGKILL):
                 process = self.processes[action.child_id]
                 process.told_to_go, process.killed = True, action.signal == SIGKILL
-                if action.signal == SIGTERM and not (self.fleet.stopping or process.slot in self.vacated):
+                if action.signal == SIGTERM and not (self.fleet.stopping or process.slot in self.stopped_slots):
                     assert any(each.ready for each in self.staying(process.slot)), "stopped with no replacement ready"
             case actions.Preflight():
                 assert not self.preflight_running
@@ -67,7 +67,7 @@ class World:
                 self.fleet = handed_over
             case actions.Exit():
                 assert not self.processes
-                assert self.stopped or action.failure or len(self.vacated) == self.size
+                assert self.stopped or action.failure or len(self.stopped_slots) == self.size
                 self.exit = action
 
     def staying(self, slot=None):
@@ -81,9 +81,9 @@ class World:
             self.dispatch(
                 events.Loaded(FleetSettings(size=self.size)) if what == "loaded" else events.LoadFailed("broken")
             )
-        elif what in ("tried", "trial fails") and self.preflight_running:
+        elif what in ("preflight passes", "preflight fails") and self.preflight_running:
             self.preflight_running = False
-            self.dispatch(events.PreflightDone(None if what == "tried" else "broken"))
+            self.dispatch(events.PreflightDone(None if what == "preflight passes" else "broken"))
         elif what == "usr2":
             self.on_disk += 1
             self.dispatch(events.Restart())
@@ -105,7 +105,7 @@ class World:
             self.dispatch(events.Exited(child, "died"))
         elif process and process.ready and what in ("leaves", "is stopped"):
             if what == "is stopped" and not process.told_to_go:
-                self.vacated.add(process.slot)
+                self.stopped_slots.add(process.slot)
             process.told_to_go = True
             self.dispatch(events.ShuttingDown(child, stopped_remotely=what == "is stopped"))
         elif process and process.ready and what in ("over limit", "overdue"):
@@ -114,7 +114,7 @@ class World:
     def settle(self):
         """Let everything go well for long enough."""
         for turn in range(12 * self.size + 12):
-            for what in ("tried", "loaded"):
+            for what in ("preflight passes", "loaded"):
                 self.happen(what)
             for what in ("ready", "exit"):
                 for pick in reversed(range(len(self.processes))):
@@ -123,8 +123,8 @@ class World:
                 self.happen("tick", 3 if turn % 4 == 0 and not self.loading else 0)
 
 
-SMOOTH = ["ready", "ready", "ready", "exit", "exit", "loaded", "tried", "tick", "usr2", "over limit"]
-ROUGH = [*SMOOTH * 2, "crash", "crash", "load fails", "trial fails", "leaves", "is stopped", "overdue", "tstp"]
+SMOOTH = ["ready", "ready", "ready", "exit", "exit", "loaded", "preflight passes", "tick", "usr2", "over limit"]
+ROUGH = [*SMOOTH * 2, "crash", "crash", "load fails", "preflight fails", "leaves", "is stopped", "overdue", "tstp"]
 
 
 def histories(choices):
@@ -167,7 +167,7 @@ def test_whatever_went_wrong_a_restart_with_good_code_makes_the_swarm_whole(size
         world.happen("usr2")
     world.settle()
     if world.exit:
-        assert world.exit.failure or len(world.vacated) == size
+        assert world.exit.failure or len(world.stopped_slots) == size
         return
     assert sorted((each.slot, each.code, each.ready) for each in world.processes.values()) == [
         (slot, world.on_disk, True) for slot in range(1, size + 1)
@@ -177,7 +177,11 @@ def test_whatever_went_wrong_a_restart_with_good_code_makes_the_swarm_whole(size
 
 
 @settings(max_examples=200)
-@given(st.integers(1, 4), histories(ROUGH), histories(["ready", "tried", "loaded", "usr2", "tstp", "over limit"]))
+@given(
+    st.integers(1, 4),
+    histories(ROUGH),
+    histories(["ready", "preflight passes", "loaded", "usr2", "tstp", "over limit"]),
+)
 def test_term_always_ends_in_an_exit_even_if_no_child_obeys(size, before, after):
     world = booted(size)
     live_through(world, [*before, ("term", 0), *after, ("tick", 3)])

@@ -54,7 +54,7 @@ def test_usr2_replaces_children_one_at_a_time_with_new_code_and_loses_nothing(pr
     until(lambda: db.total("processed") == len(statuses))
     assert sorted(project.values("start")) == sorted(project.values("end")) == list(range(len(statuses)))
     assert all(each == [200, 200] for each in statuses)
-    assert project.values("life") == [1, 1, 1, 1, 1, -1, 1, -1, 1, -1]  # the fourth start is the trial's
+    assert project.values("life") == [1, 1, 1, 1, 1, -1, 1, -1, 1, -1]  # the fourth start is the preflight check's
     assert swarm.children(3).isdisjoint(old)
     assert release_of_next_job(project) == 2
 
@@ -122,7 +122,7 @@ def test_broken_code_changes_nothing_and_says_why_and_the_next_good_code_rolls(p
     assert release_of_next_job(project) == 3
 
 
-# Code that passes its trial, which is in a session of its own, and fails in the swarm.
+# Code that passes its preflight check, which is in a session of its own, and fails in the swarm.
 ONLY_FOR_REAL = "os.getsid(0) == {} and 1 / 0"
 
 
@@ -173,12 +173,12 @@ def test_usr2_during_a_roll_ends_with_the_newest_code_everywhere(project):
     assert sorted(project.values("end")) == [0, 1]
 
 
-@pytest.mark.parametrize("stage", ["trial", "import", "boot"])
+@pytest.mark.parametrize("stage", ["preflight", "import", "boot"])
 def test_term_during_a_roll_shuts_everything_down(project, db, stage):
     swarm = project.swarm(2)
     project.push("gated")
     project.await_marks("start")
-    wait = f"(os.getsid(0) {'!=' if stage == 'trial' else '=='} {swarm.pid}) and (mark('held'), wait_at('never'))"
+    wait = f"(os.getsid(0) {'!=' if stage == 'preflight' else '=='} {swarm.pid}) and (mark('held'), wait_at('never'))"
     project.write(f"app.on('startup')(lambda: {wait})" if stage == "boot" else wait)
     restart = project.start("restart", "--wait", "--pid", swarm.pid)
     project.await_marks("held")
