@@ -1,4 +1,4 @@
-"""How long a failed job waits before its next try."""
+"""Backoff strategies for a job's `backoff` option: how long a failed job waits before it is retried."""
 
 import math
 import os
@@ -13,14 +13,25 @@ from robin.model.validators import Duration
 __all__ = ["Backoff", "constant", "exponential", "linear"]
 
 _WEEK = 7 * 86_400.0
-# A job can't seed this one. Asking the system for each number would hand the GIL to another thread.
+# A private generator, so that a job that calls random.seed() does not affect the jitter. SystemRandom is not used,
+# because its system call for each number would release the GIL to another thread.
 _random = random.Random()
 os.register_at_fork(after_in_child=_random.seed)
 
 
 @dataclass(frozen=True, slots=True)
 class Backoff:
-    """Failure n waits `initial * multiplier ** (n - 1) + step * (n - 1)`, give or take `jitter`, up to `cap`."""
+    """A rule for the delay before each retry. Create one with `exponential`, `linear` or `constant`.
+
+    The delay after failure number n is `initial * multiplier ** (n - 1) + step * (n - 1)`, before jitter and the cap.
+
+    Attributes:
+        initial: The delay after the first failure, in seconds.
+        multiplier: The factor by which the delay grows with each failure.
+        step: The seconds that are added with each failure.
+        cap: The maximum delay, in seconds.
+        jitter: How much each delay varies at random, as a fraction. 0.2 means up to 20% shorter or longer.
+    """
 
     initial: float
     multiplier: float = 1.0
@@ -29,42 +40,106 @@ class Backoff:
     jitter: float = 0.0
 
     def delay(self, failures: int) -> float:
-        """The seconds to wait after failure number `failures`, counted from 1."""
+        """Compute the delay before a retry.
+
+        Args:
+            failures: How many times the job has failed, so 1 for the first retry.
+
+        Returns:
+            The delay in seconds, with jitter applied.
+
+        Example:
+            >>> robin.backoff.linear(10).delay(3)
+            30.0
+        """
         earlier = failures - 1
+        # The test on the logarithm avoids an OverflowError after very many failures.
         growth = self.multiplier**earlier if earlier * math.log(self.multiplier) < 600 else 1e260
-        middle = min(self.initial * growth + self.step * earlier, self.cap)
-        return min(middle * _random.uniform(1 - self.jitter, 1 + self.jitter), self.cap)
+        before_jitter = min(self.initial * growth + self.step * earlier, self.cap)
+        return min(before_jitter * _random.uniform(1 - self.jitter, 1 + self.jitter), self.cap)
 
 
 def exponential(
     initial: Duration = 15, multiplier: float = 1.7, *, cap: Duration = _WEEK, jitter: float = 0.2
 ) -> Backoff:
-    """Wait `initial`, then `multiplier` times longer after each failure."""
+    """Create an exponential backoff, in which each delay is a multiple of the one before.
+
+    Args:
+        initial: The delay after the first failure, in seconds or as a `timedelta`.
+        multiplier: The factor by which the delay grows with each failure, from 1 to 1,000.
+        cap: The maximum delay. The default is a week.
+        jitter: How much each delay varies at random, as a fraction from 0 to 1.
+
+    Returns:
+        A value for a job's `backoff` option.
+
+    Raises:
+        ConfigError: An argument is out of range.
+
+    Example:
+        >>> @app.job(backoff=robin.backoff.exponential(10, 2, cap=timedelta(hours=1)))
+        ... def call_webhook(url: str) -> None: ...
+    """
     return check("backoff", {"initial": initial, "multiplier": multiplier, "cap": cap, "jitter": jitter})
 
 
 def linear(step: Duration = 5, *, cap: Duration = _WEEK, jitter: float = 0.0) -> Backoff:
-    """Wait `step`, then twice `step`, then three times, and so on."""
+    """Create a linear backoff, in which the delays are `step`, twice `step`, three times `step`, and so on.
+
+    Args:
+        step: The first delay, and the increase with each failure, in seconds or as a `timedelta`.
+        cap: The maximum delay. The default is a week.
+        jitter: How much each delay varies at random, as a fraction from 0 to 1.
+
+    Returns:
+        A value for a job's `backoff` option.
+
+    Raises:
+        ConfigError: An argument is out of range.
+
+    Example:
+        >>> [robin.backoff.linear(5).delay(failures) for failures in (1, 2, 3)]
+        [5.0, 10.0, 15.0]
+    """
     return check("backoff", {"step": step, "initial": step, "cap": cap, "jitter": jitter})
 
 
 def constant(wait: Duration, *, jitter: float = 0.0) -> Backoff:
-    """Wait the same time after every failure."""
+    """Create a backoff that has the same delay after every failure.
+
+    Args:
+        wait: The delay, in seconds or as a `timedelta`.
+        jitter: How much each delay varies at random, as a fraction from 0 to 1.
+
+    Returns:
+        A value for a job's `backoff` option.
+
+    Raises:
+        ConfigError: An argument is out of range.
+
+    Example:
+        >>> robin.backoff.constant(timedelta(minutes=1)).delay(7)
+        60.0
+    """
     return check("backoff", {"initial": wait, "cap": validators.LONGEST, "jitter": jitter})
 
 
 def scatter(seconds: float) -> float:
-    """Add up to a tenth, and 10 seconds at most, so that jobs that failed together don't return together."""
+    """Add random jitter of up to 10%, and at most 10 seconds, so that jobs that failed together retry apart."""
     return seconds + _random.uniform(0, min(seconds / 10, 10))
 
 
 def after_limit(count: int, room_in: float | None) -> float:
-    """The wait of a job that has been over a limit `count` times. The jitter is wide, since many are at once."""
+    """Return the delay for a job that has been over a limit `count` times.
+
+    `room_in` is the seconds until the limiter has room, if that is known. The jitter is large, because many jobs
+    usually reach a limit at the same time.
+    """
     return min(max(5.0 * count, room_in or 0.0), 300.0) * _random.uniform(1, 1.25)
 
 
 def check(name: str, value: Any) -> Backoff:
-    """Accept a `Backoff`, or its fields as they stand in a payload or config file."""
+    """Validate the `backoff` option: a `Backoff`, or a mapping of its fields from a payload or a config file."""
     if isinstance(value, Backoff):
         return value
     known = {field.name for field in fields(Backoff)}

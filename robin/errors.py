@@ -1,4 +1,4 @@
-"""The exceptions that Robin raises, and those that a job raises to steer itself."""
+"""The exceptions that Robin raises, and those that a job can raise to control what happens to it."""
 
 from collections.abc import Callable, Mapping
 from datetime import timedelta
@@ -7,31 +7,31 @@ from typing import Any
 
 
 class RobinError(Exception):
-    """The base of every error that Robin raises."""
+    """The base class of Robin's errors. Only `Shutdown` and `Timeout`, which interrupt a job, don't derive from it."""
 
 
 class ConfigError(RobinError, ValueError):
-    """A setting, option, flag or config file is wrong."""
+    """A setting, option, flag or config file is not valid."""
 
 
 class MissingExtra(ConfigError, ImportError):
-    """A feature needs a package that is not installed."""
+    """A feature needs an optional package that is not installed. The message names the extra to install."""
 
 
 class Unsupported(ConfigError):
-    """A Celery app uses something that Robin does not have."""
+    """A Celery app uses a feature that Robin does not support."""
 
 
 class DefinitionError(RobinError, TypeError):
-    """Something can't be a job, or can't be registered as one."""
+    """A job, handler, middleware or resource is defined in a way that Robin can't use."""
 
 
 class ArgumentError(RobinError, TypeError, ValueError):
-    """A push's arguments don't fit the job's signature, JSON or a size limit. That job was not pushed."""
+    """A job's arguments don't match its signature, are not plain JSON, or are too large. The job was not pushed."""
 
 
 class StoreError(RobinError):
-    """Redis could not do what was asked."""
+    """The base class of the errors that come from using Redis."""
 
 
 class RedisUnavailable(StoreError):
@@ -39,7 +39,7 @@ class RedisUnavailable(StoreError):
 
 
 class KeysMoved(RedisUnavailable):
-    """Robin's keys are on another server, or on their way there. A new connection will find them."""
+    """Robin's keys have moved, or are moving, to another Redis server. A new connection will find them."""
 
 
 class ReplyLost(StoreError):
@@ -51,19 +51,19 @@ class RedisRefused(StoreError):
 
 
 class RedisFull(RedisRefused):
-    """Redis has reached its `maxmemory`, and refuses pushes until workers have drained some."""
+    """Redis has reached its `maxmemory`, and refuses pushes until workers have finished enough jobs to free some."""
 
 
 class PushDropped(StoreError):
-    """`reliable_push`'s buffer was full, so its oldest jobs were dropped. This goes to the error handlers."""
+    """The `reliable_push` buffer was full, so its oldest jobs were dropped. It is passed to the error handlers."""
 
 
 class PushLost(StoreError):
-    """Jobs in `reliable_push`'s buffer could not be pushed, and never will be. This goes to the error handlers."""
+    """Jobs in the `reliable_push` buffer could not be pushed, and are lost. It is passed to the error handlers."""
 
 
 class PoolTimeout(StoreError):
-    """All `pool_size` connections stayed in use for `pool_timeout`. Nothing was sent."""
+    """None of the `pool_size` connections became free within `pool_timeout`. Nothing was sent to Redis."""
 
 
 class NotInJob(RobinError, LookupError):
@@ -71,45 +71,59 @@ class NotInJob(RobinError, LookupError):
 
 
 class NotInBatch(RobinError, LookupError):
-    """`current_batch()` was called outside a batch's block and its jobs."""
+    """`current_batch()` was called outside a batch's `with` block, and not from one of a batch's jobs."""
 
 
 class BatchError(RobinError):
-    """A batch can't do what was asked."""
+    """An operation on a batch is not possible, for example because of the state that the batch is in."""
 
 
 class BatchNotFound(BatchError, LookupError):
-    """There is no batch with that bid, or it has expired."""
+    """There is no batch with that ID (`bid`), or it has expired."""
 
 
 class UnreadableFile(RobinError, ValueError):
-    """A file is not in the encoding or the form that it was said to be in."""
+    """A file that a job iterates over is not in the expected encoding or format."""
 
 
 class UnknownJob(RobinError):
-    """This process has no job of that name, or its job doesn't take those arguments."""
+    """This process has no job with the stored name, or its version of the job doesn't take the stored arguments."""
 
 
 class CorruptJob(RobinError):
-    """An entry in Redis is not a job."""
+    """An entry in Redis is not a valid job."""
 
 
 class PoisonJob(RobinError):
-    """A job's process died under it more than `max_recoveries` times."""
+    """The process that was running a job died more than `max_recoveries` times, so the job may be the cause."""
 
 
 class DecryptionError(RobinError):
-    """Encrypted arguments or a result can't be read: they were changed, or the key is not the one that wrote them."""
+    """Encrypted arguments or a result can't be decrypted: the data was changed, or the key is wrong."""
 
 
 class MissingKey(DecryptionError):
-    """`encryption_keys` lacks the key that encrypted them."""
+    """The key that encrypted a job's arguments or result is not in the setting `encryption_keys`."""
 
 
 class OverLimit(RobinError):
-    """A limiter had no room in time. A job that lets this escape is rescheduled, and uses none of its retries.
+    """A limiter had no room within its `wait_timeout`.
 
-    `limiter` is its name, and `retry_after` the seconds until it has room, if that is known.
+    A job that does not catch this is rescheduled, without using up one of its retries. A job can also raise it itself,
+    for example when an API answers with HTTP 429.
+
+    Attributes:
+        limiter: The name of the limiter, if a limiter raised it.
+        retry_after: The seconds until there is room, if that is known.
+        reschedule: How many times the job may be rescheduled before this counts as a failure. `None` means the setting
+            `max_rate_limit_retries`.
+        backoff: A function `(count, error, payload)` that returns the job's delay. `None` means the setting
+            `rate_limit_backoff`.
+
+    Example:
+        >>> @app.job
+        ... def sync_contacts() -> None:
+        ...     raise robin.OverLimit(retry_after=30)
     """
 
     def __init__(
@@ -121,6 +135,15 @@ class OverLimit(RobinError):
         reschedule: int | None = None,
         backoff: Callable[[int, "OverLimit", dict[str, Any]], float | timedelta | None] | None = None,
     ) -> None:
+        """Create the error.
+
+        Args:
+            message: The error's message.
+            limiter: The name of the limit that was reached.
+            retry_after: How long until there is room: seconds, a `timedelta`, or seconds as text from an HTTP header.
+            reschedule: How many times the job may be rescheduled before this counts as a failure.
+            backoff: A function `(count, error, payload)` that returns the job's delay, or `None` for the default.
+        """
         super().__init__(message)
         self.limiter = limiter
         self.retry_after: Any = retry_after
@@ -129,19 +152,24 @@ class OverLimit(RobinError):
 
 
 class ResultError(RobinError):
-    """A job has no result to give."""
+    """The base class of the errors that are raised when a job's result is not available."""
 
 
 class ResultTimeout(ResultError, TimeoutError):
-    """The job had not ended when the wait for its result did."""
+    """The job did not finish within the time that the caller was willing to wait for its result."""
 
 
 class JobCancelled(ResultError):
-    """The job was cancelled."""
+    """The job was cancelled, so it has no result."""
 
 
 class JobFailed(ResultError):
-    """The job died or was dropped. `error_class` and `error_message` are its last failure's, if it had one."""
+    """The job went to the dead set or was discarded, so it has no result.
+
+    Attributes:
+        error_class: The class name of the exception from its last failure, or `None` if it had none.
+        error_message: The message of that exception, or `None`.
+    """
 
     def __init__(self, message: str, error_class: str | None = None, error_message: str | None = None) -> None:
         super().__init__(message)
@@ -150,19 +178,51 @@ class JobFailed(ResultError):
 
 
 class Discard(RobinError):
-    """Raise in a job to drop it: no retry, no dead set, no error report."""
+    """Raise this in a job to drop the job. It is not retried, does not go to the dead set, and no error is reported.
+
+    Example:
+        >>> @app.job
+        ... def notify(address: str) -> None:
+        ...     if not address:
+        ...         raise robin.Discard("There is nobody to notify.")
+    """
 
 
 class Kill(RobinError):
-    """Raise in a job to send it straight to the dead set."""
+    """Raise this in a job to send it straight to the dead set, without its remaining retries.
+
+    Example:
+        >>> @app.job
+        ... def refund(cents: int) -> None:
+        ...     if cents < 0:
+        ...         raise robin.Kill("A retry can't fix a negative amount.")
+    """
 
 
 class Retry(RobinError):
-    """Raise in a job to use one of its retries, after `wait` or its usual backoff, with no error report."""
+    """Raise this in a job to run it again later. This uses up one of its retries, but no error is reported.
 
-    _changes: Mapping[str, Any] = MappingProxyType({})  # to the stored job, for an integration
+    Attributes:
+        wait: The delay before the retry, or `None` for the job's normal backoff.
+
+    Example:
+        >>> @app.job
+        ... def download_export(export_id: int) -> None:
+        ...     raise robin.Retry("The export is not ready yet.", wait=60)
+    """
+
+    _changes: Mapping[str, Any] = MappingProxyType({})  # payload fields that an integration sets for the retry
 
     def __init__(self, message: str = "", *, wait: float | timedelta | None = None) -> None:
+        """Create the exception.
+
+        Args:
+            message: Why the job is to be retried.
+            wait: The delay before the retry, in seconds or as a `timedelta`. `None` means the job's normal backoff.
+
+        Raises:
+            ConfigError: The message is not a string, as in `Retry(60)`.
+        """
         if not isinstance(message, str):
             raise ConfigError(f"Retry's first argument is a message. For a delay, write Retry(wait={message!r}).")
         super().__init__(message)
@@ -170,15 +230,15 @@ class Retry(RobinError):
 
 
 class Interrupt(BaseException):
-    """Raised into a running job from outside. `except Exception` does not catch it."""
+    """The base class of the exceptions that Robin raises inside a running job. `except Exception` doesn't catch it."""
 
 
 class Shutdown(Interrupt):
-    """The shutdown timeout is over. The job goes back to the front of its queue."""
+    """Raised inside a job that is still running after `shutdown_timeout`. It goes back to the front of its queue."""
 
 
 class Timeout(Interrupt):
-    """The job ran for longer than its `timeout`. It counts as a failure."""
+    """Raised inside a job that has run for longer than its `timeout`. This counts as a failure."""
 
     def __init__(self, message: str = "The job ran for longer than its timeout.") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""An app's handlers, and the calls to them. A handler that raises is reported, and stops nothing else."""
+"""The handlers that an app registers with `app.on`, `app.on_error` and so on, and the code that calls them."""
 
 import inspect
 import logging
@@ -23,7 +23,7 @@ _PARAMETERS = {
 
 
 def check_handler(kind: str, handler: object, parameters: tuple[str, ...]) -> None:
-    """Refuse, when it is registered, a handler that could only fail when it is needed."""
+    """Raise `DefinitionError` unless `handler` is a sync function that accepts these positional parameters."""
     wanted = f"A {kind} handler must be a plain function that takes ({', '.join(parameters)})"
     if not callable(handler) or inspect.iscoroutinefunction(handler):
         raise DefinitionError(f"{wanted}, not {handler!r}.")
@@ -36,33 +36,39 @@ def check_handler(kind: str, handler: object, parameters: tuple[str, ...]) -> No
 
 
 def check_lifecycle(event: str) -> None:
+    """Raise `ConfigError` unless `event` is one that `app.on` accepts."""
     if event not in LIFECYCLE:
         raise ConfigError(unknown("lifecycle event", event, LIFECYCLE))
 
 
 class Hooks:
+    """An app's handlers, by kind. Except in `boot`, a handler that raises is reported, and the others still run."""
+
     def __init__(self) -> None:
         self._handlers: dict[str, list[Callable[..., object]]] = {kind: [] for kind in _PARAMETERS}
 
     def add(self, kind: str, handler: F) -> F:
+        """Register a handler and return it. Its signature is checked now, so that a mistake shows at import time."""
         check_handler(kind, handler, _PARAMETERS[kind])
         self._handlers[kind].append(handler)
         return handler
 
     def has(self, kind: str) -> bool:
+        """Return whether any handler of this kind is registered."""
         return bool(self._handlers[kind])
 
     def boot(self, kind: str) -> None:
-        """Call the handlers whose failure must stop the boot."""
+        """Call the handlers of this kind and let their exceptions propagate, so that a failure stops the startup."""
         for handler in self._handlers[kind]:
             handler()
 
     def fire(self, kind: str, *arguments: object) -> None:
+        """Call the handlers of this kind, in the order in which they were registered, and report any that raise."""
         for handler in self._handlers[kind]:
             self.guard(f"{kind} handler", handler, *arguments)
 
     def guard(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:
-        """Call the app's code. If it raises, report that and return None."""
+        """Call one of the app's functions and return its result. If it raises, report the error and return None."""
         try:
             return function(*arguments)
         except BaseException as error:
@@ -70,19 +76,21 @@ class Hooks:
             return None
 
     def emit(self, name: str, **data: object) -> None:
+        """Pass one of the events in `robin.events` to the `on_event` handlers."""
         self.fire("event", name, data)
 
     def report(self, error: BaseException, source: str, **details: object) -> None:
-        """Log an error as one entry, and pass it to the error handlers."""
+        """Log an error, and pass it to the `on_error` handlers with `source` and `details` as its context."""
         _log_error(error, source)
         for handler in self._handlers["error"]:
             try:
                 handler(error, {"source": source, **details})
-            except BaseException as broken:
-                _log_error(broken, "error handler")
+            except BaseException as handler_error:
+                _log_error(handler_error, "error handler")
 
 
 def _log_error(error: BaseException, source: str) -> None:
+    """Log an error with its traceback, unless it is one of Robin's own whose message says all there is to know."""
     if not logger.isEnabledFor(logging.ERROR):
         return
     explains_itself = isinstance(error, RobinError) and source in ("redis", "queue", "recovery", "result", "push")

@@ -1,4 +1,9 @@
-"""When a cron expression fires, through changes of the clocks. A *tick* is such a moment, in whole epoch seconds."""
+"""Computes when a cron expression fires, including across daylight saving time changes.
+
+A *tick* is a moment at which it fires, in whole epoch seconds. A *wall time* is a naive datetime, as a clock in the
+schedule's time zone shows it. When the clocks go back some wall times happen twice, and when they go forward some never
+happen.
+"""
 
 import re
 import zoneinfo
@@ -22,13 +27,13 @@ _ALIASES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_FIELDS = {"minute": 60, "hour": 24, "day of the month": 31, "month": 12, "day of the week": 7, "second": 60}
+_FIELD_SIZES = {"minute": 60, "hour": 24, "day of the month": 31, "month": 12, "day of the week": 7, "second": 60}
 _OFFSET = re.compile(r"([+-])([01]?[0-9]|2[0-3])(?::?([0-5][0-9]))?")
 _SECOND = timedelta(seconds=1)
 
 
 def zone_of(value: object) -> tuple[str, tzinfo]:
-    """A time zone's usual name, and the zone."""
+    """Parse a time zone, given as a name, an offset such as "+05:30" or a `tzinfo`. Return its name and `tzinfo`."""
     if isinstance(value, zoneinfo.ZoneInfo):
         value = value.key
     elif isinstance(value, timezone):
@@ -45,142 +50,158 @@ def zone_of(value: object) -> tuple[str, tzinfo]:
     try:
         return name, zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        known = {each.lower(): each for each in zoneinfo.available_timezones()}
-    if usual := known.get(name.lower()):
-        return usual, zoneinfo.ZoneInfo(usual)
+        known = {key.lower(): key for key in zoneinfo.available_timezones()}
+    if canonical := known.get(name.lower()):
+        return canonical, zoneinfo.ZoneInfo(canonical)
     advice = f' Did you mean "{known[match]}"?' if "/" in name and (match := nearest(name, known, 0.8)) else ""
     raise ConfigError(f'The time zone {quoted(value)} is not one such as "Europe/Paris", "UTC" or "+05:30".{advice}')
 
 
 class Schedule:
-    """A time of day that happens twice fires once, and one that is skipped fires as the gap ends.
+    """A parsed cron expression in a time zone.
 
-    An expression that fires in every hour goes by elapsed time instead, and so does `*` in the minutes while an hour
-    is repeated.
+    When the clocks go back, a time of day that happens twice fires only the first time. When they go forward, a time
+    that is skipped fires at the moment of the change. There are two exceptions:
+
+    1. An expression that fires in every hour follows elapsed time: it fires in both passes of a repeated hour, and does
+       not make up for a skipped one.
+    2. An expression whose minute field starts with `*` fires in both passes of a repeated hour.
     """
 
     def __init__(self, expression: object, zone: tzinfo = UTC) -> None:
         from croniter import CroniterError, croniter  # an app with no schedule need not load it
 
-        self.expression = validators.label("A cron expression", _squeezed(expression))
+        self.expression = validators.label("A cron expression", _collapse_whitespace(expression))
         self.zone = zone
-        self._every = self._interval() if self.expression.lower().startswith("@every") else 0
-        if self._every:
+        self._interval_seconds = self._parse_interval() if self.expression.lower().startswith("@every") else 0
+        if self._interval_seconds:
             return
-        fields = self._fields()
+        fields = self._parse_fields()
         try:
             hours = croniter.expand(" ".join(fields), strict=True)[0][1]
             self._matcher = croniter(" ".join(fields), day_or="&" not in self.expression)
             self._next_match(datetime.now(UTC).replace(tzinfo=None))
         except CroniterError:
-            raise self._refusal("names a day that never comes") from None
-        self._makes_up = hours != ["*"]
-        self._repeats = hours == ["*"] or fields[0].startswith("*")
+            raise self._invalid("names a day that never comes") from None
+        self._fires_after_gap = hours != ["*"]
+        self._fires_in_repeated_hour = hours == ["*"] or fields[0].startswith("*")
 
     def after(self, moment: float) -> int:
-        """The first tick that is later than `moment`."""
+        """Return the first tick that is later than `moment`."""
         start = int(moment // 1)
-        if self._every:
-            return start - start % self._every + self._every
-        tick = self._first(self._wall(start), start)
-        again = self._readings(self._wall(start))[1]
-        if self._repeats and again > start:  # the clocks are about to go back, and to pass earlier times again
-            tick = min(tick, self._first(self._wall(self._change(start, again)) - _SECOND, start))
+        if self._interval_seconds:
+            return start - start % self._interval_seconds + self._interval_seconds
+        tick = self._first_tick(self._wall_time(start), start)
+        second_pass = self._timestamps_of(self._wall_time(start))[1]
+        if self._fires_in_repeated_hour and second_pass > start:
+            # The clocks are about to go back, so an earlier wall time will come again and may be the next tick.
+            tick = min(
+                tick, self._first_tick(self._wall_time(self._clock_change_between(start, second_pass)) - _SECOND, start)
+            )
         return tick
 
     def latest(self, after: float, until: float) -> int | None:
-        """The last tick that is later than `after` and not later than `until`."""
+        """Return the last tick that is later than `after` and not later than `until`, or None if there is none."""
         if (first := self.after(after)) > until:
             return None
         if self.after(first) > until:
             return first
         return first + bisect_left(range(first, int(until) + 1), True, key=lambda moment: self.after(moment) > until)
 
-    def _interval(self) -> int:
+    def _parse_interval(self) -> int:
+        """Return the seconds of an expression such as `@every 90s`."""
         found = re.fullmatch(r"@every ([0-9]{1,8}) ?([smhd])", self.expression.lower())
         if not (found and int(found[1])):
-            raise self._refusal("must give a whole number of s, m, h or d, as in @every 90s")
+            raise self._invalid("must give a whole number of s, m, h or d, as in @every 90s")
         return int(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86_400}[found[2]]
 
-    def _fields(self) -> list[str]:
+    def _parse_fields(self) -> list[str]:
+        """Validate the expression, and return its five or six fields in the form that croniter needs."""
         text = _ALIASES.get(self.expression.lower(), self.expression)
         if text.startswith("@"):
-            raise self._refusal(f"is not one of {', '.join(_ALIASES)}")
+            raise self._invalid(f"is not one of {', '.join(_ALIASES)}")
         if len(fields := text.split()) not in (5, 6):
-            raise self._refusal(
+            raise self._invalid(
                 f"has {len(fields)} fields. It takes a minute, hour, day of the month, month and day of the week, "
                 "and may end with a second"
             )
         fields[4] = fields[4].removeprefix("&")
         days = f"{fields[2]} {fields[4]}"
         if re.search(r"(?i)\dW|W\d|LW|#|L\d", days) and ("," in days or {fields[2], fields[4]}.isdisjoint("*?")):
-            raise self._refusal(
+            raise self._invalid(
                 "has a day with W, # or L and a number, beside other days. Give each an entry of its own"
             )
         return [
-            ",".join(self._part(place, name, part) for part in field.split(","))
-            for place, (name, field) in enumerate(zip(_FIELDS, fields, strict=False))
+            ",".join(self._normalize_item(position, name, item) for item in field.split(","))
+            for position, (name, field) in enumerate(zip(_FIELD_SIZES, fields, strict=False))
         ]
 
-    def _part(self, place: int, name: str, part: str) -> str:
-        """One item of a field's list, checked, and in a form that croniter reads as cron does."""
-        if part[:1] in ("r", "R"):
-            raise self._refusal(f"has a random {name}, on which hosts would not agree. Choose one")
-        self._values(place, name, part)
-        span, _, step = part.partition("/")
-        if step.isdigit() and int(step) > _FIELDS[name]:
-            raise self._refusal(f"has a step of {step} in its {name}, but a step starts again after {_FIELDS[name]}")
+    def _normalize_item(self, position: int, name: str, item: str) -> str:
+        """Validate one item of a field's comma-separated list, and rewrite it if croniter would read it unlike cron."""
+        if item[:1] in ("r", "R"):
+            raise self._invalid(f"has a random {name}, on which hosts would not agree. Choose one")
+        self._expand_item(position, name, item)
+        span, _, step = item.partition("/")
+        if step.isdigit() and int(step) > _FIELD_SIZES[name]:
+            raise self._invalid(
+                f"has a step of {step} in its {name}, but a step starts again after {_FIELD_SIZES[name]}"
+            )
         first, dash, last = span.partition("-")
-        # croniter takes a range whose ends are the same for every value. Only 0-7, Sunday to Sunday, means that.
-        same = dash and self._values(place, name, first) == self._values(place, name, last)
-        return first if same and not (last == "7" and first.lower() in ("0", "sun")) else part
+        # croniter reads a range with equal ends, such as 5-5, as every value. That is right only for the weekdays 0-7.
+        same = dash and self._expand_item(position, name, first) == self._expand_item(position, name, last)
+        return first if same and not (last == "7" and first.lower() in ("0", "sun")) else item
 
-    def _values(self, place: int, name: str, part: str) -> Any:
+    def _expand_item(self, position: int, name: str, item: str) -> Any:
+        """Return the values that an item stands for in the field at `position`, or raise `ConfigError`."""
         from croniter import croniter
 
-        if part:
+        if item:
             with suppress(ValueError):
-                return croniter.expand(" ".join(part if each == place else "*" for each in range(6)))[0][place]
-        raise self._refusal(f"has {quoted(part)} for its {name}, which is not one")
+                return croniter.expand(" ".join(item if index == position else "*" for index in range(6)))[0][position]
+        raise self._invalid(f"has {quoted(item)} for its {name}, which is not one")
 
-    def _refusal(self, problem: str) -> ConfigError:
+    def _invalid(self, problem: str) -> ConfigError:
         return ConfigError(f"The cron expression {quoted(self.expression)} {problem}.")
 
-    def _first(self, wall: datetime, start: int) -> int:
-        """The first tick later than `start`, of the times of day after `wall`."""
+    def _first_tick(self, wall: datetime, start: int) -> int:
+        """Return the first tick that is later than `start`, among the matching wall times after `wall`."""
         while True:
             wall = self._next_match(wall)
-            if tick := next((each for each in self._ticks_at(wall) if each > start), None):
+            if tick := next((moment for moment in self._ticks_at(wall) if moment > start), None):
                 return tick
 
     def _ticks_at(self, wall: datetime) -> Iterator[int]:
-        first, second = self._readings(wall)
+        """Yield the ticks for a matching wall time: normally one, but none or two around a change of the clocks."""
+        first, second = self._timestamps_of(wall)
         if first <= second:
-            yield from (first, second) if self._repeats else (first,)
-        elif self._makes_up:
-            yield self._change(second, first)
+            yield from (first, second) if self._fires_in_repeated_hour else (first,)
+        elif self._fires_after_gap:
+            yield self._clock_change_between(second, first)
 
     def _next_match(self, wall: datetime) -> datetime:
-        """croniter is given times with no zone, so that the changes of the clocks are decided here."""
+        """Return the next wall time that matches. croniter gets no time zone, so that this class handles changes."""
         found: datetime = copy(self._matcher).get_next(datetime, wall)
         return found
 
-    def _wall(self, moment: int) -> datetime:
+    def _wall_time(self, moment: int) -> datetime:
         return datetime.fromtimestamp(moment, self.zone).replace(tzinfo=None, fold=0)
 
-    def _readings(self, wall: datetime) -> tuple[int, int]:
-        """The moments that a time of day stands for: the same as a rule, and in reverse order within a gap."""
+    def _timestamps_of(self, wall: datetime) -> tuple[int, int]:
+        """Return the two timestamps that a wall time can mean, by the UTC offsets before and after a clock change.
+
+        They are normally equal. The first is earlier if the time happens twice, and later if the time is skipped.
+        """
         first, second = (int(wall.replace(tzinfo=self.zone, fold=fold).timestamp()) for fold in (0, 1))
         return first, second
 
-    def _change(self, before: int, after: int) -> int:
-        """The moment between these at which the clocks change."""
+    def _clock_change_between(self, before: int, after: int) -> int:
+        """Return the moment between two timestamps at which the zone's UTC offset changes."""
 
         def offset(moment: int) -> timedelta | None:
             return datetime.fromtimestamp(moment, self.zone).utcoffset()
 
-        return before + bisect_left(range(before, after + 1), True, key=lambda each: offset(each) != offset(before))
+        return before + bisect_left(range(before, after + 1), True, key=lambda moment: offset(moment) != offset(before))
 
 
-def _squeezed(expression: object) -> object:
+def _collapse_whitespace(expression: object) -> object:
     return " ".join(expression.split()) if isinstance(expression, str) else expression

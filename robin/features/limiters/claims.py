@@ -1,4 +1,4 @@
-"""One use of a limiter, from asking to letting go, for `with` and `async with`."""
+"""Claims: the context managers that `Limiter.within_limit` returns. Each acquires and releases one use of a limiter."""
 
 import asyncio
 import logging
@@ -20,14 +20,14 @@ from robin.model.text import quoted
 from robin.store.store import Store
 from robin.system.threads import off_loop
 
-_SLICE = 0.1  # a timeout or a shutdown can land only between blocking calls
-_LOOK_AGAIN = 1.0  # a slot whose holder has died frees itself with no word to those who wait
-_points = validators.number(0, 1e15)
+_MAX_SLEEP = 0.1  # waits are split up, since a timeout or a shutdown can interrupt a job only between blocking calls
+_RECHECK_INTERVAL = 1.0  # waiters also poll, since nothing notifies them when a dead process's slot expires
+_check_points = validators.number(0, 1e15)
 
 
 @dataclass(frozen=True, slots=True)
 class LimiterConfig:
-    """All that a limiter was made with."""
+    """A limiter's rule and its validated options. `skips` is true for `policy="skip"`."""
 
     rule: Rule
     store: Callable[[], Store]
@@ -38,6 +38,7 @@ class LimiterConfig:
     backoff: Callable[[int, OverLimit, dict[str, Any]], validators.Duration | None] | None = None
 
     def over_limit(self, retry_after: float | None) -> OverLimit:
+        """Build the error for a use that found no room. `retry_after` is the seconds until there is some, if known."""
         name = self.rule.name
         message = f"The limiter {quoted(name)} has no room within its wait_timeout ({self.wait_timeout:g} s)."
         return OverLimit(
@@ -46,100 +47,141 @@ class LimiterConfig:
 
 
 class Claim:
-    """What `within_limit` returns, and its block is given. As it stands, it is the unlimited limiter's."""
+    """One use of a limiter, as `Limiter.within_limit` returns it for `with` or `async with`.
 
-    def __init__(self, terms: LimiterConfig, amount: float) -> None:
-        self._terms = terms
+    With a points limiter, call `adjust` or `refund` to correct the cost once it is known.
+
+    Example:
+        >>> tokens = app.limiter.points("llm", 90_000, "minute")
+        >>> with tokens.within_limit(points=2000) as claim:
+        ...     claim.adjust(1450)
+    """
+
+    # This base class never waits, which is what the unlimited limiter needs. The subclasses below use Redis.
+
+    def __init__(self, config: LimiterConfig, amount: float) -> None:
+        self._config = config
         self._amount = amount
-        self._number = 0
+        self._reservation_id = 0
 
     @property
     def aio(self) -> "AsyncClaim":
-        """`adjust` and `refund`, to await."""
+        """Async versions of `adjust` and `refund`."""
         return AsyncClaim(self)
 
     def adjust(self, points: float) -> None:
-        """Say what the use really cost. If that is more than the limiter has left, later uses wait for longer."""
-        self._charge(_points("The points", points))
+        """Replace the estimated cost of this use with its real cost.
+
+        Args:
+            points: The real cost. If it is more than the limiter has left, later uses wait longer.
+
+        Raises:
+            ConfigError: The limiter is not a points limiter.
+        """
+        self._set_cost(_check_points("The points", points))
 
     def refund(self, points: float | None = None) -> None:
-        """Give back so many of the points, or all of them."""
-        self._charge(0 if points is None else max(0, self._amount - _points("The points", points)))
+        """Give some or all of this use's points back to the limiter.
+
+        Args:
+            points: How many points to give back. `None` means all of them.
+
+        Raises:
+            ConfigError: The limiter is not a points limiter.
+        """
+        self._set_cost(0 if points is None else max(0, self._amount - _check_points("The points", points)))
 
     def __enter__(self) -> Self:
+        """Wait until the limiter has room, or raise `OverLimit` if it has none within its `wait_timeout`."""
         return self
 
     def __exit__(self, *details: object) -> None:
-        """A use of a rate limiter ends by itself."""
+        """Do nothing: only a concurrent limiter has anything to release."""
 
     async def __aenter__(self) -> Self:
+        """Wait as `with` does, but without blocking the event loop."""
         return self
 
     async def __aexit__(self, *details: object) -> None:
-        """A use of a rate limiter ends by itself."""
+        """Do nothing: only a concurrent limiter has anything to release."""
 
-    def _charge(self, points: float) -> None:
-        rule = self._terms.rule
+    def _set_cost(self, points: float) -> None:
+        """Change this use's cost to `points`, and charge or refund the difference in Redis."""
+        rule = self._config.rule
         if rule.kind not in ("points", "unlimited"):
             raise ConfigError(f"Only a points limiter can adjust or refund, and {quoted(rule.name)} is a {rule.kind}.")
         difference, self._amount = points - self._amount, points
         if difference and rule.kind == "points":
-            storage.adjust(self._terms.store(), rule, self._number, difference)
+            storage.adjust(self._config.store(), rule, self._reservation_id, difference)
 
 
 class AsyncClaim:
+    """`claim.aio`: the methods of a `Claim` that use Redis, as coroutines."""
+
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
 
     async def adjust(self, points: float) -> None:
+        """Replace the estimated cost of this use with its real cost, as `Claim.adjust` does.
+
+        Args:
+            points: The real cost.
+        """
         await off_loop(lambda: self._claim.adjust(points))
 
     async def refund(self, points: float | None = None) -> None:
+        """Give some or all of this use's points back to the limiter, as `Claim.refund` does.
+
+        Args:
+            points: How many points to give back. `None` means all of them.
+        """
         await off_loop(lambda: self._claim.refund(points))
 
 
 class Reservation(Claim):
-    """A rate limiter's. Redis names the moment at which it may begin."""
+    """A claim on a rate limiter. Redis reserves the earliest moment that the rule allows, and this waits for it."""
 
     def __enter__(self) -> Self:
         due = self._reserve()
-        while (left := due - time.monotonic()) > 0:
-            time.sleep(min(left, _SLICE))
+        while (remaining := due - time.monotonic()) > 0:
+            time.sleep(min(remaining, _MAX_SLEEP))
         return self
 
     async def __aenter__(self) -> Self:
         due = await off_loop(self._reserve)
-        while (left := due - time.monotonic()) > 0:
-            await asyncio.sleep(left)
+        while (remaining := due - time.monotonic()) > 0:
+            await asyncio.sleep(remaining)
         return self
 
     def _reserve(self) -> float:
-        terms = self._terms
-        self._number, wait = storage.reserve(terms.store(), terms.rule, self._amount, terms.wait_timeout)
-        if not self._number:
-            raise terms.over_limit(wait)
+        """Reserve a moment and return it on the monotonic clock, or raise `OverLimit` if it is too far away."""
+        config = self._config
+        self._reservation_id, wait = storage.reserve(config.store(), config.rule, self._amount, config.wait_timeout)
+        if not self._reservation_id:
+            raise config.over_limit(wait)
         return time.monotonic() + wait
 
 
 class Slots(Claim):
-    """A concurrent limiter's. It waits in a line in Redis, and is told when its turn has come."""
+    """A claim on a concurrent limiter. It waits in a FIFO queue in Redis, and is notified when its turn comes."""
 
-    def __init__(self, terms: LimiterConfig, amount: float) -> None:
-        super().__init__(terms, amount)
+    def __init__(self, config: LimiterConfig, amount: float) -> None:
+        super().__init__(config, amount)
         self._token = ""
-        self._place = b""
-        self._began = 0.0
+        self._queue_position = b""
+        self._started_at = 0.0
         self._granted = self._ended = False
-        self._lock = threading.Lock()  # a cancelled task's last request may still be on its way when it lets go
+        # When a task is cancelled, `_try_acquire` may still be running on another thread as `_release` starts.
+        self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
         store = self._begin()
         try:
-            while (wait := self._ask()) is not None:
+            while (wait := self._try_acquire()) is not None:
                 until = time.monotonic() + wait
                 with store.waiters().expect(storage.turn_key(store, self._token)) as turn:
-                    while not turn.done() and (left := until - time.monotonic()) > 0:
-                        futures.wait([turn], min(left, _SLICE))
+                    while not turn.done() and (remaining := until - time.monotonic()) > 0:
+                        futures.wait([turn], min(remaining, _MAX_SLEEP))
         except BaseException:
             self._release()
             raise
@@ -151,7 +193,7 @@ class Slots(Claim):
     async def __aenter__(self) -> Self:
         store = self._begin()
         try:
-            while (wait := await off_loop(self._ask)) is not None:
+            while (wait := await off_loop(self._try_acquire)) is not None:
                 with store.waiters().expect(storage.turn_key(store, self._token)) as turn:
                     await asyncio.wait([asyncio.wrap_future(turn)], timeout=wait)
         except BaseException:
@@ -163,37 +205,43 @@ class Slots(Claim):
         await asyncio.shield(off_loop(self._release))
 
     def _begin(self) -> Store:
+        """Give this claim the token that identifies it in Redis, and return the limiter's store."""
         if self._token:
             raise ConfigError("Call within_limit() anew for each with block.")
-        self._token, self._began = os.urandom(12).hex(), time.monotonic()
-        return self._terms.store()
+        self._token, self._started_at = os.urandom(12).hex(), time.monotonic()
+        return self._config.store()
 
-    def _ask(self) -> float | None:
-        """None once it has the slots, and otherwise the seconds to wait for its turn."""
-        terms = self._terms
+    def _try_acquire(self) -> float | None:
+        """Ask Redis for the slots. Return None if they were granted, or else the seconds to wait before asking again.
+
+        Raises:
+            OverLimit: The `wait_timeout` has passed.
+        """
+        config = self._config
         with self._lock:
             if self._ended:
                 return None
-            waited = time.monotonic() - self._began if self._place else 0.0
-            left = max(0.0, terms.wait_timeout - waited)
-            ours = (int(self._amount), self._token, self._place)
-            place = storage.hold(
-                terms.store(), terms.rule, *ours, max_wait=left, hold_for=terms.lock_timeout, waited=waited
+            waited = time.monotonic() - self._started_at if self._queue_position else 0.0
+            remaining = max(0.0, config.wait_timeout - waited)
+            request = (int(self._amount), self._token, self._queue_position)
+            position = storage.hold(
+                config.store(), config.rule, *request, max_wait=remaining, hold_for=config.lock_timeout, waited=waited
             )
-            self._granted, self._ended, self._place = place is None, place == b"", place or b""
-        if place == b"":
-            raise terms.over_limit(None)
-        return None if place is None else min(left, _LOOK_AGAIN)
+            self._granted, self._ended, self._queue_position = position is None, position == b"", position or b""
+        if position == b"":
+            raise config.over_limit(None)
+        return None if position is None else min(remaining, _RECHECK_INTERVAL)
 
     def _release(self) -> None:
-        terms = self._terms
-        # The block's work is done, so a Redis that is away must not fail it. The slots come back at their deadline.
+        """Give back the slots, or leave the queue of waiters if they were never granted."""
+        config = self._config
+        # The block's work is done, so a Redis outage must not make it fail. The slots expire after lock_timeout anyway.
         with self._lock, suppress(StoreError):
             ended, self._ended = self._ended, True
-            ours = (int(self._amount), self._token, self._place)
-            if not ended and storage.release(terms.store(), terms.rule, *ours, granted=self._granted):
+            request = (int(self._amount), self._token, self._queue_position)
+            if not ended and storage.release(config.store(), config.rule, *request, granted=self._granted):
                 log(
                     logging.WARNING,
-                    f"A slot of the limiter {quoted(terms.rule.name)} was held past its lock_timeout "
-                    f"({terms.lock_timeout:g} s), so more than its limit may have run at once. Raise lock_timeout.",
+                    f"A slot of the limiter {quoted(config.rule.name)} was held past its lock_timeout "
+                    f"({config.lock_timeout:g} s), so more than its limit may have run at once. Raise lock_timeout.",
                 )

@@ -21,10 +21,12 @@ Period: TypeAlias = Duration | Literal["second", "minute", "hour", "day"]
 
 _UNITS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86_400.0}
 _YEAR = 366 * 86_400.0
-_count = validators.whole(1, 10**12)
+_check_limit = validators.whole(1, 10**12)
 
 
 class LimiterOptions(TypedDict, total=False):
+    """The options that every kind of limiter takes. `Limiters` describes them."""
+
     wait_timeout: Duration
     policy: Literal["raise", "skip"]
     reschedule: int | None
@@ -33,7 +35,8 @@ class LimiterOptions(TypedDict, total=False):
     shard: Shard | str | None
 
 
-def _period(name: str, value: object) -> float:
+def _check_period(name: str, value: object) -> float:
+    """Convert a period, which is a duration or a word such as "minute", to seconds."""
     if isinstance(value, str) and value.strip().isalpha():
         return _UNITS[validators.one_of(*_UNITS)(f"{name}, if not a duration,", value)]
     if not 0.001 <= (seconds := validators.offset(name, value)) <= _YEAR:
@@ -41,7 +44,7 @@ def _period(name: str, value: object) -> float:
     return seconds
 
 
-def _backoff(name: str, value: object) -> object:
+def _check_backoff(name: str, value: object) -> object:
     check_handler(name, value, ("count", "error", "payload"))
     return value
 
@@ -50,72 +53,203 @@ _OPTIONS: dict[str, tuple[Check, object]] = {
     "wait_timeout": (validators.duration, 5.0),
     "policy": (validators.one_of("raise", "skip"), "raise"),
     "reschedule": (optional(validators.whole(0)), None),
-    "backoff": (optional(_backoff), None),
+    "backoff": (optional(_check_backoff), None),
     "ttl": (validators.interval, 86_400.0),
     "shard": (optional(check_shard), None),
 }
+"""The validator and the default of each option."""
 
 
 class Limiters:
+    """`app.limiter`: creates rate limiters and concurrency limiters.
+
+    Limiters that have the same kind, name and period share one limit, in every process.
+
+    Options that every kind takes:
+        wait_timeout: How long to wait for room before raising `OverLimit`. The default is 5 seconds.
+        policy: `"raise"`, the default, or `"skip"`, with which `Limiter.call` returns `None` instead of raising.
+        reschedule: How many times a job that is over the limit is rescheduled before that counts as a failure. The
+            default is the setting `max_rate_limit_retries`.
+        backoff: A function `(count, error, payload)` that returns that job's delay, or `None` for the normal delay.
+            The default is the setting `rate_limit_backoff`.
+        ttl: How long the limiter's keys and counts stay in Redis after its last use has expired. The default is a day.
+        shard: The shard that holds the limiter's state. The default is the app's own Redis.
+    """
+
     def __init__(self, stores: Callable[[], Stores]) -> None:
         self._stores = stores
 
     def concurrent(
         self, name: str, limit: int, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]
     ) -> Limiter:
-        """At most `limit` blocks at once. A slot that is not given back within `lock_timeout` is taken back."""
+        """Create a concurrency limiter (a distributed semaphore), which allows `limit` blocks to run at once.
+
+        Args:
+            name: The name under which processes share the limit.
+            limit: The number of slots, up to 100,000.
+            lock_timeout: How long a slot may be held before it is taken back, in case its process has died. Set it
+                above the time that the longest block takes.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> stripe = app.limiter.concurrent("stripe", 10, wait_timeout=2)
+        """
         limit = validators.whole(1, 100_000)("A limiter's limit", limit)
         return self._make("concurrent", name, limit, 0.0, options, validators.interval("lock_timeout", lock_timeout))
 
     def bucket(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
-        """At most `limit` uses in each period, counted anew as the clock starts the next."""
-        return self._rate("bucket", name, limit, period, options)
+        """Create a fixed-window rate limiter, which allows `limit` uses in each period of the clock.
+
+        The count restarts with each period, so up to twice `limit` uses can come close together around the restart.
+
+        Args:
+            name: The name under which processes share the limit.
+            limit: The number of uses in each period.
+            period: `"second"`, `"minute"`, `"hour"`, `"day"`, or a duration from a millisecond to a year.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> geocoder = app.limiter.bucket("geocoder", 50, "second")
+        """
+        return self._make_rate_limiter("bucket", name, limit, period, options)
 
     def window(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
-        """At most `limit` uses in any span of that length."""
-        return self._rate("window", name, limit, period, options)
+        """Create a sliding-window rate limiter, which allows `limit` uses in any span of time as long as `period`.
+
+        It keeps one entry in Redis for each use in the window.
+
+        Args:
+            name: The name under which processes share the limit.
+            limit: The number of uses in any window.
+            period: `"second"`, `"minute"`, `"hour"`, `"day"`, or a duration from a millisecond to a year.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> emails = app.limiter.window("smtp", 1000, "hour")
+        """
+        return self._make_rate_limiter("window", name, limit, period, options)
 
     def leaky(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
-        """A burst of `limit` uses, and then `limit` in each period, evenly spaced."""
-        return self._rate("leaky", name, limit, period, options)
+        """Create a leaky-bucket rate limiter, which allows a burst of `limit` uses and then spaces uses evenly.
+
+        Args:
+            name: The name under which processes share the limit.
+            limit: The size of the burst, and the number of uses in each period after it.
+            period: `"second"`, `"minute"`, `"hour"`, `"day"`, or a duration from a millisecond to a year.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> crawler = app.limiter.leaky("crawl", 60, "minute")  # 60 at once, and then one a second
+        """
+        return self._make_rate_limiter("leaky", name, limit, period, options)
 
     def points(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
-        """A budget of `limit` points that refills evenly over the period. Each use says what it costs."""
-        return self._rate("points", name, limit, period, options)
+        """Create a token-bucket rate limiter: a budget of points that refills evenly, in which each use has a cost.
+
+        Args:
+            name: The name under which processes share the limit.
+            limit: The size of the budget. An empty budget takes one period to refill.
+            period: `"second"`, `"minute"`, `"hour"`, `"day"`, or a duration from a millisecond to a year.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> tokens = app.limiter.points("llm", 90_000, "minute")
+            >>> with tokens.within_limit(points=2000) as claim:
+            ...     claim.refund(550)
+        """
+        return self._make_rate_limiter("points", name, limit, period, options)
 
     def unlimited(self, *, lock_timeout: Duration = 30, **options: Unpack[LimiterOptions]) -> Limiter:
-        """Stands in for any other, and never touches Redis."""
+        """Create a limiter that allows everything and never uses Redis. It can replace any other kind, as in tests.
+
+        Args:
+            lock_timeout: Accepted so that this can replace a concurrent limiter. It has no effect.
+            **options: `wait_timeout`, `policy`, `reschedule`, `backoff`, `ttl` and `shard`: see `help(app.limiter)`.
+
+        Returns:
+            The limiter.
+
+        Raises:
+            ConfigError: An argument or an option is not valid.
+
+        Example:
+            >>> app.limiter.unlimited().call(len, "abc")
+            3
+        """
         return self._make(
             "unlimited", "unlimited", math.inf, 0.0, options, validators.interval("lock_timeout", lock_timeout)
         )
 
     def usage(self, shard: Shard | str | None = None) -> Iterator[LimiterUsage]:
-        """Every limiter that has been used lately, by any process."""
+        """Read the usage of every limiter that any process has used, and whose `ttl` has not passed.
+
+        Args:
+            shard: The shard whose limiters to read. `None` means the app's own Redis.
+
+        Returns:
+            An iterator with one item for each limiter, in no particular order.
+
+        Example:
+            >>> app.limiter.bucket("geocoder", 50, "second").call(len, "Paris")
+            >>> [(usage.name, usage.granted) for usage in app.limiter.usage()]
+            [('geocoder', 1)]
+        """
         store = self._store(optional(check_shard)("shard", shard))
         return (storage.usage(store, rule) for rule in storage.rules(store))
 
     def _store(self, shard: Shard | str | None) -> Store:
-        """`via` does not move a limiter, or its limit would depend on where each caller happens to push."""
+        """Return a limiter's store. It ignores `app.via`, so that every caller shares the same limit."""
         return self._stores().own() if shard is None else self._stores().store_of(shard)
 
-    def _rate(self, kind: str, name: str, limit: int, period: Period, options: LimiterOptions) -> Limiter:
+    def _make_rate_limiter(self, kind: str, name: str, limit: int, period: Period, options: LimiterOptions) -> Limiter:
         return self._make(
-            kind, name, _count("A limiter's limit", limit), _period("A limiter's period", period), options
+            kind, name, _check_limit("A limiter's limit", limit), _check_period("A limiter's period", period), options
         )
 
     def _make(
-        self, kind: str, name: str, limit: float, period: float, given: LimiterOptions, lock_timeout: float = 0.0
+        self, kind: str, name: str, limit: float, period: float, options: LimiterOptions, lock_timeout: float = 0.0
     ) -> Limiter:
-        for option in given.keys() - _OPTIONS.keys():
+        """Validate the name and the options that all kinds share, and create the limiter."""
+        for option in options.keys() - _OPTIONS.keys():
             raise ConfigError(
                 unknown(
                     f"option of a {kind} limiter", option, [*_OPTIONS, "lock_timeout"] if lock_timeout else _OPTIONS
                 )
             )
-        chosen = {option: check(option, given.get(option, usual)) for option, (check, usual) in _OPTIONS.items()}
-        rule = Rule(kind, validators.label("A limiter's name", name), limit, period, chosen["ttl"])
-        store = partial(self._store, chosen["shard"])
-        waits = (chosen["wait_timeout"], lock_timeout)
+        checked = {option: check(option, options.get(option, default)) for option, (check, default) in _OPTIONS.items()}
+        rule = Rule(kind, validators.label("A limiter's name", name), limit, period, checked["ttl"])
+        store = partial(self._store, checked["shard"])
+        waits = (checked["wait_timeout"], lock_timeout)
         return Limiter(
-            LimiterConfig(rule, store, *waits, chosen["policy"] == "skip", chosen["reschedule"], chosen["backoff"])
+            LimiterConfig(rule, store, *waits, checked["policy"] == "skip", checked["reschedule"], checked["backoff"])
         )

@@ -1,4 +1,4 @@
-"""The object through which a limit is kept."""
+"""`Limiter`: runs code within a rate limit or a concurrency limit."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -16,27 +16,56 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _NOT_AWAITED = "An async function would run after its turn had ended. Await limiter.aio.call(function)."
-_CLAIMS = {"concurrent": Slots, "unlimited": Claim}
+_CLAIM_CLASSES = {"concurrent": Slots, "unlimited": Claim}
 
 
 class Limiter:
-    """Making one touches no Redis, so it is cheap to make one for each customer."""
+    """A rate limit or concurrency limit, shared by every process that uses the same Redis.
 
-    def __init__(self, terms: LimiterConfig, cost: float = 1) -> None:
-        self._terms = terms
+    Create one with a method of `app.limiter`. That does not use Redis, so it is cheap to create one for each customer.
+
+    Example:
+        >>> stripe = app.limiter.concurrent("stripe", 10)
+        >>> with stripe.within_limit():
+        ...     print("At most 10 of these blocks run at once.")
+        At most 10 of these blocks run at once.
+    """
+
+    def __init__(self, config: LimiterConfig, cost: float = 1) -> None:
+        self._config = config
         self._cost = cost
 
     @property
     def name(self) -> str:
-        return self._terms.rule.name
+        """The limiter's name."""
+        return self._config.rule.name
 
     @property
     def aio(self) -> "AsyncLimiter":
+        """The async version of `call`, as in `await limiter.aio.call(function)`."""
         return AsyncLimiter(self)
 
     def within_limit(self, *, used: int | None = None, points: float | None = None) -> Claim:
-        """For `with` or `async with`: waits for room, or raises `OverLimit`. It counts as `used` uses, or `points`."""
-        if self._terms.skips:
+        """Return a context manager, for `with` or `async with`, that waits until the limiter has room.
+
+        Args:
+            used: How many uses or slots the block counts as. The default is 1, or the amount given to `costing`.
+            points: For a points limiter, what the block costs.
+
+        Returns:
+            A claim, which is for one `with` block.
+
+        Raises:
+            OverLimit: On entering the block, if there is no room within the limiter's `wait_timeout`.
+            ConfigError: The cost is above the limit, both costs are given, or the limiter has `policy="skip"`.
+
+        Example:
+            >>> emails = app.limiter.window("smtp", 1000, "hour")
+            >>> async with emails.within_limit(used=3):
+            ...     print("Sending three emails.")
+            Sending three emails.
+        """
+        if self._config.skips:
             raise ConfigError(
                 f'The limiter {quoted(self.name)} has policy="skip", and a with block can\'t be skipped. '
                 "Use limiter.call(function, *args)."
@@ -44,17 +73,37 @@ class Limiter:
         if used is not None and points is not None:
             raise ConfigError('Give within_limit "used" or "points", not both.')
         given = points if used is None else used
-        return self._claim(self._cost if given is None else self._checked(given))
+        return self._claim(self._cost if given is None else self._check_cost(given))
 
     def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | None:
-        """Call the function within the limit. Over it, this raises `OverLimit`, or returns None if it is to skip."""
+        """Wait until the limiter has room, and then call a function.
+
+        Args:
+            function: A sync function. For an async one, use `limiter.aio.call`.
+            *args: Its positional arguments.
+            **kwargs: Its keyword arguments.
+
+        Returns:
+            The function's result, or `None` if there was no room and the limiter has `policy="skip"`.
+
+        Raises:
+            OverLimit: There was no room within the limiter's `wait_timeout`.
+            ConfigError: The function is async.
+
+        Example:
+            >>> alerts = app.limiter.window("alerts", 1, "hour", policy="skip")
+            >>> alerts.call(print, "The disk is full.")
+            The disk is full.
+            >>> alerts.call(print, "The disk is full.") is None
+            True
+        """
         if inspect.iscoroutinefunction(inspect.unwrap(function)):
             raise ConfigError(_NOT_AWAITED)
         with ExitStack() as stack:
             try:
                 stack.enter_context(self._claim(self._cost))
             except OverLimit:
-                if self._terms.skips:
+                if self._config.skips:
                     return None
                 raise
             if inspect.iscoroutine(result := function(*args, **kwargs)):
@@ -63,36 +112,60 @@ class Limiter:
             return result
 
     def costing(self, amount: float) -> "Limiter":
-        """This limiter, with each call counting as so many uses or points."""
-        return Limiter(self._terms, self._checked(amount))
+        """Return a copy of this limiter in which each use has a different cost. The two share the same limit.
+
+        Args:
+            amount: How many uses, slots or points each use counts as.
+
+        Raises:
+            ConfigError: The amount is above the limit, so it could never fit.
+
+        Example:
+            >>> tokens = app.limiter.points("llm", 90_000, "minute")
+            >>> tokens.costing(500).call(len, "a prompt")
+            8
+        """
+        return Limiter(self._config, self._check_cost(amount))
 
     def usage(self) -> LimiterUsage:
-        rule = self._terms.rule
+        """Read the limiter's current use and its counts of requests, across all processes.
+
+        Returns:
+            A snapshot of the usage.
+
+        Example:
+            >>> stripe = app.limiter.concurrent("stripe", 10)
+            >>> with stripe.within_limit():
+            ...     stripe.usage().in_use
+            1.0
+        """
+        rule = self._config.rule
         if rule.kind == "unlimited":
             return LimiterUsage(rule.name, rule.kind, rule.limit, rule.period)
-        return storage.usage(self._terms.store(), rule)
+        return storage.usage(self._config.store(), rule)
 
     def __repr__(self) -> str:
-        return f"<Limiter {self._terms.rule.kind} {quoted(self.name)}>"
+        return f"<Limiter {self._config.rule.kind} {quoted(self.name)}>"
 
     def _claim(self, amount: float) -> Claim:
-        return _CLAIMS.get(self._terms.rule.kind, Reservation)(self._terms, amount)
+        return _CLAIM_CLASSES.get(self._config.rule.kind, Reservation)(self._config, amount)
 
-    def _checked(self, amount: object) -> float:
-        rule = self._terms.rule
+    def _check_cost(self, amount: object) -> float:
+        """Validate a cost: any number of points, or a whole number of uses, that is not above the limit."""
+        rule = self._config.rule
         in_points = rule.kind in ("points", "unlimited")
-        checked: float = (
-            validators.number(0, 1e15)("points", amount) if in_points else validators.whole(1)("used", amount)
-        )
-        if checked > rule.limit:
+        cost: float = validators.number(0, 1e15)("points", amount) if in_points else validators.whole(1)("used", amount)
+        if cost > rule.limit:
             raise ConfigError(
-                f"{checked:,.15g} can never fit the limiter {quoted(self.name)}, whose limit is {rule.limit:,.15g}. "
+                f"{cost:,.15g} can never fit the limiter {quoted(self.name)}, whose limit is {rule.limit:,.15g}. "
                 "Split the work, or raise the limit."
             )
-        return checked
+        return cost
 
 
 class AsyncLimiter:
+    """`limiter.aio`: the async version of `Limiter.call`."""
+
     def __init__(self, limiter: Limiter) -> None:
         self._limiter = limiter
 
@@ -101,13 +174,30 @@ class AsyncLimiter:
     @overload
     async def call(self, function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R | None: ...
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """As `call`, and awaits what the function returns if it can be."""
+        """Wait until the limiter has room, without blocking the event loop, and then call a function.
+
+        Args:
+            function: An async or sync function. If its result is awaitable, it is awaited within the limit.
+            *args: Its positional arguments.
+            **kwargs: Its keyword arguments.
+
+        Returns:
+            The function's result, or `None` if there was no room and the limiter has `policy="skip"`.
+
+        Raises:
+            OverLimit: There was no room within the limiter's `wait_timeout`.
+
+        Example:
+            >>> import asyncio
+            >>> await app.limiter.concurrent("stripe", 10).aio.call(asyncio.sleep, 0, "done")
+            'done'
+        """
         limiter = self._limiter
         async with AsyncExitStack() as stack:
             try:
                 await stack.enter_async_context(limiter._claim(limiter._cost))
             except OverLimit:
-                if limiter._terms.skips:
+                if limiter._config.skips:
                     return None
                 raise
             result = function(*args, **kwargs)
