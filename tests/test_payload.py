@@ -71,4 +71,4 @@ def test_a_long_number_among_the_args_alone_is_exact(args):
 
 def test_a_long_number_too_deep_to_read_exactly_is_refused():
     with pytest.raises(robin.CorruptJob, match=r"^The entry is nested too deeply to read\.$"):
-        payload._exact({}, b"[" * 200_000 + b"1" * 20)
+        payload._restore_big_integers({}, b"[" * 200_000 + b"1" * 20)

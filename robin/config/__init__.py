@@ -1,4 +1,4 @@
-"""Settings: their names, defaults and checks, and where they are read from."""
+"""The app's settings: their names, defaults and validation, and how they are loaded from flags, variables and files."""
 
 from robin.config.settings import Config
 

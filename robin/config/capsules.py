@@ -1,4 +1,4 @@
-"""Capsules as they are configured: each a set of workers with queues of its own."""
+"""The settings of capsules. A capsule is a group of workers, within a server process, that has its own queues."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ MAX_THREADS = 1000
 
 
 def concurrency(name: str, value: object) -> int | str:
-    """A number of threads, or a range of them such as "5-10"."""
+    """Validate a number of threads, or a range of them such as "5-10"."""
     if not isinstance(value, str) or not re.search(r"\d\s*[-\u2013]", value):
         return int(validators.whole(1, MAX_THREADS)(name, value))
     found = re.fullmatch(r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})\s*", value)
@@ -27,9 +27,9 @@ def concurrency(name: str, value: object) -> int | str:
 
 
 def bounds(threads: int | str) -> tuple[int, int]:
-    """The fewest and the most threads of a checked concurrency."""
-    fewest, _, most = str(threads).partition("-")
-    return int(fewest), int(most or fewest)
+    """Return the minimum and maximum number of threads of a validated concurrency."""
+    minimum, _, maximum = str(threads).partition("-")
+    return int(minimum), int(maximum or minimum)
 
 
 CHECKS: dict[str, Check] = {
@@ -41,11 +41,13 @@ CHECKS: dict[str, Check] = {
     "max_priority": queues.priority,
     "starvation_guard": optional(validators.interval),
 }
-"""The settings that each capsule has. The app's own are those of the default capsule."""
+"""The validator of each capsule setting. The app's settings of the same names configure the default capsule."""
 
 
 @dataclass(frozen=True, slots=True)
 class CapsuleSettings:
+    """The final settings of one capsule. `selection` says which queues and priorities it works."""
+
     name: str
     selection: Selection
     concurrency: int | str
@@ -54,51 +56,61 @@ class CapsuleSettings:
 
 
 def check_capsule(name: object, settings: object) -> dict[str, Any]:
-    where = "capsule " + quoted(validators.word("A capsule's name", name))
+    """Validate one capsule's name and settings, and return the normalised settings."""
+    capsule_label = "capsule " + quoted(validators.word("A capsule's name", name))
     if not isinstance(settings, Mapping):
-        validators.refuse(f"The settings of {where}", "a mapping, such as {concurrency: 1, queues: [ledger]}", settings)
+        validators.refuse(
+            f"The settings of {capsule_label}", "a mapping, such as {concurrency: 1, queues: [ledger]}", settings
+        )
     for key in settings.keys() - CHECKS.keys():
-        raise ConfigError(f"In {where}: {unknown('setting', key, CHECKS)}")
-    return {key: CHECKS[key](f"The {key} of {where}", value) for key, value in settings.items()}
+        raise ConfigError(f"In {capsule_label}: {unknown('setting', key, CHECKS)}")
+    return {key: CHECKS[key](f"The {key} of {capsule_label}", value) for key, value in settings.items()}
 
 
 def check_capsules(name: str, value: object) -> Mapping[str, Mapping[str, Any]]:
+    """Validate the setting `capsules`, which maps names to capsule settings."""
     if not isinstance(value, Mapping):
         validators.refuse(name, "a mapping from each capsule's name to its settings", value)
     if DEFAULT in value:
         raise ConfigError(f'The capsule "default" takes the top-level settings. Move its own out of {name}.')
-    return MappingProxyType({each: check_capsule(each, settings) for each, settings in value.items()})
+    return MappingProxyType({capsule: check_capsule(capsule, settings) for capsule, settings in value.items()})
 
 
 def check_names(name: str, value: object) -> tuple[str, ...]:
-    listed = value if isinstance(value, list | tuple) else [value]
-    words = [word.strip() for each in listed for word in str(each).split(",")]
+    """Validate the setting `only_capsules`: a list of names, or one string of them separated by commas."""
+    items = value if isinstance(value, list | tuple) else [value]
+    words = [word.strip() for item in items for word in str(item).split(",")]
     return tuple(validators.word(f"A capsule's name in {name}", word) for word in words if word)
 
 
 def resolve(settings: Mapping[str, Any], declared: Mapping[str, Mapping[str, Any]]) -> list[CapsuleSettings]:
-    """The capsules that a server runs, from the app's settings and those `declared` in code."""
-    own = {key: settings[key] for key in CHECKS}
-    given = {DEFAULT: own}
+    """Return the capsules that a server runs.
+
+    Args:
+        settings: The app's settings. They configure the default capsule, and are the defaults of the others.
+        declared: The settings from `app.capsule(...)`, by name. The setting `capsules` overrides them.
+    """
+    top_level = {key: settings[key] for key in CHECKS}
+    merged = {DEFAULT: top_level}
     for name in {**declared, **settings["capsules"]}:
-        given[name] = {**own, "queues": (), **declared.get(name, {}), **settings["capsules"].get(name, {})}
-    for name in set(settings["only_capsules"]) - given.keys():
-        raise ConfigError(unknown("capsule", name, given))
-    selections = {name: _selection(name, each) for name, each in given.items()}
+        merged[name] = {**top_level, "queues": (), **declared.get(name, {}), **settings["capsules"].get(name, {})}
+    for name in set(settings["only_capsules"]) - merged.keys():
+        raise ConfigError(unknown("capsule", name, merged))
+    selections = {name: _build_selection(name, capsule) for name, capsule in merged.items()}
     return [
         CapsuleSettings(
             name,
             replace(selections[name], others=tuple(other for key, other in selections.items() if key != name)),
-            each["concurrency"],
-            each["async_concurrency"],
-            each["starvation_guard"],
+            capsule["concurrency"],
+            capsule["async_concurrency"],
+            capsule["starvation_guard"],
         )
-        for name, each in given.items()
-        if name in (settings["only_capsules"] or given)
+        for name, capsule in merged.items()
+        if name in (settings["only_capsules"] or merged)
     ]
 
 
-def _selection(name: str, settings: Mapping[str, Any]) -> Selection:
+def _build_selection(name: str, settings: Mapping[str, Any]) -> Selection:
     lowest, highest = settings["min_priority"], settings["max_priority"]
     if lowest > highest:
         raise ConfigError(

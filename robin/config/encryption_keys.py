@@ -1,4 +1,4 @@
-"""The setting `encryption_keys`. No message here shows a key, or anything that may be one."""
+"""Validates the setting `encryption_keys`. Its errors never show a key, or any text that may be one."""
 
 import base64
 import re
@@ -11,9 +11,9 @@ KEY_BYTES = 32
 
 
 def check(name: str, value: object) -> Mapping[int, bytes]:
-    """Read `{1: key, 2: key}`, or `"1:key,2:key"` as the environment gives it."""
+    """Parse `{1: key, 2: key}`, or `"1:key,2:key"` from an environment variable, into keys by number."""
     if isinstance(value, str):
-        pairs = [each.partition(":")[::2] for each in re.split(r"[,\n]", value) if each.strip()]
+        pairs = [item.partition(":")[::2] for item in re.split(r"[,\n]", value) if item.strip()]
     elif isinstance(value, Mapping):
         pairs = list(value.items())
     else:
@@ -24,11 +24,12 @@ def check(name: str, value: object) -> Mapping[int, bytes]:
             raise ConfigError(f'Each key in {name} needs a whole number before it, as in {{1: key}} or "1:key,2:key".')
         if int(number) in keys:
             raise ConfigError(f"{name} has two keys with the number {int(number)}; keep one.")
-        keys[int(number)] = _key(f"Key {int(number)} of {name}", key)
+        keys[int(number)] = _decode_key(f"Key {int(number)} of {name}", key)
     return MappingProxyType(keys)
 
 
-def _key(name: str, key: object) -> bytes:
+def _decode_key(name: str, key: object) -> bytes:
+    """Return a key's 32 bytes. It may be given as those bytes, or in standard or URL-safe base64."""
     if isinstance(key, bytes) and len(key) == KEY_BYTES:
         return key
     text = (key.decode("latin-1") if isinstance(key, bytes) else key if isinstance(key, str) else "").strip()

@@ -1,4 +1,4 @@
-"""Middleware: generators that run around a push or a job, which happens at their one `yield`."""
+"""Middleware: generator functions that wrap each push or each run of a job, which happens at their single `yield`."""
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Sequence
@@ -10,20 +10,30 @@ S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
 
 NOT_RUN: Any = object()
-"""In place of a result, when a middleware did not yield, or swallowed an error."""
+"""Returned in place of a result when a middleware did not yield, or caught the error and did not raise it again."""
 
 
 class Layer(NamedTuple):
+    """One middleware in a chain. `applies` is its optional condition."""
+
     function: Callable[[Any], Any]
     applies: Callable[[Any], object] | None
     is_async: bool
 
 
 class Chain(Generic[S]):
-    """A decorator that adds middleware, which is given an `S`. The first added is the outermost."""
+    """`app.client_middleware` or `app.server_middleware`: a decorator that adds middleware, and the list of it.
+
+    A middleware is a generator function that yields once. Client middleware receives the payload, and the push happens
+    at its `yield`. Server middleware receives the `RunningJob`, and the job runs at its `yield`. Returning without
+    yielding skips the push or the job. Iterating over the chain gives the functions, outermost first.
+
+    Attributes:
+        layers: The middleware and their conditions, outermost first.
+    """
 
     def __init__(self, kind: str, parameter: str) -> None:
-        self.layers: Sequence[Layer] = ()  # replaced whole, so that a running job keeps the chain that it began with
+        self.layers: Sequence[Layer] = ()  # replaced, never changed, so a running job keeps the chain it started with
         self._kind = kind
         self._parameter = parameter
 
@@ -40,7 +50,32 @@ class Chain(Generic[S]):
     def __call__(
         self, function: Any = None, /, *, applies: Any = None, before: object = None, after: object = None
     ) -> Any:
-        """Add it last, or just `before` (outside) or `after` (inside) another. Adding it again moves it."""
+        """Add a middleware, by default as the innermost. Adding one that is already in the chain moves it.
+
+        Args:
+            function: A generator function that takes one argument and yields once. Server middleware may be an async
+                generator, which then applies only to async jobs.
+            applies: A function that takes the same argument, and returns whether to use the middleware this time.
+            before: Another middleware. This one is placed just outside it.
+            after: Another middleware. This one is placed just inside it.
+
+        Returns:
+            The function, unchanged. If no function is given, a decorator.
+
+        Raises:
+            DefinitionError: The function is not a generator function of a kind that this chain can run.
+            ConfigError: Both `before` and `after` are given, or the other middleware is not in the chain.
+
+        Example:
+            >>> @app.client_middleware
+            ... def add_tenant(payload):
+            ...     payload["tenant"] = "acme"
+            ...     yield
+            >>> @app.server_middleware(applies=lambda job: "tenant" in job.payload)
+            ... def log_tenant(job):
+            ...     print("Running for", job.payload["tenant"])
+            ...     yield
+        """
         if function is None:
             return lambda target: self(target, applies=applies, before=before, after=after)
         is_async = inspect.isasyncgenfunction(function)
@@ -54,33 +89,44 @@ class Chain(Generic[S]):
         if not (applies is None or callable(applies)):
             raise ConfigError(f"applies must be a function that takes ({self._parameter}).")
         others = [layer for layer in self.layers if layer.function != function]
-        place = self._find(others, before or after) + bool(after) if before or after else len(others)
-        self.layers = (*others[:place], Layer(function, applies, is_async), *others[place:])
+        index = self._index_of(others, before or after) + bool(after) if before or after else len(others)
+        self.layers = (*others[:index], Layer(function, applies, is_async), *others[index:])
         return function
 
     def __iter__(self) -> Iterator[Callable[[S], Any]]:
         return (layer.function for layer in self.layers)
 
     def remove(self, function: object) -> None:
-        place = self._find(self.layers, function)
-        self.layers = (*self.layers[:place], *self.layers[place + 1 :])
+        """Remove a middleware. Jobs that are already running keep it.
 
-    def _find(self, layers: Sequence[Layer], function: object) -> int:
-        for place, layer in enumerate(layers):
+        Args:
+            function: The middleware's function.
+
+        Raises:
+            ConfigError: It is not in the chain.
+        """
+        index = self._index_of(self.layers, function)
+        self.layers = (*self.layers[:index], *self.layers[index + 1 :])
+
+    def _index_of(self, layers: Sequence[Layer], function: object) -> int:
+        for index, layer in enumerate(layers):
             if layer.function == function:
-                return place
-        raise ConfigError(f"{_name(function)} is not one of this app's {self._kind} middleware.")
+                return index
+        raise ConfigError(f"{_name_of(function)} is not one of this app's {self._kind} middleware.")
 
 
 def around(layers: Sequence[Layer], subject: object, inner: Callable[[], Any]) -> Any:
-    """Call `inner` inside the sync layers that apply. Each is asked once those outside it have begun."""
-    for place, (function, applies, is_async) in enumerate(layers):
+    """Call `inner` inside the sync middleware that applies, passing `subject` to each. Return its result or `NOT_RUN`.
+
+    A layer's `applies` is called after the outer layers have reached their `yield`, so it sees their changes.
+    """
+    for index, (function, applies, is_async) in enumerate(layers):
         if is_async or (applies and not applies(subject)):
             continue
         if next(generator := function(subject), NOT_RUN) is NOT_RUN:
             return NOT_RUN
         try:
-            result = around(layers[place + 1 :], subject, inner)
+            result = around(layers[index + 1 :], subject, inner)
         except BaseException as error:
             return _resume(generator, NOT_RUN, error)
         return _resume(generator, result, None)
@@ -88,14 +134,15 @@ def around(layers: Sequence[Layer], subject: object, inner: Callable[[], Any]) -
 
 
 async def around_async(layers: Sequence[Layer], subject: object, inner: Callable[[], Awaitable[Any]]) -> Any:
-    for place, (function, applies, is_async) in enumerate(layers):
+    """Do what `around` does, for an async job. Both sync and async middleware apply."""
+    for index, (function, applies, is_async) in enumerate(layers):
         if applies and not applies(subject):
             continue
         generator = function(subject)
         if (await anext(generator, NOT_RUN) if is_async else next(generator, NOT_RUN)) is NOT_RUN:
             return NOT_RUN
         try:
-            result = await around_async(layers[place + 1 :], subject, inner)
+            result = await around_async(layers[index + 1 :], subject, inner)
         except BaseException as error:
             return await _resume_async(generator, NOT_RUN, error) if is_async else _resume(generator, NOT_RUN, error)
         return await _resume_async(generator, result, None) if is_async else _resume(generator, result, None)
@@ -103,6 +150,7 @@ async def around_async(layers: Sequence[Layer], subject: object, inner: Callable
 
 
 def _resume(generator: Generator[Any, Any, Any], result: Any, error: BaseException | None) -> Any:
+    """Resume a middleware at its `yield`, with the result or the error, and check that it then finishes."""
     try:
         if error is None:
             generator.send(None if result is NOT_RUN else result)
@@ -115,6 +163,7 @@ def _resume(generator: Generator[Any, Any, Any], result: Any, error: BaseExcepti
 
 
 async def _resume_async(generator: AsyncGenerator[Any, Any], result: Any, error: BaseException | None) -> Any:
+    """Do what `_resume` does, for an async generator."""
     try:
         await (generator.asend(None if result is NOT_RUN else result) if error is None else generator.athrow(error))
     except StopAsyncIteration:
@@ -124,8 +173,8 @@ async def _resume_async(generator: AsyncGenerator[Any, Any], result: Any, error:
 
 
 def _yielded_twice(generator: object) -> DefinitionError:
-    return DefinitionError(f"The middleware {_name(generator)} yielded twice. It must yield once at most.")
+    return DefinitionError(f"The middleware {_name_of(generator)} yielded twice. It must yield once at most.")
 
 
-def _name(function: object) -> str:
+def _name_of(function: object) -> str:
     return str(getattr(function, "__qualname__", function))

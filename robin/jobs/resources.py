@@ -1,4 +1,4 @@
-"""`@app.resource`: something that jobs share, made on first use and closed at shutdown."""
+"""`@app.resource`: objects that jobs share, such as connection pools, created on first use and closed at shutdown."""
 
 import asyncio
 import contextvars
@@ -13,26 +13,30 @@ from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar, cast, ov
 from robin.errors import DefinitionError
 from robin.hooks import Hooks
 from robin.model import validators
+from robin.system.fork_safety import PerProcess
 from robin.system.threads import off_loop
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 Scope: TypeAlias = Literal["process", "thread", "loop"]
-Maker: TypeAlias = Callable[[], Iterator[T]] | Callable[[], AsyncIterator[T]]
+Factory: TypeAlias = Callable[[], Iterator[T]] | Callable[[], AsyncIterator[T]]
 
-# What a parent process had open. Letting go of it would run its generator's clean-up on the parent's connections.
+# Resources that were open in the parent when this process was forked. They are kept here for ever, because garbage
+# collection would run their clean-up code, which would close connections that the parent still uses.
 _inherited: list[ExitStack] = []
 
 
 class ResourceDecorator(Protocol):
-    def __call__(self, maker: Maker[T], /) -> "Resource[T]": ...
+    """The type of the decorator that `app.resource(scope=...)` returns."""
+
+    def __call__(self, maker: Factory[T], /) -> "Resource[T]": ...
 
 
 class _Cache:
-    """The resources of one process or thread. They are closed with it at the latest, the newest first."""
+    """The open resources of one process or thread. They are closed newest first, at the latest when that ends."""
 
     def __init__(self) -> None:
-        self.made: dict[object, Any] = {}
+        self.values: dict[object, Any] = {}
         self.locks: dict[object, threading.RLock] = {}
         self.pid = os.getpid()
         self.stack = ExitStack()
@@ -40,10 +44,11 @@ class _Cache:
 
     def close(self) -> None:
         _close(self.stack, self.pid)
-        self.made.clear()
+        self.values.clear()
 
 
 def _close(stack: ExitStack, pid: int) -> None:
+    """Close the resources that process `pid` opened, unless this is a fork of that process."""
     if pid == os.getpid():
         stack.close()
     else:
@@ -51,121 +56,181 @@ def _close(stack: ExitStack, pid: int) -> None:
 
 
 class Resources:
-    """The decorator, and all that an app's resources have made."""
+    """`app.resource`: the decorator that defines resources. It also holds the values that they have created."""
 
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
-        self._of_process: dict[int, _Cache] = {}
-        self._of_thread = threading.local()
-        self._of_loop: dict[tuple[asyncio.AbstractEventLoop, object], asyncio.Future[Any]] = {}
-        self._keepers: list[asyncio.Task[None]] = []  # in the order in which their resources were ready
+        self._process_cache = PerProcess(_Cache)
+        self._thread_local = threading.local()
+        self._loop_values: dict[tuple[asyncio.AbstractEventLoop, object], asyncio.Future[Any]] = {}
+        self._holder_tasks: list[asyncio.Task[None]] = []  # in the order in which their resources became ready
         self._tasks: set[asyncio.Task[None]] = set()
         self._overrides: Callable[[], Mapping[object, Any]] = dict  # `robin.testing` replaces this
 
     @overload
-    def __call__(self, maker: Maker[T], /, *, scope: Scope | None = None) -> "Resource[T]": ...
+    def __call__(self, maker: Factory[T], /, *, scope: Scope | None = None) -> "Resource[T]": ...
 
     @overload
     def __call__(self, /, *, scope: Scope | None = None) -> ResourceDecorator: ...
 
     def __call__(self, maker: Any = None, /, *, scope: Scope | None = None) -> Any:
-        """Make a generator that yields once a resource. By default a sync one is for each process."""
+        """Define a resource: an object that jobs share, such as a connection pool, an HTTP client or a model.
+
+        It is created on first use and closed at shutdown.
+
+        Args:
+            maker: A sync or async generator function that creates the object, yields it once, and then closes it.
+            scope: Whether there is one object for each `"process"`, `"thread"` or event `"loop"`. A sync generator's
+                default is `"process"`. An async generator's scope is always `"loop"`.
+
+        Returns:
+            The resource, whose `get` or `aget` returns the object. If no function is given, a decorator.
+
+        Raises:
+            DefinitionError: The function is not a generator function, or is async and the scope is not `"loop"`.
+
+        Example:
+            >>> import sqlite3
+            >>> @app.resource(scope="thread")
+            ... def database():
+            ...     connection = sqlite3.connect(":memory:")
+            ...     yield connection
+            ...     connection.close()
+            >>> database.get().execute("select 1").fetchone()
+            (1,)
+        """
         if maker is None:
             return lambda target: self(target, scope=scope)
         is_async = inspect.isasyncgenfunction(maker)
         if not (is_async or inspect.isgeneratorfunction(maker)):
             raise DefinitionError("A resource must be a generator that makes something, yields it, and closes it.")
-        chosen = validators.one_of("process", "thread", "loop")("scope", scope or ("loop" if is_async else "process"))
-        if is_async and chosen != "loop":
+        checked_scope = validators.one_of("process", "thread", "loop")(
+            "scope", scope or ("loop" if is_async else "process")
+        )
+        if is_async and checked_scope != "loop":
             raise DefinitionError(f'{maker.__qualname__} is async, so it belongs to one event loop. Use scope="loop".')
-        return Resource(self, maker, chosen)
+        return Resource(self, maker, checked_scope)
 
     def close_thread(self) -> None:
-        if shelf := getattr(self._of_thread, "shelf", None):
-            shelf.close()
+        """Close the calling thread's resources, newest first. A server does this when a worker thread ends."""
+        if cache := getattr(self._thread_local, "cache", None):
+            cache.close()
 
     def close_process(self) -> None:
-        self._shelf("process").close()
+        """Close this process's resources, newest first. A server does this at shutdown."""
+        self._cache_for("process").close()
 
     async def close_loop(self) -> None:
-        for keeper in [each for each in reversed(self._keepers) if each.get_loop() is asyncio.get_running_loop()]:
-            keeper.cancel()
-            await asyncio.wait([keeper])
+        """Close the running event loop's resources, newest first. A server does this before it stops a loop."""
+        for holder in [task for task in reversed(self._holder_tasks) if task.get_loop() is asyncio.get_running_loop()]:
+            holder.cancel()
+            await asyncio.wait([holder])
 
-    def _shelf(self, scope: Scope) -> _Cache:
-        pid = os.getpid()
+    def _cache_for(self, scope: Scope) -> _Cache:
+        """Return the cache of this process or of this thread. A forked process starts with empty ones."""
         if scope == "process":
-            return self._of_process.get(pid) or self._of_process.setdefault(pid, _Cache())
-        shelf = getattr(self._of_thread, "shelf", None)
-        if shelf is None or shelf.pid != pid:
-            shelf = self._of_thread.shelf = _Cache()
-        return shelf
+            return self._process_cache.get()
+        cache = getattr(self._thread_local, "cache", None)
+        if cache is None or cache.pid != os.getpid():
+            cache = self._thread_local.cache = _Cache()
+        return cache
 
-    def _get(self, maker: Any, scope: Scope) -> Any:
-        shelf = self._shelf(scope)
-        if maker not in shelf.made:
-            with shelf.locks.setdefault(maker, threading.RLock()):
-                if maker not in shelf.made:
-                    manager = contextmanager(maker)()
-                    shelf.made[maker] = manager.__enter__()
-                    shelf.stack.callback(self._hooks.guard, "resource", manager.__exit__, None, None, None)
-        return shelf.made[maker]
+    def _get(self, factory: Any, scope: Scope) -> Any:
+        """Return the value of a process or thread resource, creating it on first use."""
+        cache = self._cache_for(scope)
+        if factory not in cache.values:
+            with cache.locks.setdefault(factory, threading.RLock()):
+                if factory not in cache.values:
+                    manager = contextmanager(factory)()
+                    cache.values[factory] = manager.__enter__()
+                    cache.stack.callback(self._hooks.guard, "resource", manager.__exit__, None, None, None)
+        return cache.values[factory]
 
-    async def _get_on_loop(self, maker: Any) -> Any:
+    async def _get_on_loop(self, factory: Any) -> Any:
+        """Return the value of a loop resource, creating it on first use. Concurrent callers share one creation."""
         loop = asyncio.get_running_loop()
-        if (made := self._of_loop.get((loop, maker))) is None:
-            made = self._of_loop[loop, maker] = loop.create_future()
-            self._tasks.add(task := loop.create_task(self._keep(maker, made), context=contextvars.Context()))
+        if (ready := self._loop_values.get((loop, factory))) is None:
+            ready = self._loop_values[loop, factory] = loop.create_future()
+            self._tasks.add(task := loop.create_task(self._hold_open(factory, ready), context=contextvars.Context()))
             task.add_done_callback(self._tasks.discard)
-        return await asyncio.shield(made)
+        return await asyncio.shield(ready)
 
-    async def _keep(self, maker: Any, made: "asyncio.Future[Any]") -> None:
-        """Hold a resource open on a task of its own, which the end of any loop, `asyncio.run`'s too, cancels."""
+    async def _hold_open(self, factory: Any, ready: "asyncio.Future[Any]") -> None:
+        """Create a loop resource, put it in `ready`, and keep it open until this task is cancelled.
+
+        Any loop cancels its tasks when it ends, as `asyncio.run` does, so the resource is closed outside a server too.
+        """
         loop, task = asyncio.get_running_loop(), cast("asyncio.Task[None]", asyncio.current_task())
         try:
             async with AsyncExitStack() as stack:
-                if inspect.isasyncgenfunction(maker):
-                    made.set_result(await stack.enter_async_context(asynccontextmanager(maker)()))
+                if inspect.isasyncgenfunction(factory):
+                    ready.set_result(await stack.enter_async_context(asynccontextmanager(factory)()))
                 else:
-                    made.set_result(stack.enter_context(contextmanager(maker)()))
-                self._keepers.append(task)
-                stack.callback(self._keepers.remove, task)
+                    ready.set_result(stack.enter_context(contextmanager(factory)()))
+                self._holder_tasks.append(task)
+                stack.callback(self._holder_tasks.remove, task)
                 with suppress(asyncio.CancelledError):
                     await loop.create_future()
                 task.uncancel()
         except Exception as error:
-            if made.done():
+            if ready.done():
                 self._hooks.report(error, "resource")
             else:
-                made.set_exception(error)
+                ready.set_exception(error)
         finally:
-            made.cancel()
-            del self._of_loop[loop, maker]
+            ready.cancel()
+            del self._loop_values[loop, factory]
 
 
 class Resource(Generic[T_co]):
-    """If making it fails, the caller gets the error, and the next use tries again."""
+    """An object that jobs share, as defined with `@app.resource`.
 
-    def __init__(self, resources: Resources, maker: Callable[[], Any], scope: Scope) -> None:
+    It is created on first use. If creating it raises, the caller gets the exception, and the next use tries again.
+    """
+
+    def __init__(self, resources: Resources, factory: Callable[[], Any], scope: Scope) -> None:
         self._resources = resources
-        self._maker = maker
+        self._factory = factory
         self._scope = scope
 
     def get(self) -> T_co:
+        """Get the object in sync code, creating it if this is the first use in its scope.
+
+        Returns:
+            The value that the resource's generator yielded.
+
+        Raises:
+            DefinitionError: The scope is `"loop"`. Use `aget`.
+        """
         if self in (overrides := self._resources._overrides()):
             return cast(T_co, overrides[self])
         if self._scope == "loop":
-            name = self._maker.__name__
+            name = self._factory.__name__
             raise DefinitionError(
                 f"The resource {name} belongs to an event loop. In an async job, await {name}.aget()."
             )
-        return cast(T_co, self._resources._get(self._maker, self._scope))
+        return cast(T_co, self._resources._get(self._factory, self._scope))
 
     async def aget(self) -> T_co:
+        """Get the object in async code, creating it if this is the first use in its scope.
+
+        A resource with the scope `"process"` is created on another thread, so that the event loop is not blocked.
+
+        Returns:
+            The value that the resource's generator yielded.
+
+        Example:
+            >>> import asyncio
+            >>> @app.resource
+            ... async def uploads():
+            ...     yield asyncio.Semaphore(4)
+            >>> await uploads.aget() is await uploads.aget()
+            True
+        """
         if self in self._resources._overrides():
             return self.get()
         if self._scope == "loop":
-            return cast(T_co, await self._resources._get_on_loop(self._maker))
-        if self._scope == "process" and self._maker not in self._resources._shelf("process").made:
+            return cast(T_co, await self._resources._get_on_loop(self._factory))
+        if self._scope == "process" and self._factory not in self._resources._cache_for("process").values:
             return await off_loop(self.get, "resource")  # loading a model must not hold up the other jobs
         return self.get()

@@ -1,4 +1,4 @@
-"""Turns a job into JSON, refusing arguments that would not come back as they went in."""
+"""Encodes jobs and results as JSON, and refuses values that would be different after decoding."""
 
 import logging
 import math
@@ -19,8 +19,8 @@ from robin.model.payload import Payload, decode
 from robin.model.text import quoted
 
 MAX_DEPTH = 100
-_STAMP_BYTES = len(',"created_at":1700000000000,"enqueued_at":1700000000000}')
-_SIMPLE: frozenset[type] = frozenset({str, int, bool, type(None)})
+_TIMESTAMP_BYTES = len(',"created_at":1700000000000,"enqueued_at":1700000000000}')
+_SIMPLE_TYPES: frozenset[type] = frozenset({str, int, bool, type(None)})
 _REMEDIES: list[tuple[Any, str]] = [
     (Enum, "Pass its .value"),
     (tuple | set | frozenset | range, "Pass a list"),
@@ -35,7 +35,13 @@ _REMEDIES: list[tuple[Any, str]] = [
 
 
 class _NotJson(Exception):
-    """A value that JSON can't carry. The path grows as this rises through the containers."""
+    """Raised for a value that JSON can't represent exactly.
+
+    Attributes:
+        problem: What is wrong with the value, and what to do about it.
+        fatal: Whether it is an error even with `strict_args=False`.
+        path: The keys and indexes that lead to the value, innermost first. Each container adds its own.
+    """
 
     def __init__(self, problem: str, *, fatal: bool = False) -> None:
         self.problem = problem
@@ -43,6 +49,7 @@ class _NotJson(Exception):
         self.path: list[int | str] = []
 
     def describe(self, payload: Payload) -> str:
+        """Build the error message, which names the job and the path to the value."""
         root, *steps = reversed(self.path)
         steps = steps[:1] if payload.get("encrypt") else steps  # the keys of a secret dict are secret too
         path = "".join(f"[{step if isinstance(step, int) else quoted(step)}]" for step in steps[:10])
@@ -50,26 +57,30 @@ class _NotJson(Exception):
 
 
 def encode(payload: Payload, config: Config) -> bytes:
-    """The payload's JSON without its closing brace, where Redis adds the timestamps."""
+    """Encode a payload as JSON, without the closing brace. The push script appends the timestamps and the brace.
+
+    Raises:
+        ArgumentError: An argument is not plain JSON, or the job is larger than `max_job_bytes`.
+    """
     try:
-        # Most jobs take a few strings and integers, and this spares them the walk.
-        if "kwargs" in payload or not _SIMPLE.issuperset(map(type, payload["args"])):
-            _walk_arguments(payload, _SIMPLE)
+        # Most jobs take only a few strings and integers, which need no recursive check.
+        if "kwargs" in payload or not _SIMPLE_TYPES.issuperset(map(type, payload["args"])):
+            _walk_arguments(payload, _SIMPLE_TYPES)
         body = orjson.dumps(payload)
     except (_NotJson, orjson.JSONEncodeError):
-        body = _encode_unfit(payload, config)
-    if len(body) + _STAMP_BYTES > config.max_job_bytes:
-        raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _STAMP_BYTES, config)
+        body = _encode_leniently(payload, config)
+    if len(body) + _TIMESTAMP_BYTES > config.max_job_bytes:
+        raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _TIMESTAMP_BYTES, config)
     return body[:-1]
 
 
 def as_stored(payload: Payload, config: Config) -> Payload:
-    """The payload as a worker would read it."""
+    """Encode and decode a payload, to get it as a worker would read it."""
     return decode(encode(payload, config) + b"}")
 
 
 def plain_copy(job: str, what: str, value: object, config: Config) -> Any:
-    """A value that travels with a job, under the rules of its arguments. Errors call it `what`."""
+    """Check and copy a value that is stored with a job, by the rules for arguments. Errors call the value `what`."""
     try:
         return as_stored({"class": job, "args": [value], "encrypt": True}, config)["args"][0]
     except ArgumentError as error:
@@ -77,13 +88,13 @@ def plain_copy(job: str, what: str, value: object, config: Config) -> Any:
 
 
 def encode_result(name: str, result: object, config: Config, *, secret: bool = False) -> bytes:
-    """The record of a job that returned `result`, under the same rules as arguments."""
+    """Encode the record of a job that returned `result`, by the rules for arguments."""
     record = {"class": name, "status": "done", "result": result, **({"encrypt": True} if secret else {})}
     try:
-        _walk_arguments(record, _SIMPLE)
+        _walk_arguments(record, _SIMPLE_TYPES)
         body = orjson.dumps(record)
     except (_NotJson, orjson.JSONEncodeError):
-        body = _encode_unfit(record, config)
+        body = _encode_leniently(record, config)
     if len(body) > config.max_job_bytes:
         raise _too_large(f"The result of job {quoted(name)}", len(body), config)
     return body
@@ -96,23 +107,25 @@ def _too_large(what: str, size: int, config: Config) -> ArgumentError:
     )
 
 
-def _encode_unfit(payload: Payload, config: Config) -> bytes:
-    unfit = _find_unfit(payload)
-    if unfit is not None and (unfit.fatal or config.strict_args is True):
-        raise ArgumentError(unfit.describe(payload)) from None
+def _encode_leniently(payload: Payload, config: Config) -> bytes:
+    """Encode a payload that is not plain JSON, if `strict_args` allows that. Otherwise raise `ArgumentError`."""
+    bad_value = _find_bad_value(payload)
+    if bad_value is not None and (bad_value.fatal or config.strict_args is True):
+        raise ArgumentError(bad_value.describe(payload)) from None
     try:
-        body = orjson.dumps(payload, default=_convert, option=orjson.OPT_NON_STR_KEYS)
+        body = orjson.dumps(payload, default=_convert_leniently, option=orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
-        where = f" The first argument that is not plain JSON: {unfit.describe(payload)}" if unfit else ""
+        where = f" The first argument that is not plain JSON: {bad_value.describe(payload)}" if bad_value else ""
         raise ArgumentError(f"Job {quoted(payload['class'])} can't be written as JSON: {error}.{where}") from None
-    if too_deep := _find_unfit(orjson.loads(body)):
+    if too_deep := _find_bad_value(orjson.loads(body)):
         raise ArgumentError(too_deep.describe(payload)) from None
-    if unfit is not None and config.strict_args:
-        log(logging.WARNING, unfit.describe(payload))
+    if bad_value is not None and config.strict_args:
+        log(logging.WARNING, bad_value.describe(payload))
     return body
 
 
-def _convert(value: object) -> object:
+def _convert_leniently(value: object) -> object:
+    """Convert a value that orjson can't encode to the closest JSON type."""
     if isinstance(value, tuple | set | frozenset | range):
         return list(value)
     if isinstance(value, Decimal | PurePath):
@@ -122,22 +135,24 @@ def _convert(value: object) -> object:
     raise TypeError
 
 
-def _find_unfit(payload: Payload) -> _NotJson | None:
+def _find_bad_value(payload: Payload) -> _NotJson | None:
+    """Check every value, trusting no type, and return the first problem or None."""
     try:
         _walk_arguments(payload, frozenset())
-    except _NotJson as unfit:
-        return unfit.with_traceback(None)
+    except _NotJson as bad_value:
+        return bad_value.with_traceback(None)
     return None
 
 
 def _walk_arguments(payload: Payload, trusted: frozenset[type]) -> None:
-    """Raise `_NotJson` for the first bad value. Values of the `trusted` types are left for orjson to refuse."""
+    """Raise `_NotJson` for the first bad value. Values of `trusted` types are skipped, since orjson checks them."""
     _walk([("args", list(payload.get("args", ()))), ("kwargs", payload.get("kwargs"))], trusted, -1)
     if "result" in payload:
         _walk([("result", payload["result"])], trusted, 0)
 
 
 def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int) -> None:
+    """Check `(key or index, value)` pairs recursively."""
     for step, value in items:
         kind = type(value)
         if kind in trusted:
@@ -152,8 +167,8 @@ def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int
             else:
                 _check_keys(value, trusted)
                 _walk(value.items(), trusted, depth + 1)
-        except _NotJson as unfit:
-            unfit.path.append(step)
+        except _NotJson as bad_value:
+            bad_value.path.append(step)
             raise
 
 
@@ -166,6 +181,7 @@ def _check_keys(table: dict[Any, Any], trusted: frozenset[type]) -> None:
 
 
 def _check_leaf(value: Any) -> None:
+    """Raise `_NotJson` unless a value that is not a plain list or dict is the same after encoding and decoding."""
     kind = type(value)
     if kind is float:
         if not math.isfinite(value):
@@ -179,6 +195,6 @@ def _check_leaf(value: Any) -> None:
         except UnicodeEncodeError:
             problem = "holds a lone surrogate, which UTF-8 can't carry. Pass the base64 of os.fsencode() of it"
             raise _NotJson(problem, fatal=True) from None
-    elif kind not in _SIMPLE:
+    elif kind not in _SIMPLE_TYPES:
         remedy = next(remedy for kinds, remedy in _REMEDIES if isinstance(value, kinds))
         raise _NotJson(f"is of type {kind.__name__}, which JSON would not bring back unchanged. {remedy}")

@@ -1,4 +1,4 @@
-"""A job as Redis stores it: one JSON object."""
+"""Encodes and decodes a job's payload: the JSON object that Redis stores for it."""
 
 import base64
 import json
@@ -12,31 +12,37 @@ from robin.errors import CorruptJob
 
 Payload: TypeAlias = dict[str, Any]
 
-# orjson reads an integer beyond 64 bits as a float. Robin never writes one, but other producers may. Mapping digits
-# to "0" and whatever can precede a number to "," finds them at a fifth of a regular expression's cost.
-_SHAPES = bytes.maketrans(b"-123456789[: \t\r\n", b"0000000000,,,,,,")
+# orjson rounds an integer of over 64 bits to a float. Robin never writes one, but other producers may. To detect one,
+# every digit is translated to "0", and every character that can precede a number to ",". The result is then searched
+# for a comma and 20 zeros. This takes a fifth of the time that a regular expression would.
+_NUMBER_SHAPES = bytes.maketrans(b"-123456789[: \t\r\n", b"0000000000,,,,,,")
 _LONG_NUMBER = b"," + b"0" * 20
 _MAY_BE_ROUNDED = frozenset({float, list, dict})
 
 
 def decode(raw: bytes) -> Payload:
-    """Read a stored job, every value exactly, or raise `CorruptJob`."""
-    return _exact(_read(raw), raw)
+    """Decode a stored job with every value exact, or raise `CorruptJob`."""
+    return _restore_big_integers(_parse(raw), raw)
 
 
 def decode_to_run(raw: bytes) -> Payload:
-    """As `decode`, but only the arguments are sure to be exact, which takes a third of the time if they are simple."""
-    payload = _read(raw)
+    """Decode a stored job for a worker to run, or raise `CorruptJob`.
+
+    Unlike `decode`, this keeps huge integers exact only in the arguments. With simple arguments it is three times as
+    fast.
+    """
+    payload = _parse(raw)
     for value in payload["args"]:
         if type(value) in _MAY_BE_ROUNDED:
-            return _exact(payload, raw)
+            return _restore_big_integers(payload, raw)
     if "kwargs" in payload and not _MAY_BE_ROUNDED.isdisjoint(map(type, payload["kwargs"].values())):
-        return _exact(payload, raw)
+        return _restore_big_integers(payload, raw)
     return payload
 
 
-def _exact(payload: Payload, raw: bytes) -> Payload:
-    if _LONG_NUMBER not in raw.translate(_SHAPES):
+def _restore_big_integers(payload: Payload, raw: bytes) -> Payload:
+    """If the JSON may hold an integer that orjson rounded, parse it again with the standard library."""
+    if _LONG_NUMBER not in raw.translate(_NUMBER_SHAPES):
         return payload
     try:
         return {**payload, **json.loads(raw)}
@@ -44,7 +50,8 @@ def _exact(payload: Payload, raw: bytes) -> Payload:
         raise CorruptJob("The entry is nested too deeply to read.") from None
 
 
-def _read(raw: bytes) -> Payload:
+def _parse(raw: bytes) -> Payload:
+    """Parse the JSON, and check that it has the shape of a job."""
     try:
         payload = orjson.loads(raw)
     except ValueError as error:
@@ -59,32 +66,33 @@ def _read(raw: bytes) -> Payload:
 
 
 def encode(payload: Payload) -> bytes:
-    """Write a job that `decode` read, with every value as it was."""
+    """Encode a payload that `decode` returned, keeping every value exact."""
     try:
-        return bytes(memoryview(orjson.dumps(payload)))  # the copy lets go of orjson's 4 KB buffer
+        return bytes(memoryview(orjson.dumps(payload)))  # copying frees orjson's 4 KB buffer
     except orjson.JSONEncodeError:
         return json.dumps(payload, separators=(",", ":"), ensure_ascii=False).encode()
 
 
-def seconds_of(stamp: object) -> float | None:
-    """A stored timestamp in epoch seconds. An integer is milliseconds, and a float is seconds."""
-    if type(stamp) is int and abs(stamp) < 2**63:
-        return stamp / 1000
-    return stamp if type(stamp) is float else None
+def seconds_of(timestamp: object) -> float | None:
+    """Convert a stored timestamp (milliseconds if an int, seconds if a float) to epoch seconds, or return None."""
+    if type(timestamp) is int and abs(timestamp) < 2**63:
+        return timestamp / 1000
+    return timestamp if type(timestamp) is float else None
 
 
 def failures_of(payload: Payload) -> int:
-    """How many times the job has failed. The stored `retry_count` is 0 after the first failure."""
+    """Return how many times the job has failed. The stored `retry_count` is 0 after the first failure."""
     count = payload.get("retry_count")
     return count + 1 if type(count) is int and 0 <= count < 2**62 else 0
 
 
 def pack_backtrace(lines: list[str]) -> str:
+    """Compress a backtrace for the payload's `error_backtrace` field."""
     return base64.b64encode(zlib.compress(orjson.dumps(lines))).decode()
 
 
 def unpack_backtrace(packed: object) -> list[str] | None:
-    """None if it is missing, damaged, or over 4 MiB."""
+    """Reverse `pack_backtrace`. Return None if the value is missing, damaged, or over 4 MiB when decompressed."""
     with suppress(TypeError, ValueError, zlib.error):
         return [str(line) for line in orjson.loads(zlib.decompressobj().decompress(base64.b64decode(packed), 2**22))]  # type: ignore[arg-type]
     return None

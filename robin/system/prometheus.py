@@ -1,11 +1,11 @@
-"""Prometheus's metrics, as plain values that a master can add up with no knowledge of jobs."""
+"""Prometheus metrics as plain dicts, which a swarm's master can add up without knowing anything about jobs."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 Samples: TypeAlias = dict[str, float]
-"""By `key`."""
+"""The value of each time series, by the string that `key` builds for it."""
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_SERIES = 20_000
@@ -30,33 +30,36 @@ FAMILIES = {
     "robin_leaders": ("gauge", "1 if a live process leads."),
     "robin_up": ("gauge", "1 if Redis answers."),
 }
+"""The type and the help text of each metric."""
 
 
 def key(name: str, /, **labels: str) -> str:
+    """Build the string that identifies a time series in `Samples`."""
     return json.dumps([name, labels])
 
 
 def add(total: Samples, more: Mapping[str, float]) -> None:
-    """Series beyond the limit are left out."""
-    for each, value in more.items():
-        if each in total or len(total) < MAX_SERIES:
-            total[each] = total.get(each, 0) + value
+    """Add the values in `more` to `total`. Once `total` has `MAX_SERIES` series, new ones are dropped."""
+    for series, value in more.items():
+        if series in total or len(total) < MAX_SERIES:
+            total[series] = total.get(series, 0) + value
 
 
 def render(samples: Mapping[str, float]) -> str:
+    """Format samples in Prometheus's text format."""
     from prometheus_client import Metric, generate_latest
 
     families: dict[str, Any] = {}
-    for each, value in samples.items():
-        name, labels = json.loads(each)
+    for series, value in samples.items():
+        name, labels = json.loads(series)
         family = name if name in FAMILIES else name.rpartition("_")[0]
-        if family in FAMILIES:  # an older child may have others
+        if family in FAMILIES:  # a child that runs another version of Robin may report unknown metrics
             if family not in families:
                 families[family] = Metric(family, FAMILIES[family][1], FAMILIES[family][0])
             families[family].add_sample(name, labels, value)
 
-    class Collected:
+    class Collector:
         def collect(self) -> Iterator[Any]:
             return iter(families.values())
 
-    return generate_latest(Collected()).decode()
+    return generate_latest(Collector()).decode()

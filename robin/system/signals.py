@@ -1,4 +1,4 @@
-"""Signals as data: their numbers arrive on a socket, for a loop to read when it is ready."""
+"""Delivers Unix signals through a socket, so that a main loop can handle them when it is ready."""
 
 import os
 import signal
@@ -14,20 +14,26 @@ import psutil
 Handlers: TypeAlias = Mapping[int, Callable[[int, FrameType | None], Any]]
 
 STOP = (signal.SIGTERM, signal.SIGINT)
-SHOW_STACKS = tuple(each for each in signal.Signals if each.name in ("SIGTTIN", "SIGINFO"))  # Linux has no INFO
+SHOW_STACKS = tuple(number for number in signal.Signals if number.name in ("SIGTTIN", "SIGINFO"))  # Linux has no INFO
 SERVER_SIGNALS = (*STOP, *SHOW_STACKS, signal.SIGTSTP, signal.SIGUSR2)
 
 
 class Abort(BaseException):
-    """TERM or INT came during the boot, before there was anything to shut down."""
+    """Raised when TERM or INT arrives during startup, before there is anything to shut down."""
 
 
 class Signals:
-    """Takes over `numbers` for this process. A process that it forks gets the default handlers back."""
+    """Handles the signals in `numbers` for this process. A process that is forked from it gets the default handlers.
+
+    Wait for `fileno` to become readable, and then call `read`.
+
+    Attributes:
+        of_app: The handlers that the app's code had installed for these signals, by signal number.
+    """
 
     def __init__(self, numbers: Iterable[int], *, of_app: Handlers | None = None) -> None:
         self.of_app = dict(of_app or {})
-        self._booting = self._told_to_stop = False
+        self._booting = self._stop_requested = False
         self._numbers = tuple(numbers)
         self._reader, self._writer = socket.socketpair()
         self._reader.setblocking(False)
@@ -37,42 +43,44 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def reclaim(self) -> None:
-        """Install the handlers, again if the app's code has run. Any that it had set are kept in `of_app`."""
+        """Install the handlers. Call it again after importing the app: any that the app set are moved to `of_app`."""
         signal.set_wakeup_fd(self._writer.fileno(), warn_on_full_buffer=False)
         for number in self._numbers:
-            earlier = signal.signal(number, self._handle)
-            if callable(earlier) and earlier not in (self._handle, signal.default_int_handler):
-                self.of_app[number] = earlier
+            previous = signal.signal(number, self._handle)
+            if callable(previous) and previous not in (self._handle, signal.default_int_handler):
+                self.of_app[number] = previous
 
     @contextmanager
     def booting(self) -> Iterator[None]:
-        """In this block TERM and INT raise `Abort`. So does one that came before it."""
+        """Within this block, TERM and INT raise `Abort`. If one has already arrived, it is raised at once."""
         self._booting = True
         try:
-            if self._told_to_stop:
+            if self._stop_requested:
                 raise Abort
             yield
         finally:
             self._booting = False
 
     def fileno(self) -> int:
+        """Return the descriptor of the socket, which is readable when a signal has arrived."""
         return self._reader.fileno()
 
     def read(self) -> list[int]:
-        """The signals that have come since the last call."""
+        """Return the numbers of the signals that have arrived since the last call."""
         try:
             return [number for number in self._reader.recv(4096) if number in self._numbers]
         except BlockingIOError:
             return []
 
     def wake(self) -> None:
-        """Make the socket readable, from any thread."""
+        """Make the socket readable, to wake the main loop. Any thread may call this."""
         with suppress(OSError):
             self._writer.send(b"\0")
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if number in STOP and not self._told_to_stop:
-            self._told_to_stop = True
+        """Note a request to stop. Python itself writes the signal's number to the socket."""
+        if number in STOP and not self._stop_requested:
+            self._stop_requested = True
             if self._booting:
                 raise Abort
 
@@ -85,7 +93,7 @@ class Signals:
 
 
 def kill_descendants(pid: int) -> None:
-    """End the subprocesses of a server that leaves jobs unfinished, or they would overlap those jobs' next runs."""
+    """Kill the subprocesses of a server that is abandoning its jobs, so that they don't overlap the jobs' next runs."""
     with suppress(psutil.Error):
         for descendant in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
@@ -96,8 +104,8 @@ _active: list[Signals] = []
 _forking = threading.local()
 
 
-# Signals are held back across a fork. One that came between the fork and the reset would otherwise be lost to the new
-# process and written to its parent's socket: a pool's terminate() would then shut the server down.
+# Signals are blocked during a fork. Otherwise, one that reached the child before its handlers were reset would be
+# written to the parent's socket. For example, multiprocessing.Pool.terminate() in a job would shut the server down.
 def _before_fork() -> None:
     _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, SERVER_SIGNALS) if _active else None
 

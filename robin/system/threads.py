@@ -1,4 +1,4 @@
-"""Runs blocking work for a coroutine, so that its loop never waits."""
+"""Runs blocking calls on threads for async code, so that they don't block the event loop."""
 
 import asyncio
 import contextvars
@@ -12,7 +12,10 @@ from robin.system.fork_safety import PerProcess
 T = TypeVar("T")
 
 before_leaving: list[Callable[[], object]] = []
-"""For a framework that must note, in the context that goes along, something that only the loop's thread can see."""
+"""Functions that `off_loop` calls on the event loop's thread, in the context that it passes to the other thread.
+
+An integration uses one to copy thread-local state, such as an open transaction, into a context variable.
+"""
 
 
 @functools.cache
@@ -22,7 +25,7 @@ def _pool(purpose: str) -> PerProcess[ThreadPoolExecutor]:
 
 
 def on_loop() -> bool:
-    """Whether an event loop is running on this thread."""
+    """Return whether an event loop is running on this thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -31,8 +34,8 @@ def on_loop() -> bool:
 
 
 def off_loop(function: Callable[[], T], purpose: str = "aio") -> "asyncio.Future[T]":
-    """Call `function` on a thread, with the caller's context variables."""
+    """Call `function` on a thread, with the caller's context variables. Each `purpose` has its own thread pool."""
     pool, context = _pool(purpose).get(), contextvars.copy_context()
-    for note in before_leaving:
-        context.run(note)
+    for callback in before_leaving:
+        context.run(callback)
     return asyncio.get_running_loop().run_in_executor(pool, context.run, function)
