@@ -331,7 +331,7 @@ def test_dead_waiters_do_not_each_take_a_turn(app, clock):
     limiter = make(app, "concurrent", wait_timeout=0)
     with limiter.within_limit():
         for token in "abcdef":
-            storage.hold(app._store(), limiter._config.rule, 1, token, b"", patience=600, hold_for=30, waited=0)
+            storage.hold(app._store(), limiter._config.rule, 1, token, b"", max_wait=600, hold_for=30, waited=0)
     clock.advance(3)
     assert limiter.call(str, "ran") == "ran"
 
