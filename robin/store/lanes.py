@@ -1,4 +1,8 @@
-"""A lane is one of a queue's lists: `<priority>:<queue>` for its jobs, and `s<priority>:<queue>` for its suspects."""
+"""A *lane* is one of a queue's Redis lists. Its name is `<tag>:<queue>`.
+
+The tag is a priority, as in `5:mail`. It starts with `s` for a list of *suspects*: jobs that may have crashed a
+process, and so run one at a time.
+"""
 
 from dataclasses import dataclass
 
@@ -24,7 +28,7 @@ def lane_name(queue: str, priority: int = 0) -> bytes:
     return b"%d:%b" % (priority, queue.encode())
 
 
-def indexed(member: bytes) -> bytes:
-    """The name of the lane that a member of the index, `<queue> <tag>`, stands for."""
+def lane_name_from_index(member: bytes) -> bytes:
+    """Turn a member of the lane index, `<queue> <tag>`, into the lane's name."""
     queue, _, tag = member.rpartition(b" ")
     return tag + b":" + queue

@@ -1,4 +1,4 @@
-"""An app's stores: its own, and its shards."""
+"""An app's stores: its own, and one for each shard."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,13 @@ _LOCATION_SETTINGS = {"sentinels": (), "master_name": None, "cluster_nodes": ()}
 
 
 class Shard:
-    """Another Redis, or other keys. Settings that it is not given are the app's."""
+    """Another Redis server, or another key prefix, that some of an app's jobs use. `app.shard` creates one.
+
+    Any setting that it is not given is the same as the app's.
+
+    Attributes:
+        name: The name by which settings, options and commands refer to it, or None.
+    """
 
     def __init__(self, stores: "Stores", settings: Mapping[str, Any], name: str | None) -> None:
         for setting in settings.keys() - STORE_SETTINGS:

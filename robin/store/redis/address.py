@@ -1,4 +1,4 @@
-"""Where Redis is. A URL may hold a password anywhere if it is mistyped, so no message quotes a bad one."""
+"""Parsing a Redis URL. A mistyped URL may have its password anywhere, so no error message quotes one."""
 
 import importlib
 import re
@@ -9,28 +9,28 @@ from urllib.parse import parse_qsl, urlsplit
 from robin.errors import ConfigError
 from robin.model.text import nearest, printable
 
-_COMMON = {"db", "username", "password"}
-_TLS = {"ssl_ca_certs", "ssl_cert_reqs", "ssl_certfile", "ssl_check_hostname", "ssl_keyfile"}
-_OPTIONS = {"redis": _COMMON, "rediss": _COMMON | _TLS, "unix": _COMMON}
-_ESCAPE = "If its password has any of / ? # @ [ ] %, percent-encode them."
+_COMMON_OPTIONS = {"db", "username", "password"}
+_TLS_OPTIONS = {"ssl_ca_certs", "ssl_cert_reqs", "ssl_certfile", "ssl_check_hostname", "ssl_keyfile"}
+_OPTIONS = {"redis": _COMMON_OPTIONS, "rediss": _COMMON_OPTIONS | _TLS_OPTIONS, "unix": _COMMON_OPTIONS}
+_ESCAPING_ADVICE = "If its password has any of / ? # @ [ ] %, percent-encode them."
 
 
 @dataclass(frozen=True, slots=True)
 class Address:
-    shown: str
+    display: str  # without the user name and password
     options: dict[str, Any] = field(repr=False)  # for redis-py's connection classes
     tls: bool
     node: tuple[str, int] | None  # None for a Unix socket
     name: str  # the host as it was written, which for Sentinel is the master's name
 
     def __str__(self) -> str:
-        return self.shown
+        return self.display
 
 
 def import_client() -> None:
-    """Importing redis-py takes 240 ms. An app pays that when it is made, rather than in its first push.
+    """Importing redis-py takes 240 ms. An app does it when it is created, so that its first push is not slow.
 
-    `import robin` does not, so that a master is soon back in its loop after a restart, and `robin health` is quick.
+    `import robin` does not import it, so that a master restarts quickly, and `robin health` starts quickly.
     """
     importlib.import_module("redis")
 
@@ -42,12 +42,12 @@ def parse(url: str) -> Address:
         parts = urlsplit(url)
         port = 6379 if parts.port is None else parts.port
     except ValueError:
-        _refuse(f"has a host or port that can't be read. {_ESCAPE}")
+        _refuse(f"has a host or port that can't be read. {_ESCAPING_ADVICE}")
     if parts.scheme not in _OPTIONS or "://" not in url:
         _refuse("must start with redis://, rediss:// or unix://, as in redis://localhost:6379/0.")
     query = dict(parse_qsl(parts.query, keep_blank_values=True))
     if parts.fragment or any("@" in name for name in query) or (parts.scheme != "unix" and "@" in parts.path):
-        _refuse(f"has parts out of place. {_ESCAPE}")
+        _refuse(f"has parts out of place. {_ESCAPING_ADVICE}")
     known = _OPTIONS[parts.scheme]
     for name in query.keys() - known:
         match = nearest(name, known, 0.7)

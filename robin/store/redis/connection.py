@@ -27,7 +27,10 @@ pack_command: Any = hiredis.pack_command
 
 
 def closing_with(owner: object, sock: socket.socket) -> Callable[[], object]:
-    """Close it when called, or when its owner is collected. With `__del__`, a cycle may lose the socket first."""
+    """Return a function that closes the socket. It is also called when `owner` is garbage-collected.
+
+    `__del__` would not do: in a reference cycle, the socket may be finalized before its owner.
+    """
     closer = weakref.finalize(owner, sock.close)
     closer.atexit = False  # an app's own exit handlers may still push
     return closer
@@ -45,6 +48,7 @@ class Connection:
         private(self)
 
     def call(self, *command: str | bytes | int | float) -> Any:
+        """Run one command, and return its reply."""
         return self.checked(self.send(pack_command(command), 1)[0])
 
     def pipeline(self, commands: Sequence[Command]) -> list[Any]:
@@ -52,6 +56,7 @@ class Connection:
         return self.send(b"".join(map(pack_command, commands)), len(commands))
 
     def checked(self, reply: Any) -> Any:
+        """Return the reply, or raise the matching `RobinError` if it is an error."""
         if type(reply) is not hiredis.ReplyError:
             return reply
         error = self.topology.error_for_reply(str(reply))
@@ -62,12 +67,12 @@ class Connection:
     def send(self, packed: bytes, count: int) -> list[Any]:
         """Send packed commands, and read `count` replies."""
         sock = self._socket
-        if sock is None or self._pid != os.getpid() or self._gone():
+        if sock is None or self._pid != os.getpid() or self._closed_by_server():
             sock = self._open()
         try:
             if sock.gettimeout() is None:
                 sock.sendall(packed)
-            else:  # TLS and green threads have Python's one timeout for both ways
+            else:  # TLS and green-thread sockets have a single timeout, for both reading and writing
                 sock.settimeout(self.topology.settings.write_timeout)
                 sock.sendall(packed)
                 sock.settimeout(self.topology.settings.read_timeout)
@@ -76,8 +81,8 @@ class Connection:
                 self._read(sock, replies)
         except (OSError, hiredis.ProtocolError) as error:
             self.close()
-            late = isinstance(error, TimeoutError | BlockingIOError)
-            reason = "it did not answer in time" if late else printable(str(error))
+            timed_out = isinstance(error, TimeoutError | BlockingIOError)
+            reason = "it did not answer in time" if timed_out else printable(str(error))
             raise ReplyLost(
                 f"Lost the connection to Redis at {self.topology.address} ({reason}), "
                 "so the last command may or may not have taken effect."
@@ -103,8 +108,8 @@ class Connection:
         self._socket, self._pid = sock, os.getpid()
         return sock
 
-    def _gone(self) -> bool:
-        """Whether Redis has closed the connection, which is better found out before a command than after."""
+    def _closed_by_server(self) -> bool:
+        """Whether Redis has closed the connection. Finding that out before a command avoids a `ReplyLost`."""
         return bool(self._poller.poll(0))
 
     def _read(self, sock: socket.socket, replies: list[Any]) -> None:

@@ -20,13 +20,13 @@ class Connector:
         self._settings = settings
         self._options = {**address.options, **{f"ssl_{name}": value for name, value in settings.ssl_params.items()}}
         if address.tls:
-            unchecked = self._options.get("ssl_cert_reqs") == "none"
-            self._options.setdefault("ssl_check_hostname", not unchecked)
+            unverified = self._options.get("ssl_cert_reqs") == "none"
+            self._options.setdefault("ssl_check_hostname", not unverified)
         elif settings.ssl_params:
             raise ConfigError("ssl_params is set, but the Redis URL does not start with rediss://, so it has no TLS.")
 
-    def dial(self, where: str, overrides: Mapping[str, Any] | None = None) -> "Peer":
-        """`where` is how messages name the server."""
+    def connect(self, server: str, overrides: Mapping[str, Any] | None = None) -> "SetupConnection":
+        """`server` is how error messages name the server. `overrides` replace options from the URL."""
         import redis
         from redis.backoff import NoBackoff
         from redis.retry import Retry
@@ -43,46 +43,50 @@ class Connector:
             socket_connect_timeout=settings.connect_timeout,
             socket_timeout=settings.read_timeout,
         )
-        peer = Peer(connection, where, settings)
+        setup = SetupConnection(connection, server, settings)
         try:
             connection.connect()
         except redis.exceptions.NoPermissionError:
             connection.client_name = None  # an ACL user need not be allowed to name its connections
-            peer.attempt(connection.connect)
+            setup.guarded(connection.connect)
         except (redis.RedisError, OSError, UnicodeError) as error:
-            raise _explained(error, where) from None
-        return peer
+            raise _as_robin_error(error, server) from None
+        return setup
 
 
-class Peer:
-    """A connection that is still redis-py's, for the questions that come before it is used."""
+class SetupConnection:
+    """A connection that redis-py still owns. Robin checks what is at the other end, and then takes its socket."""
 
-    def __init__(self, connection: Any, where: str, settings: StoreSettings) -> None:
+    def __init__(self, connection: Any, server: str, settings: StoreSettings) -> None:
         self._connection = connection
-        self._where = where
+        self._server = server
         self._settings = settings
 
-    def ask(self, *command: str | int) -> Any:
-        self.attempt(lambda: self._connection.send_command(*command))
-        return self.attempt(self._connection.read_response)
+    def call(self, *command: str | int) -> Any:
+        self.guarded(lambda: self._connection.send_command(*command))
+        return self.guarded(self._connection.read_response)
 
-    def attempt(self, step: Callable[[], Any]) -> Any:
+    def guarded(self, step: Callable[[], Any]) -> Any:
+        """Call `step`, and turn redis-py's errors into Robin's."""
         import redis
 
         try:
             return step()
         except (redis.RedisError, OSError) as error:
-            raise _explained(error, self._where) from None
+            raise _as_robin_error(error, self._server) from None
 
     def close(self) -> None:
         self._connection.disconnect()
 
     def take_socket(self) -> socket.socket:
-        """Talking on the socket directly saves a third of a push's CPU time, and lets a wait for hints be woken."""
+        """Take the socket from redis-py.
+
+        Using it directly saves a third of a push's CPU time, and lets another thread wake a `KeyWatcher`.
+        """
         taken: socket.socket = self._connection._sock
         self._connection._sock = None
         if type(taken).__module__ == "socket":  # TLS and green threads need Python's timeouts
-            # The kernel's timeouts halve the system calls of a round trip, and so the times that the GIL changes hands.
+            # The kernel's timeouts halve the system calls of a round trip, and so its releases of the GIL.
             taken.settimeout(None)
             limits = {socket.SO_RCVTIMEO: self._settings.read_timeout, socket.SO_SNDTIMEO: self._settings.write_timeout}
             for option, seconds in limits.items():
@@ -90,18 +94,18 @@ class Peer:
         return taken
 
 
-def _explained(error: Exception, where: str) -> RobinError:
+def _as_robin_error(error: Exception, server: str) -> RobinError:
     import redis
 
     if isinstance(error, UnicodeError):
         return ConfigError("The Redis URL has a host name that can't be looked up.")
     if isinstance(error, redis.AuthenticationError | redis.exceptions.AuthenticationWrongNumberOfArgsError):
-        return error_for_reply(where, "NOAUTH")
+        return error_for_reply(server, "NOAUTH")
     if isinstance(error, redis.ResponseError):
-        return error_for_reply(where, str(error))
+        return error_for_reply(server, str(error))
     cause = error.__context__
     reason = printable(shorten(cause.strerror if isinstance(cause, OSError) and cause.strerror else str(error), 200))
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLEOFError | ssl.SSLZeroReturnError):
-        return RedisRefused(f"TLS with {where} failed: {reason.rstrip('.')}. Check its certificates, and ssl_params.")
-    advice = "Start it, or point ROBIN_REDIS_URL at it." if where.startswith("Redis at") else ""
-    return RedisUnavailable(f"Can't reach {where}: {reason.rstrip('.')}. {advice}".rstrip())
+        return RedisRefused(f"TLS with {server} failed: {reason.rstrip('.')}. Check its certificates, and ssl_params.")
+    advice = "Start it, or point ROBIN_REDIS_URL at it." if server.startswith("Redis at") else ""
+    return RedisUnavailable(f"Can't reach {server}: {reason.rstrip('.')}. {advice}".rstrip())

@@ -10,32 +10,32 @@ from robin.errors import StoreError
 from robin.store.redis.key_watcher import KeyWatcher
 from robin.store.redis.topology import Topology
 
-_REVIEW_AFTER = 5.0  # of silence, in case the connection has died; with no waiter, the thread then ends
-_AFTER_FAILURE = 0.25
+_REREAD_AFTER = 5.0  # seconds without a notification, in case the connection has died
+_RETRY_GAP = 0.25
 
 
 class KeyWaiters:
-    """For one process. Waiters outlast an outage."""
+    """One process's waiters. They keep waiting through an outage. The thread ends soon after the last has left."""
 
     def __init__(self, topology: Topology) -> None:
         self._topology = topology
         self._lock = threading.Lock()
         self._futures: dict[bytes, list[Future[bytes]]] = {}
-        self._new: set[bytes] = set()
-        self._watch: KeyWatcher | None = None
+        self._new_keys: set[bytes] = set()
+        self._watcher: KeyWatcher | None = None
 
     @contextmanager
     def expect(self, key: bytes) -> Iterator[Future[bytes]]:
-        """A future for the key's value."""
+        """Give a future that receives the key's value once the key exists."""
         future = Future[bytes]()
         with self._lock:
-            if self._watch is None:
-                watch = KeyWatcher(self._topology)
-                threading.Thread(target=self._serve, args=[watch], name="robin-waiters", daemon=True).start()
-                self._watch = watch
+            if self._watcher is None:
+                watcher = KeyWatcher(self._topology)
+                threading.Thread(target=self._serve, args=[watcher], name="robin-waiters", daemon=True).start()
+                self._watcher = watcher
             self._futures.setdefault(key, []).append(future)
-            self._new.add(key)
-            self._watch.wake()
+            self._new_keys.add(key)
+            self._watcher.wake()
         try:
             yield future
         finally:
@@ -44,34 +44,34 @@ class KeyWaiters:
                 if not self._futures[key]:
                     del self._futures[key]
 
-    def _serve(self, watch: KeyWatcher) -> None:
+    def _serve(self, watcher: KeyWatcher) -> None:
         changed: set[bytes] | None = None
-        while (keys := self._due(changed)) is not None:
+        while (keys := self._keys_to_read(changed)) is not None:
             try:
-                self._read(watch, keys)
+                self._read(watcher, keys)
                 started = time.monotonic()
-                changed = watch.changes(_REVIEW_AFTER)
-                if time.monotonic() - started >= _REVIEW_AFTER:
+                changed = watcher.changes(_REREAD_AFTER)
+                if time.monotonic() - started >= _REREAD_AFTER:
                     changed = None
             except StoreError:
                 changed = None
-                time.sleep(_AFTER_FAILURE)
-        watch.dispose()
+                time.sleep(_RETRY_GAP)
+        watcher.dispose()
 
-    def _due(self, changed: set[bytes] | None) -> list[bytes] | None:
-        """The keys to read, or None if it is time to end."""
+    def _keys_to_read(self, changed: set[bytes] | None) -> list[bytes] | None:
+        """Return None if the thread should end. `changed` is None if any key may have changed."""
         with self._lock:
-            new, self._new = self._new, set()
+            new_keys, self._new_keys = self._new_keys, set()
             if changed is not None:
-                return [key for key in changed | new if key in self._futures]
+                return [key for key in changed | new_keys if key in self._futures]
             if not self._futures:
-                self._watch = None
+                self._watcher = None
             return list(self._futures) or None
 
-    def _read(self, watch: KeyWatcher, keys: list[bytes]) -> None:
-        for key, record in zip(keys, watch.observe([("GET", key) for key in keys]), strict=True):
+    def _read(self, watcher: KeyWatcher, keys: list[bytes]) -> None:
+        for key, value in zip(keys, watcher.read_and_watch([("GET", key) for key in keys]), strict=True):
             with self._lock:
-                futures = [] if record is None else list(self._futures.get(key, ()))
+                futures = [] if value is None else list(self._futures.get(key, ()))
             for future in futures:
-                with suppress(InvalidStateError):  # its waiter has given up, or has been told already
-                    future.set_result(record)
+                with suppress(InvalidStateError):  # its waiter has given up, or has its value already
+                    future.set_result(value)

@@ -9,7 +9,7 @@ from robin.config import Config
 
 @dataclass(frozen=True, slots=True)
 class StoreSettings:
-    """They are plain JSON, so a process without the app can be given them."""
+    """Every value can be written as JSON, so the settings can be sent to a process that has not loaded the app."""
 
     url: str = field(repr=False)
     key_prefix: str
@@ -31,7 +31,7 @@ class StoreSettings:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "StoreSettings":
-        """Pick them out of an app's settings. One that an earlier release did not have takes its default."""
+        """Pick them from an app's settings. A missing one, as when an older release sent them, takes its default."""
         given = {**vars(Config()), **settings}
         given["ssl_params"] = dict(given["ssl_params"])
         return cls(**{each.name: given[each.name] for each in fields(cls)})

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from robin.errors import ConfigError, RedisRefused, RedisUnavailable, RobinError, StoreError
 from robin.model.text import printable, quoted
 from robin.store.redis import address
-from robin.store.redis.connector import Connector, Peer
+from robin.store.redis.connector import Connector, SetupConnection
 from robin.store.redis.replies import error_for_reply
 from robin.store.redis.settings import StoreSettings
 
@@ -19,97 +19,100 @@ _HASH_TAG = re.compile(r"^[^{]*\{([^}]+)\}")
 
 
 class Topology:
-    """It asks anew for each connection, so a failover or a resharding needs only that the old one be closed."""
+    """Looks the server up again for each new connection. So after a failover, closing the old one is enough."""
 
     def __init__(self, settings: StoreSettings) -> None:
         self.settings = settings
         self.address = address.parse(settings.url)
-        self._dialer = Connector(self.address, settings)
-        self._where = f"Redis at {self.address}"
-        self._guides: list[Node] = [(host, port) for host, port in settings.sentinels or settings.cluster_nodes]
+        self._connector = Connector(self.address, settings)
+        self._server = f"Redis at {self.address}"
+        self._known_nodes: list[Node] = [(host, port) for host, port in settings.sentinels or settings.cluster_nodes]
         self._clustered: bool | None = True if settings.cluster_nodes else None
         if settings.sentinels and settings.cluster_nodes:
             raise ConfigError("Set sentinels or cluster_nodes, not both.")
-        if self._guides and self.address.node is None:
+        if self._known_nodes and self.address.node is None:
             raise ConfigError("With sentinels or cluster_nodes, the Redis URL must start with redis:// or rediss://.")
         if settings.master_name and not settings.sentinels:
             raise ConfigError("master_name is the name that Sentinels know a server by, so it needs sentinels too.")
 
     @property
     def can_fail_over(self) -> bool:
-        """Whether another server may take over."""
-        return bool(self._guides)
+        """Whether another server may take over the keys, as with Sentinel or a Cluster."""
+        return bool(self._known_nodes)
 
     def connect(self) -> socket.socket:
         if self.settings.sentinels:
-            return self._first_of(self._guides, self._ask_sentinel).take_socket()
+            return self._find_primary(self._known_nodes, self._ask_sentinel).take_socket()
         if not self._clustered:
             with ExitStack() as stack:
-                peer = stack.enter_context(closing(self._dialer.dial(self._where)))
-                if self._clustered is False or not _is_clustered(peer):
+                setup = stack.enter_context(closing(self._connector.connect(self._server)))
+                if self._clustered is False or not _is_clustered(setup):
                     self._clustered = False
-                    return peer.take_socket()
+                    return setup.take_socket()
             self._clustered = True
-        self._learn(filter(None, [self.address.node]))
-        return self._first_of(self._guides, self._ask_cluster).take_socket()
+        self._remember(filter(None, [self.address.node]))
+        return self._find_primary(self._known_nodes, self._ask_cluster).take_socket()
 
     def error_for_reply(self, reply: str) -> RobinError:
-        return error_for_reply(self._where, reply)
+        return error_for_reply(self._server, reply)
 
-    def _first_of(self, guides: Iterable[Node], ask: Callable[[Node], Peer]) -> Peer:
+    def _find_primary(self, nodes: Iterable[Node], ask: Callable[[Node], SetupConnection]) -> SetupConnection:
+        """Ask each node in turn. One that fails moves to the end of the list, for next time."""
         failures: list[StoreError] = []
-        for guide in list(guides):
+        for node in list(nodes):
             try:
-                peer = ask(guide)
+                setup = ask(node)
             except StoreError as failure:
                 failures.append(failure)
-                self._guides = [*(each for each in self._guides if each != guide), guide]
+                self._known_nodes = [*(each for each in self._known_nodes if each != node), node]
             else:
-                return peer
+                return setup
         reasons = " ".join(list(dict.fromkeys(map(str, failures)))[:3])
-        # A refusal is a mistake to correct, and anything else may pass.
+        # If every node refused, the settings are wrong. Any other failure may be temporary.
         kind = RedisRefused if all(isinstance(each, RedisRefused) for each in failures) else RedisUnavailable
-        raise kind(f"Can't find the primary of {self._where}. {reasons}")
+        raise kind(f"Can't find the primary of {self._server}. {reasons}")
 
-    def _ask_sentinel(self, sentinel: Node) -> Peer:
+    def _ask_sentinel(self, sentinel: Node) -> SetupConnection:
         settings, name = self.settings, self.settings.master_name or self.address.name
         login = {"username": settings.sentinel_username, "password": settings.sentinel_password, "db": 0}
-        with closing(self._dial("the Sentinel", sentinel, login)) as guide:
-            found = guide.ask("SENTINEL", "get-master-addr-by-name", name)
+        with closing(self._connect_to("the Sentinel", sentinel, login)) as setup:
+            found = setup.call("SENTINEL", "get-master-addr-by-name", name)
         if not found:
-            raise RedisRefused(f"The Sentinel at {_shown(sentinel)} watches no master named {quoted(name)}.")
-        return self._primary((found[0].decode(), int(found[1])))
+            raise RedisRefused(f"The Sentinel at {_format_node(sentinel)} watches no master named {quoted(name)}.")
+        return self._connect_to_primary((found[0].decode(), int(found[1])))
 
-    def _ask_cluster(self, node: Node) -> Peer:
+    def _ask_cluster(self, node: Node) -> SetupConnection:
         from redis.crc import key_slot
 
         slot = key_slot(self._hash_tag().encode())
-        with closing(self._dial("the node", node)) as guide:
-            ranges = guide.ask("CLUSTER", "SLOTS")
+        with closing(self._connect_to("the node", node)) as setup:
+            ranges = setup.call("CLUSTER", "SLOTS")
         owner = None
         for first, last, *members in ranges:
             # A node that does not know its own address leaves it out.
             nodes = [((host or b"").decode().strip("?") or node[0], int(port)) for host, port, *_ in members]
-            self._learn(nodes)
+            self._remember(nodes)
             owner = nodes[0] if first <= slot <= last else owner
         if owner is None:
-            raise RedisUnavailable(f"The node at {_shown(node)} knows no owner of slot {slot}.")
-        return self._primary(owner)
+            raise RedisUnavailable(f"The node at {_format_node(node)} knows no owner of slot {slot}.")
+        return self._connect_to_primary(owner)
 
-    def _primary(self, node: Node) -> Peer:
-        """A guide's word may be out of date, so the server itself is asked."""
+    def _connect_to_primary(self, node: Node) -> SetupConnection:
+        """What a Sentinel or another node says may be out of date, so this checks the server's own role."""
         with ExitStack() as stack:
-            peer = stack.enter_context(closing(self._dial("the primary", node)))
-            if _hello(peer).get(b"role", b"master") != b"master":
-                raise RedisUnavailable(f"The server at {_shown(node)} is a replica.")
+            setup = stack.enter_context(closing(self._connect_to("the primary", node)))
+            if _hello(setup).get(b"role", b"master") != b"master":
+                raise RedisUnavailable(f"The server at {_format_node(node)} is a replica.")
             stack.pop_all()
-        return peer
+        return setup
 
-    def _dial(self, role: str, node: Node, more: Mapping[str, object] | None = None) -> Peer:
-        return self._dialer.dial(f"{role} at {_shown(node)}", {"host": node[0], "port": node[1], **(more or {})})
+    def _connect_to(self, role: str, node: Node, options: Mapping[str, object] | None = None) -> SetupConnection:
+        return self._connector.connect(
+            f"{role} at {_format_node(node)}", {"host": node[0], "port": node[1], **(options or {})}
+        )
 
-    def _learn(self, nodes: Iterable[Node]) -> None:
-        self._guides = list(dict.fromkeys([*self._guides, *nodes]))
+    def _remember(self, nodes: Iterable[Node]) -> None:
+        self._known_nodes = list(dict.fromkeys([*self._known_nodes, *nodes]))
 
     def _hash_tag(self) -> str:
         own = self.settings.internal_key_prefix
@@ -117,27 +120,27 @@ class Topology:
         tags = {found[1] if (found := _HASH_TAG.match(prefix)) else "" for prefix in prefixes}
         if len(tags) > 1 or not (tag := tags.pop()):
             raise ConfigError(
-                f"{self._where} is a Cluster, where all of Robin's keys must be in one slot. "
+                f"{self._server} is a Cluster, where all of Robin's keys must be in one slot. "
                 'Set key_prefix="{robin}:", and give any internal_key_prefix the same hash tag.'
             )
         return tag
 
 
-def _hello(peer: Peer) -> dict[bytes, object]:
-    """Every user may send HELLO, where INFO and ROLE can be denied. A proxy may not know it."""
+def _hello(setup: SetupConnection) -> dict[bytes, object]:
+    """The server's description. Every user may send HELLO, unlike INFO and ROLE, but a proxy may not support it."""
     with suppress(RedisRefused):
-        flat = peer.ask("HELLO", 2)
+        flat = setup.call("HELLO", 2)
         return dict(zip(flat[::2], flat[1::2], strict=True))
     return {}
 
 
-def _is_clustered(peer: Peer) -> bool:
-    if (mode := _hello(peer).get(b"mode")) == b"sentinel":
+def _is_clustered(setup: SetupConnection) -> bool:
+    if (mode := _hello(setup).get(b"mode")) == b"sentinel":
         raise ConfigError(
             "The Redis URL points at a Sentinel. List that in sentinels, and give the master's name as the URL's host."
         )
     return mode == b"cluster"
 
 
-def _shown(node: Node) -> str:
+def _format_node(node: Node) -> str:
     return printable(f"{node[0]}:{node[1]}")

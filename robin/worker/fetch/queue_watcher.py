@@ -16,7 +16,7 @@ from robin.config.capsules import CapsuleSettings
 from robin.logs import log
 from robin.model.text import quoted
 from robin.store.inflight import FetchPlan, FetchResult
-from robin.store.lanes import Lane, indexed, lane_name
+from robin.store.lanes import Lane, lane_name, lane_name_from_index
 from robin.store.store import Store
 from robin.worker.fetch.selection import FetchPlanner
 
@@ -111,7 +111,7 @@ class QueueWatcher:
             lane = result.lane
             self._mark(lane, nonempty=result.remaining > 0)
             if jobs:
-                self._key_watcher.busy()
+                self._key_watcher.poll_faster()
             if result.remaining == 0:
                 self._empty.add(lane)
             elif result.remaining < 0 and lane not in self._logged_as_wrong_type:
@@ -157,8 +157,8 @@ class QueueWatcher:
         reads = [("SMEMBERS", keys.paused), ("ZRANGE", keys.lanes, 0, -1)]
         if self._needs_queue_names:
             reads.append(("SMEMBERS", keys.queues))
-        paused, lane_index, *optional_replies = self._key_watcher.observe(reads)
-        names = self._expected_names.union(map(indexed, lane_index))
+        paused, lane_index, *optional_replies = self._key_watcher.read_and_watch(reads)
+        names = self._expected_names.union(map(lane_name_from_index, lane_index))
         if self._needs_queue_names:
             names.update([b"0:" + queue for queue in optional_replies[0]])  # Each queue has a lane for priority 0.
         if paused := set(paused):
@@ -185,7 +185,7 @@ class QueueWatcher:
     def _check_and_watch(self, lanes: Collection[Lane]) -> None:
         """Ask Redis which of these lanes hold jobs. Those become nonempty, and the others become watched."""
         if checked := list(lanes):  # A copy, because `lanes` may be one of the sets that change below.
-            has_jobs = self._key_watcher.look([lane.key for lane in checked])
+            has_jobs = self._key_watcher.exists_and_watch([lane.key for lane in checked])
             for lanes_in_state in (self._nonempty, self._nonempty_suspect_lanes, self._empty):
                 lanes_in_state.difference_update(checked)
             for lane in compress(checked, has_jobs):

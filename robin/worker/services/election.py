@@ -32,7 +32,7 @@ class Election(Service):
     def tick(self) -> float:
         state, ttl = self._state, self._state.config.leader_ttl
         if not self.leading:
-            self._watch.look([state.store.keys.leader])  # first, so that a resignation just after is heard
+            self._watch.exists_and_watch([state.store.keys.leader])  # first, so that a resignation just after is heard
         asked_at, was_leading = time.monotonic(), self.leading
         result = leader.acquire_lease(state.store, self._watch, state.identity, ttl)
         self._deadline = asked_at + ttl if result.held else 0.0

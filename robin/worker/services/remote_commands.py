@@ -20,7 +20,7 @@ class RemoteCommands(Service):
     def tick(self) -> float:
         state = self._state
         commands = heartbeat.commands_key(state.store, state.identity)
-        pending, any_cancelled = self._watch.look([commands, state.store.keys.cancelled_at])
+        pending, any_cancelled = self._watch.exists_and_watch([commands, state.store.keys.cancelled_at])
         if any_cancelled or state.cancelled.jids:
             state.cancelled.update(self._watch)
         if not pending:

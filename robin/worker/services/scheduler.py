@@ -29,7 +29,7 @@ class Scheduler(Service):
             self._watch.close()
             return math.inf
         store, started = self._state.store, time.monotonic()
-        self._watch.look([store.keys.schedule, store.keys.retry])
+        self._watch.exists_and_watch([store.keys.schedule, store.keys.retry])
         died, wait = schedule.promote(store, self._watch)
         if died:
             error = CorruptJob(f"{died} due entries were not jobs, or had no usable queue, and went to the dead set.")
