@@ -1,12 +1,13 @@
 -- Record the outcomes that need more than an acknowledgement: take jobs out of a process's in-flight hash, run their
 -- operations, and move each to its destination. A job that is no longer in flight here is ignored, with its
 -- operations, so repeating this script is harmless.
--- Arguments: identity, the number of moves, then for each move
---     in-flight id, destination (as robin/store/inflight.py lists them), delay in microseconds, the job's new bytes
---     (for 'dropped', the error's class and message as JSON; for 'back', '' if the job is unchanged)
---   then any number of operation calls, each of which serves several jobs:
---     name, key, a JSON list of how many arguments each job has, each job's in-flight id, and all their arguments
---   A job that succeeded has no move. It appears only in operation calls.
+-- Arguments: identity, the number of in-flight ids, the number of moves, and then three lists:
+--   1. In-flight ids: one for each move, and then one for each job of each call.
+--   2. Moves. Each is a destination (as robin/store/inflight.py lists them), a delay in microseconds, and the job's
+--      new bytes (for 'dropped', the error's class and message as JSON; for 'back', '' if the job is unchanged).
+--   3. Calls, each of which runs one operation for several jobs: its name, its key, the number of jobs, the number of
+--      arguments, a JSON list of how many of those each job has, and the arguments.
+--   A job that succeeded has no move. It appears only in calls.
 -- Result: 1
 --@include allow_oom
 --@include counters
@@ -23,7 +24,9 @@
 --@include time
 
 local argv, find = ARGV, string.find -- locals are faster than globals, in the loops over jobs
-local inflight, move_count = key.inflight .. argv[1], tonumber(argv[2])
+local inflight, id_count, move_count = key.inflight .. argv[1], tonumber(argv[2]), tonumber(argv[3])
+local FIRST_ID = 4
+local first_move = FIRST_ID + id_count
 
 operations.clear_recoveries = {
   run = function(_, jobs)
@@ -31,47 +34,65 @@ operations.clear_recoveries = {
   end,
 }
 
--- Returns the in-flight ids of the moves and then of each call, and the calls.
-local function read_arguments()
-  local ids, calls, id_count, at = {}, {}, move_count, 3 + 4 * move_count
-  for i = 1, move_count do ids[i] = argv[4 * i - 1] end
+local function read_calls()
+  local calls, at, ids_before = {}, first_move + 3 * move_count, move_count
   while at <= #argv do
-    local sizes = cjson.decode(argv[at + 2])
-    local first_arg = at + 3 + #sizes
-    calls[#calls + 1] = {
-      run = operation_named(argv[at]).run, key = argv[at + 1], sizes = sizes, ids_before = id_count, first_arg = first_arg,
+    local call = {
+      run = operation_named(argv[at]).run, key = argv[at + 1], job_count = tonumber(argv[at + 2]),
+      sizes_json = argv[at + 4], first_arg = at + 5, last_arg = at + 4 + argv[at + 3], ids_before = ids_before,
     }
-    local arg_count = 0
-    for i = 1, #sizes do ids[id_count + i], arg_count = argv[at + 2 + i], arg_count + sizes[i] end
-    id_count, at = id_count + #sizes, first_arg + arg_count
+    calls[#calls + 1], at, ids_before = call, call.last_arg + 1, ids_before + call.job_count
   end
-  return ids, calls
+  return calls
 end
 
 -- Returns each id's job (false if it was not in flight here), and how many jobs were removed.
-local function take_from_inflight(ids)
-  local jobs = redis.call('HMGET', inflight, unpack(ids, 1, math.min(1000, #ids)))
-  for from = 1001, #ids, 1000 do
-    local more = redis.call('HMGET', inflight, unpack(ids, from, math.min(from + 999, #ids)))
-    for i = 1, #more do jobs[from + i - 1] = more[i] end
+local function take_from_inflight()
+  local last_id = first_move - 1
+  local jobs = redis.call('HMGET', inflight, unpack(argv, FIRST_ID, math.min(FIRST_ID + 999, last_id)))
+  for from = FIRST_ID + 1000, last_id, 1000 do
+    for _, job in ipairs(redis.call('HMGET', inflight, unpack(argv, from, math.min(from + 999, last_id)))) do
+      jobs[#jobs + 1] = job
+    end
   end
-  return jobs, call_in_slices('HDEL', inflight, ids)
+  return jobs, call_in_slices('HDEL', inflight, argv, FIRST_ID, last_id)
 end
 
--- Run an operation once, with the arguments of all its jobs that were still in flight.
-local function run_call(call, fetched_jobs)
-  local sizes, ids_before, at = call.sizes, call.ids_before, call.first_arg
-  local args, arg_count, any_in_flight = {}, 0, false
-  for i = 1, #sizes do
-    local size = sizes[i]
+-- The arguments of those of a call's jobs that were still in flight, or nil if none was.
+local function arguments_of(call, fetched_jobs)
+  local ids_before, in_flight = call.ids_before, 0
+  for i = ids_before + 1, ids_before + call.job_count do
+    if fetched_jobs[i] then in_flight = in_flight + 1 end
+  end
+  if in_flight == 0 then return nil end
+  if in_flight == call.job_count and call.last_arg - call.first_arg < 4000 then -- the usual case, and much faster
+    return {unpack(argv, call.first_arg, call.last_arg)}
+  end
+  local args, at = {}, call.first_arg
+  for i, size in ipairs(cjson.decode(call.sizes_json)) do
     if fetched_jobs[ids_before + i] then
-      for n = 1, size do args[arg_count + n] = argv[at + n - 1] end
-      arg_count, any_in_flight = arg_count + size, true
+      for n = at, at + size - 1 do args[#args + 1] = argv[n] end
     end
     at = at + size
   end
-  if any_in_flight then call.run(call.key, args) end
+  return args
 end
+
+-- Step 1: take the jobs out of the in-flight hash, and run their operations.
+
+check_destinations()
+local calls = read_calls()
+local fetched_jobs, removed = take_from_inflight()
+for _, call in ipairs(calls) do
+  local args = arguments_of(call, fetched_jobs)
+  if args then call.run(call.key, args) end
+end
+if move_count == 0 then
+  add_to_counter(key.processed, removed)
+  return 1
+end
+
+-- Step 2: move the jobs that have a destination.
 
 -- Retries that no hook needs are collected as {score, job, score, job...}, to be added with one ZADD.
 local plain_retries, reschedule_labels = {}, hook_labels('before_reschedule', 'after_reschedule')
@@ -95,48 +116,38 @@ local function reschedule(job, due, is_retry)
   end
 end
 
--- Returns how many of the jobs will run again without having failed, and how many failed.
-local function run_moves(ids, fetched_jobs)
-  local any_cancelled, moment = redis.call('EXISTS', key.cancelled_jids) == 1, now()
-  local moved, returning, dead, postponed, failed = {}, {}, {}, 0, 0
-  for i = 1, move_count do
-    local id, fetched = ids[i], fetched_jobs[i]
-    if fetched and not moved[id] then
-      moved[id] = true
-      local destination, delay, job = argv[4 * i], argv[4 * i + 1], argv[4 * i + 2]
-      if destination ~= 'back' then clear_recoveries(fetched) end
-      if destination == 'retry' or destination == 'schedule' then
-        local is_retry = destination == 'retry'
-        if not (any_cancelled and finish_if_cancelled(job)) then reschedule(job, moment + delay / 1e6, is_retry) end
-        if is_retry then failed = failed + 1 else postponed = postponed + 1 end
-      elseif destination == 'back' then
-        local _, number, lane = parse_inflight_id(id)
-        returning[#returning + 1] = {number = number, lane = lane, job = job ~= '' and job or fetched}
-        postponed = postponed + 1
-      elseif destination == 'dead' then
-        dead[#dead + 1], failed = job, failed + 1
-      elseif destination == 'dropped' then
-        run_hooks('job_finished', fetched, nil, 'dropped', cjson.decode(job))
-        failed = failed + 1
-      elseif destination == 'cancelled' then
-        finish_cancelled(fetched, decode(fetched))
-      else
-        run_hooks('job_finished', fetched, nil, 'skipped')
-      end
+local any_cancelled, moment = redis.call('EXISTS', key.cancelled_jids) == 1, now()
+local moved, returning, dead = {}, {}, {}
+local processed, failed = removed, 0 -- a job that will run again without having failed does not count as processed
+for i = 1, move_count do
+  local id, fetched, at = argv[FIRST_ID + i - 1], fetched_jobs[i], first_move + 3 * (i - 1)
+  if fetched and not moved[id] then
+    moved[id] = true
+    local destination, delay, job = argv[at], argv[at + 1], argv[at + 2]
+    if destination ~= 'back' then clear_recoveries(fetched) end
+    if destination == 'retry' or destination == 'schedule' then
+      local is_retry = destination == 'retry'
+      if not (any_cancelled and finish_if_cancelled(job)) then reschedule(job, moment + delay / 1e6, is_retry) end
+      if is_retry then failed = failed + 1 else processed = processed - 1 end
+    elseif destination == 'back' then
+      local _, number, lane = parse_inflight_id(id)
+      returning[#returning + 1] = {number = number, lane = lane, job = job ~= '' and job or fetched}
+      processed = processed - 1
+    elseif destination == 'dead' then
+      dead[#dead + 1], failed = job, failed + 1
+    elseif destination == 'dropped' then
+      run_hooks('job_finished', fetched, nil, 'dropped', cjson.decode(job))
+      failed = failed + 1
+    elseif destination == 'cancelled' then
+      finish_cancelled(fetched, decode(fetched))
+    else
+      run_hooks('job_finished', fetched, nil, 'skipped')
     end
   end
-  call_in_slices('ZADD', key.retry, plain_retries)
-  requeue(returning, dead)
-  move_to_dead(dead)
-  return postponed, failed
 end
-
-check_destinations()
-local ids, calls = read_arguments()
-local fetched_jobs, removed = take_from_inflight(ids)
-for _, call in ipairs(calls) do run_call(call, fetched_jobs) end
-local postponed, failed = 0, 0
-if move_count > 0 then postponed, failed = run_moves(ids, fetched_jobs) end
-add_to_counter(key.processed, removed - postponed)
+call_in_slices('ZADD', key.retry, plain_retries)
+requeue(returning, dead)
+move_to_dead(dead)
+add_to_counter(key.processed, processed)
 add_to_counter(key.failed, failed)
 return 1

@@ -3,7 +3,7 @@
 --   then for each step of the plan a lane and its max jobs ('' for what the previous step did not use of its own),
 --   then the in-flight ids to acknowledge
 -- Result: {1 if the process is registered (nothing is fetched otherwise), the last cancellation's stamp, lane...},
---   where a lane is {its first step, jobs remaining (-1 if its key is not a list), lists of jobs}, in order of their ids
+--   where a lane is {its first step, jobs remaining (-1 if its key is not a list), lists of jobs}, in order of id
 --@include allow_oom
 --@include counters
 --@include enqueue_front
@@ -40,8 +40,8 @@ for step = 1, registered and steps or 0 do
 end
 
 -- An in-flight id is '<capsule>.<number>:<lane>'. Formatting each number would be a fifth of a job's cost here. So an
--- id is joined from a `head`, which ends with the number's hundreds, and a `tail`, which starts with its last two digits.
--- Numbers start at 100.
+-- id is joined from a `head`, which ends with the number's hundreds, and a `tail`, which starts with its last two
+-- digits. Numbers start at 100.
 local DIGITS = {[0] = '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
 local hundreds, rest = math.floor(number / 100), number % 100
 local head, entries = prefix .. hundreds, {}

@@ -1,5 +1,5 @@
 -- Move or delete jobs for the data API. A job that is no longer where the caller saw it is ignored.
--- Arguments: the key that holds them, its kind ('lane', 'schedule' or 'dead'), the target ('queue', 'dead' or 'delete'),
+-- Arguments: their key, its kind ('lane', 'schedule' or 'dead'), the target ('queue', 'dead' or 'delete'),
 --   then for each job its bytes, its new bytes ('' if they are unchanged), and the seconds to wait before it is queued
 -- Result: the indexes, from 0, of the jobs that moved
 --@include allow_oom

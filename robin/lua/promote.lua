@@ -29,7 +29,7 @@ end
 
 -- Decoding is a third of the cost of a move, and most jobs don't need it: those that Robin wrote, with no object among
 -- their arguments, no priority, and no field that a hook needs. For such a job, this returns its queue, and its bytes
--- with a new `enqueued_at`. The searched texts omit their opening quote, because a rare first byte makes a search faster.
+-- with a new `enqueued_at`. The searched texts omit their opening quote, as a rare first byte is found faster.
 local find, sub, byte, match = string.find, string.sub, string.byte, string.match
 local LABEL, COMMA, QUOTE, BRACE = ',"enqueued_at":', 44, 34, 125
 local SUFFIX, HOOK_LABELS = LABEL .. ms .. '}', hook_labels('left_schedule')

@@ -1,6 +1,6 @@
 -- Read a page of a lane (from its front) or of a sorted set, while other clients may be changing it.
 -- Arguments: key, 'list' or 'zset', text that a job must contain, max entries to read, then the cursor (none for the
---   first page): the next entry's position, and optionally its bytes (the *anchor*) and score, to find it if it has moved
+--   first page): the next entry's position, and optionally its bytes (the *anchor*) and score, in case it has moved
 -- Result: {entries from this page to the end, 1 if the anchor was gone, entries read, {job, score, job, score...},
 --   the next cursor or {} at the end}
 --@include key_types
@@ -21,7 +21,7 @@ local function read(first, last)
 end
 
 -- Call `visit` with up to `limit` entries, from `from` in a direction (1 or -1). Returns how many were visited, and
--- the position of the one for which `visit` returned true. Steps start small, because the jobs' sizes are not known yet.
+-- the position of the one for which `visit` returned true. Steps start small, because job sizes are not known yet.
 local function walk(from, direction, limit, visit)
   limit = math.min(limit, direction == 1 and length - from or from + 1)
   local count, bytes, step = 0, 0, 4
@@ -65,4 +65,5 @@ local count = walk(position, 1, max_entries, function(job, its_score)
   if string.find(job, text, 1, true) then found[#found + 1], found[#found + 2] = job, its_score end
 end)
 local after = position + count
-return {length - position, anchor_gone and 1 or 0, count, found, after < length and {after, unpack(read(after, after))} or {}}
+local next_cursor = after < length and {after, unpack(read(after, after))} or {}
+return {length - position, anchor_gone and 1 or 0, count, found, next_cursor}

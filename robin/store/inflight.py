@@ -124,6 +124,7 @@ class InFlight:
     def _encode(self, transitions: Sequence[Transition]) -> tuple[list[Argument], list[bytes]]:
         """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement."""
         # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
+        inflight_ids: list[bytes] = []
         moves: list[Argument] = []
         acks: list[bytes] = []
         # By (position among the job's operations, name, key): an in-flight id, its arguments, an id, its arguments...
@@ -132,7 +133,8 @@ class InFlight:
             inflight_id = transition.inflight_id
             if transition.destination != "done":
                 microseconds = b"%d" % (transition.delay * 1e6)  # a float takes three times as long to format
-                moves += (inflight_id, transition.destination, microseconds, transition.job)
+                inflight_ids += (inflight_id,)
+                moves += (transition.destination, microseconds, transition.job)
             elif not transition.operations:
                 acks += (inflight_id,)
             if transition.operations:
@@ -141,12 +143,15 @@ class InFlight:
                     calls[position, operation.name, operation.key] += (inflight_id, operation.args)
                     position += 1  # noqa: SIM113
 
-        args: list[Argument] = [self._identity, len(moves) // 4, *moves]
+        move_count = len(inflight_ids)
+        encoded_calls: list[Argument] = []
         for (_, name, key), rows in sorted(calls.items()):
-            inflight_ids, args_of_each = rows[::2], rows[1::2]
-            args += (name, key, orjson.dumps(list(map(len, args_of_each))), *inflight_ids)
-            reduce(iadd, args_of_each, args)  # extends `args` with each tuple
-        return args, acks
+            inflight_ids += rows[::2]
+            args_of_each = rows[1::2]
+            sizes = list(map(len, args_of_each))
+            encoded_calls += (name, key, len(sizes), sum(sizes), orjson.dumps(sizes))
+            reduce(iadd, args_of_each, encoded_calls)  # extends the list with each tuple
+        return [self._identity, len(inflight_ids), move_count, *inflight_ids, *moves, *encoded_calls], acks
 
     def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
         """The reply has no in-flight ids. The script numbers its jobs in order, so they can be worked out here."""

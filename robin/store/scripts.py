@@ -111,26 +111,31 @@ class Scripts:
         return b"EVALSHA", digest.encode(), b"1", self._keys.placeholder
 
     def _assemble(self, name: str) -> Script:
-        lines: list[SourceLine] = []
-        included: set[str] = set()
-
-        def add_includes_of(file: LuaFile) -> None:
-            for include in _INCLUDE.findall(file.text):
-                if include not in self._includes:
-                    raise LookupError(f"{file.path} includes {include!r}, which does not exist.")
-                if include not in included:
-                    included.add(include)
-                    add_includes_of(self._includes[include])
-                    lines.extend(self._code_of(self._includes[include]))
-
         script = self._files[name]
-        add_includes_of(script)
-        for hooks in self._hooks if _HOOKS in included else ():
-            add_includes_of(hooks)
-            # The block keeps the file's locals private, and within Lua's limit of 200 at a time.
-            code = self._code_of(hooks)
-            lines += [SourceLine(hooks.path, 1, "do"), *code, SourceLine(hooks.path, hooks.text.count("\n"), "end")]
-        return Script([*lines, *self._code_of(script)])
+        shared = self._includes_of(script)
+        features: list[SourceLine] = []
+        for hooks in self._hooks if _HOOKS in shared else ():
+            # A feature's hooks, with its own includes, become a function that `lua/include/hooks.lua` calls on demand.
+            needed = self._includes_of(hooks)
+            shared |= {include: file for include, file in needed.items() if include in CORE.includes}
+            features.append(SourceLine(hooks.path, 1, "features[#features + 1] = function()"))
+            for file in (*(file for include, file in needed.items() if include not in shared), hooks):
+                features += self._code_of(file)
+            features.append(SourceLine(hooks.path, hooks.text.count("\n"), "end"))
+        return Script(
+            [*(line for file in shared.values() for line in self._code_of(file)), *features, *self._code_of(script)]
+        )
+
+    def _includes_of(self, file: LuaFile) -> dict[str, LuaFile]:
+        """All that a file includes, directly or not, by name. Each comes after those that it includes itself."""
+        found: dict[str, LuaFile] = {}
+        for name in _INCLUDE.findall(file.text):
+            if name not in self._includes:
+                raise LookupError(f"{file.path} includes {name!r}, which does not exist.")
+            if name not in found:
+                found |= self._includes_of(self._includes[name])
+                found[name] = self._includes[name]
+        return found
 
     def _code_of(self, file: LuaFile) -> list[SourceLine]:
         """The file's lines, without blank lines and comment lines, and with each `key.name` replaced by a string."""

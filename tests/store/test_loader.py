@@ -150,6 +150,14 @@ def test_the_busiest_scripts_have_no_hooks_and_no_feature_code(app, name):
     assert [path for path in paths if "features" in path or "hooks" in path] == []
 
 
+def test_every_event_is_documented_and_run():
+    lua = [file.read_text() for file in PACKAGE.rglob("*.lua")]
+    documented = set(re.findall(r"^--   (\w+_\w+)\(", CORE.includes["hooks"].text, re.MULTILINE))
+    run = {event for text in lua for event in re.findall(r"run_hooks\('(\w+)'", text)}
+    handled = {event for text in lua for event in re.findall(r"add_hook\('(\w+)'", text)}
+    assert (run, handled - documented) == (documented, set())
+
+
 def test_the_cores_scripts_and_store_name_no_feature():
     files = [*PACKAGE.glob("lua/**/*.lua"), *PACKAGE.glob("store/**/*.py")]
     assert [(file.name, found[0]) for file in files for found in FEATURE_WORDS.finditer(file.read_text())] == []

@@ -43,19 +43,34 @@
 --@include decode
 --@include errors
 
-local operations = {}
-local hooks = {
-  before_push = {}, after_push = {}, before_reschedule = {}, after_reschedule = {}, left_schedule = {},
-  job_finished = {}, job_revived = {}, job_edited = {}, cancel_requested = {}, job_cancelled = {},
-}
+local operations, hooks = {}, {}
+
+-- The loader wraps each feature's hooks.lua in a function, and appends it to `features`. These are called in order, and
+-- only when needed, because registering everything takes longer than a short script's own work.
+local features, loaded_features = {}, 0
+local function load_next_feature()
+  loaded_features = loaded_features + 1
+  features[loaded_features]()
+end
+
+local function operation_named(name)
+  while not operations[name] and loaded_features < #features do load_next_feature() end
+  return operations[name] or raise_error('RedisRefused', 'no feature has registered the operation "' .. name .. '".')
+end
 
 local function add_hook(event, field, handler)
+  hooks[event] = hooks[event] or {}
   table.insert(hooks[event], {field = field, label = field .. '":', handler = handler})
+end
+
+local function hooks_for(event)
+  while loaded_features < #features do load_next_feature() end
+  return hooks[event] or {}
 end
 
 -- Call the event's handlers, and return the first value that one returns. Pass `fields` if the job is decoded already.
 local function run_hooks(event, job, fields, ...)
-  for _, hook in ipairs(hooks[event]) do
+  for _, hook in ipairs(hooks_for(event)) do
     if not fields and string.find(job, hook.label, 1, true) then
       fields = decode(job)
       if not fields then return end
@@ -69,13 +84,9 @@ end
 local function hook_labels(...)
   local labels, seen = {}, {}
   for _, event in ipairs({...}) do
-    for _, hook in ipairs(hooks[event]) do
+    for _, hook in ipairs(hooks_for(event)) do
       if not seen[hook.label] then labels[#labels + 1], seen[hook.label] = hook.label, true end
     end
   end
   return labels
-end
-
-local function operation_named(name)
-  return operations[name] or raise_error('RedisRefused', 'no feature has registered the operation "' .. name .. '".')
 end

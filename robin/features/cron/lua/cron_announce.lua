@@ -16,7 +16,7 @@ local states = {}
 for at = 2, #ARGV, 2 do
   local version, json = ARGV[at], ARGV[at + 1]
   local since, absent, stored_json = read_version(version)
-  -- Going back 3 seconds covers a tick that this version's other servers, in the middle of a deploy, have not claimed yet.
+  -- Going back 3 seconds covers a tick that this version's other servers, in mid-deploy, have not claimed yet.
   if since and ARGV[1] == '1' and was_replaced(version, since) then
     since, stored_json = as_seconds(math.max(since, now() - 3)), nil
   end

@@ -10,7 +10,8 @@ local ttl, count, max_wait, hold_for = tonumber(ARGV[3]), tonumber(ARGV[4]), ton
 local token, waiter_entry, waited = ARGV[7], ARGV[8], tonumber(ARGV[9])
 
 serve_waiters()
-local granted = redis.call('ZSCORE', uses, token .. '.1') or (free_slots() >= count and redis.call('LLEN', waiters) == 0)
+local reserved = redis.call('ZSCORE', uses, token .. '.1')
+local granted = reserved or (free_slots() >= count and redis.call('LLEN', waiters) == 0)
 if granted then
   take_slots(token, count, now_us + hold_for)
   add_to_count('granted', 1)

@@ -11,7 +11,8 @@
 -- A batch expires only while it is complete. `batch_expiries` tells the leader when to remove it from the indexes.
 local function expire_batch(bid, seconds)
   for _, name in ipairs({batch_keys(bid)}) do redis.call('PEXPIRE', name, as_ttl(seconds)) end
-  redis.call('ZADD', key.batch_expiries, as_seconds(now() + seconds), bid .. redis.call('HGET', key.batch .. bid, 'tags'))
+  local tags = redis.call('HGET', key.batch .. bid, 'tags')
+  redis.call('ZADD', key.batch_expiries, as_seconds(now() + seconds), bid .. tags)
 end
 
 -- Undo `expire_batch`, for a batch that is active again.
@@ -43,7 +44,8 @@ local function enqueue_callbacks(bid)
     unpack(redis.call('HMGET', state, 'callbacks', 'parent', 'completed_at', 'succeeded_at', 'died_at'))
   local happened = {complete = complete, success = success, death = death}
   for n = 1, tonumber(count) or 0 do
-    local event, lane, when, body = string.match(redis.call('HGET', state, 'on ' .. n) or '', '^(%a+) (%S+) (%S*) (.*)$')
+    local callback = redis.call('HGET', state, 'on ' .. n) or ''
+    local event, lane, when, body = string.match(callback, '^(%a+) (%S+) (%S*) (.*)$')
     if happened[event or ''] then
       redis.call('HDEL', state, 'on ' .. n)
       -- If the lane's key is not a list, the callback goes to the schedule, where promote.lua finds and reports that.

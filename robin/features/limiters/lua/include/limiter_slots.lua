@@ -1,6 +1,6 @@
 -- A concurrent limiter. `uses` holds each slot, '<token>.<n>', scored by its deadline. `waiters` is a FIFO list of
--- '<token> <slots wanted> <deadline>'. Free slots are reserved for the first waiter, which watches its own `limiter_turn`
--- key to learn of that. So a release wakes only one waiter, and a newcomer can't overtake it.
+-- '<token> <slots wanted> <deadline>'. Free slots are reserved for the first waiter, which watches its own
+-- `limiter_turn` key to learn of that. So a release wakes only one waiter, and a newcomer can't overtake it.
 --@include limiter_state
 
 local RESERVED_FOR = 2e6 -- microseconds; it is short in case that waiter has died

@@ -49,7 +49,7 @@ local function write_lows(lows)
   redis.call('HSET', state, 'lows', table.concat(rising, ' '))
 end
 
--- For window limiters. `uses` is a log, scored by time, in which each use is '<running total after it> <total before it>'.
+-- For window limiters. `uses` is a log, scored by time, of '<running total after a use> <total before it>'.
 -- Returns those two totals and the time, for the use at that rank.
 local function read_log(rank)
   local member, time = unpack(redis.call('ZRANGE', uses, rank, rank, 'WITHSCORES'))
@@ -64,7 +64,9 @@ local function keep_keys(needed_until, ttl)
   if redis.call('ZADD', key.limiters, as_seconds(now() + milliseconds / 1000), id) == 1 then
     redis.call('ZREMRANGEBYSCORE', key.limiters, '-inf', as_seconds(now()))
   end
-  if redis.call('PTTL', key.limiters) < milliseconds then redis.call('PEXPIRE', key.limiters, as_integer(milliseconds)) end
+  if redis.call('PTTL', key.limiters) < milliseconds then
+    redis.call('PEXPIRE', key.limiters, as_integer(milliseconds))
+  end
 end
 
 local function add_to_count(field, amount)
