@@ -16,9 +16,20 @@ import redis
 import robin
 from robin.cli import log_setup
 from robin.integrations.celery import Celery
-from robin.worker.fetch import fetcher, prefetch
-from robin.worker.services.metrics_flusher import MetricsFlusher
-from robin.worker.services.service import Service
+
+try:
+    from robin.system.service import Service
+    from robin.worker.fetch import fetcher
+    from robin.worker.services.metrics_flusher import MetricsFlusher
+
+    _FETCH_TIMERS = [(fetcher, "PREFETCH_SECONDS"), (fetcher, "PREFETCH_TTL"), (fetcher, "ACK_AFTER")]
+except ModuleNotFoundError:  # the first release has these under other names
+    from robin.worker.reporting import Reporting as MetricsFlusher
+    from robin.worker.service import Service
+
+    from robin.worker import exchange, window
+
+    _FETCH_TIMERS = [(window, "HORIZON"), (exchange, "GIVE_BACK_AFTER"), (exchange, "ACK_AFTER")]
 
 URL, SCENARIO, MODE = sys.argv[1:]
 JOBS = 20_000 if MODE == "timed" else 2000
@@ -102,7 +113,8 @@ def fail(number: int) -> None:
 
 def serve(served: robin.Robin) -> None:
     # With no timer to cut a fetch short, every one is of `fetch_batch` jobs, however slow the machine is.
-    prefetch.HORIZON = fetcher.GIVE_BACK_AFTER = fetcher.ACK_AFTER = _AN_HOUR
+    for module, name in _FETCH_TIMERS:
+        setattr(module, name, _AN_HOUR)
     if MODE != "timed":
         Service.start = lambda service: meter.hold(service)
     log_setup.before_import(None)
@@ -170,4 +182,4 @@ found = {name: total / JOBS for name, total in meter.totals.items()}
 if MODE == "timed":
     found["peak MB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 print(json.dumps(found), flush=True)
-os._exit(0)  # the exchange's thread is asleep for an hour
+os._exit(0)  # the fetcher's thread is asleep for an hour

@@ -3,6 +3,7 @@
 from robin import backoff, events, iterate
 from robin.app import Robin
 from robin.app.job_group import Jobs
+from robin.app.running_job import RunningJob, current_batch, current_job, current_job_or_none
 from robin.client.handle import BulkResult, Handle
 from robin.client.job import AsyncJob, Job
 from robin.client.prepared import Call
@@ -10,7 +11,6 @@ from robin.config import Config
 from robin.data.entries import Entry
 from robin.data.metrics import Deploy, Period, Series
 from robin.data.processes import Process
-from robin.data.profiles import Profile
 from robin.data.queues import Queue
 from robin.data.sets import JobSet
 from robin.data.stats import Day, Stats
@@ -51,7 +51,7 @@ from robin.errors import (
     UnreadableFile,
     Unsupported,
 )
-from robin.features.batches.batch import Batch, current_batch
+from robin.features.batches.batch import Batch
 from robin.features.batches.status import BatchFailure, BatchStatus
 from robin.features.cron.api import CronEntry
 from robin.features.cron.storage import CronRun
@@ -59,9 +59,10 @@ from robin.features.iterable.job import IterableJob
 from robin.features.limiters.claims import Claim
 from robin.features.limiters.limiter import Limiter
 from robin.features.limiters.storage import LimiterUsage
+from robin.features.profiling.api import Profile
 from robin.jobs.resources import Resource
-from robin.model.context import Progress, RunningJob, current_job, current_job_or_none
-from robin.model.result import Status
+from robin.model.run import Progress
+from robin.model.status import Status
 from robin.store.shards import Shard
 from robin.telemetry.records import JobMetrics, QueueMetrics
 from robin.version import VERSION

@@ -10,13 +10,28 @@ from typing import Any
 
 import orjson
 
-from robin.model.context import running
+from robin.model import outcome
+from robin.model.outcome import Outcome
+from robin.model.payload import failures_of
+from robin.model.run import Run, current_run
 from robin.model.text import class_name, message_of, printable, shorten, without_passwords
 
 __all__ = ["JsonFormatter", "TextFormatter"]
 
 logger = logging.getLogger("robin")
 job_logger = logging.getLogger("robin.job")
+
+_LOGGED_FIELDS = ("bid", "tags")
+_END_EVENTS = {
+    outcome.Done: "done",
+    outcome.Cancelled: "cancelled",
+    outcome.Expired: "expired",
+    outcome.RetryLater: "retry",
+    outcome.Die: "dead",
+    outcome.Drop: "discarded",
+    outcome.Reschedule: "rescheduled",
+    outcome.PushBack: "interrupted",
+}
 
 
 def log(
@@ -45,21 +60,47 @@ def log(
             print(f"A log handler raised {broken!r} on: {printable(message)}", file=sys.stderr)
 
 
+def log_job_start(level: int) -> None:
+    """Write the current job's start line."""
+    if job_logger.isEnabledFor(level):
+        _log_job_event(level, "start", job_fields())
+
+
+def log_job_end(level: int, run: Run, result: Outcome) -> None:
+    """Write the current job's end line, which is the only line of a job that was skipped."""
+    if not job_logger.isEnabledFor(level):
+        return
+    fields = job_fields()
+    if run.started_at is not None:
+        fields["elapsed"] = round(time.monotonic() - run.started_at, 4)
+    if isinstance(result, outcome.RetryLater | outcome.Reschedule):
+        fields["next_in"] = round(result.delay, 1)
+    _log_job_event(level, _END_EVENTS[type(result)], fields)
+
+
+def _log_job_event(level: int, event: str, fields: dict[str, object]) -> None:
+    log(level, f"{event} {_as_text(fields)}", fields={"event": event, **fields}, to=job_logger)
+
+
 def job_fields() -> dict[str, object]:
     """The running job, as log lines show it. Arguments may be secret, so they are never part of it."""
-    if (job := running.get()) is None:
+    if (run := current_run.get()) is None:
         return {}
-    fields: dict[str, object] = {"job": job.name, "jid": job.jid, "queue": job.queue}
-    if retries := job.retry_count:
+    payload = run.payload
+    fields: dict[str, object] = {
+        "job": payload.get("class", ""),
+        "jid": str(payload.get("jid", "")),
+        "queue": run.queue,
+    }
+    if retries := failures_of(payload):
         fields["retry"] = retries
-    if bid := job.payload.get("bid"):
-        fields["bid"] = bid
-    if tags := job.payload.get("tags"):
-        fields["tags"] = tags
+    for name in _LOGGED_FIELDS:
+        if value := payload.get(name):
+            fields[name] = value
     return fields
 
 
-def as_text(fields: Mapping[str, object]) -> str:
+def _as_text(fields: Mapping[str, object]) -> str:
     return " ".join([f"{name}={value}" for name, value in fields.items()])
 
 
@@ -70,6 +111,7 @@ def _indent(text: str) -> str:
 
 
 def format_error(error: BaseException) -> str:
+    """An exception's traceback, shortened, with any password in a URL hidden."""
     try:
         parts = traceback.format_exception(error, limit=-50)
         return without_passwords("".join(shorten(part, 10_000) for part in parts))
@@ -78,6 +120,8 @@ def format_error(error: BaseException) -> str:
 
 
 class _Formatter(logging.Formatter):
+    """What both formatters share. The time's text is cached for each second."""
+
     _second = (0, "")
 
     def _time(self, record: logging.LogRecord) -> str:
@@ -94,20 +138,40 @@ class _Formatter(logging.Formatter):
 
 
 class TextFormatter(_Formatter):
-    """Time, level, process, message and running job on one line, with any traceback indented under it."""
+    """Writes the time, level, process, message and running job on one line. A traceback is indented under it.
+
+    Example:
+        >>> import logging
+        >>> logging.StreamHandler().setFormatter(robin.logs.TextFormatter())
+    """
 
     def format(self, record: logging.LogRecord) -> str:
+        """Return the entry's text, with control characters spelled out.
+
+        Args:
+            record: A record from any logger.
+        """
         line = f"{self._time(record)} {record.levelname} pid={record.process} {record.name}: {record.getMessage()}"
         if record.name != job_logger.name and (fields := job_fields()):
-            line = f"{line} {as_text(fields)}"
+            line = f"{line} {_as_text(fields)}"
         details = self._details(record)
         return f"{printable(line)}\n{_indent(details)}" if details else printable(line)
 
 
 class JsonFormatter(_Formatter):
-    """One JSON object for each entry."""
+    """Writes each entry as one JSON object on one line, with the running job's name, jid and queue in it.
+
+    Example:
+        >>> import logging
+        >>> logging.StreamHandler().setFormatter(robin.logs.JsonFormatter())
+    """
 
     def format(self, record: logging.LogRecord) -> str:
+        """Return the entry's JSON.
+
+        Args:
+            record: A record from any logger.
+        """
         entry: dict[str, Any] = {
             "time": self._time(record),
             "level": record.levelname,

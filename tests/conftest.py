@@ -120,7 +120,7 @@ def serve(caplog):
     def start(app, **settings):
         for name, value in {"shutdown_timeout": 1, **settings}.items():
             setattr(app.config, name, value)
-        servers.append(server := Server(app))
+        servers.append(server := Server(app._parts))
         server.register()
         server.start()
         return server

@@ -20,10 +20,10 @@ from robin.model.outcome import DONE, PushBack
 from robin.worker.fetch.fetcher import Fetcher
 from robin.worker.execute.executor import Executor
 
-settle, run = Fetcher.settle, Executor.run
+complete, run = Fetcher.complete, Executor.run
 # Some jobs go back to their queue once they have run, and some are acknowledged without running.
-Fetcher.settle = lambda self, field, result: settle(self, field, PushBack() if b"11:" in field else result)
-Executor.run = lambda self, seat, field, *job: DONE if b"3:" in field else run(self, seat, field, *job)
+Fetcher.complete = lambda self, id_, result: complete(self, id_, PushBack() if b"11:" in id_ else result)
+Executor.run = lambda self, runner, id_, *job: DONE if b"3:" in id_ else run(self, runner, id_, *job)
 """
 
 

@@ -6,16 +6,17 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
-from robin.app.features import LUA_FOLDERS
+from robin.app.features import LUA_FOLDERS, make_features
 from robin.app.job_group import Jobs
+from robin.app.running_job import RunningJob
 from robin.client.client import Client
 from robin.client.decorators import DefinesJobs
-from robin.client.handle import Handle, Origin
+from robin.client.handle import Handle
 from robin.client.job import BaseJob
 from robin.client.registry import Registry
 from robin.client.together import Together
 from robin.config import Config, capsules, loading
-from robin.config.settings import check_setting
+from robin.config.settings import Settings, check_setting, settings_help
 from robin.data.api import ReadsData
 from robin.data.context import DataContext
 from robin.errors import ArgumentError, ConfigError
@@ -23,20 +24,23 @@ from robin.features.batches.batch import Batch
 from robin.features.batches.manager import Batches
 from robin.features.context_vars import ContextPropagator
 from robin.features.cron.api import Cron
+from robin.features.cron.table import CronTable
 from robin.features.limiters.kinds import Limiters
+from robin.features.profiling.api import Profiles
 from robin.features.results.tracker import JobTracker
-from robin.features.terms import encode_on_terms
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
+from robin.jobs.middleware import Chain
 from robin.jobs.options import PushOptions
 from robin.jobs.resources import Resources
 from robin.model import validators
 from robin.model.payload import Payload
 from robin.store.redis import address
 from robin.store.redis.settings import STORE_SETTINGS
-from robin.store.shards import Shard, check_shard
+from robin.store.shards import Shard, Stores, check_shard
 from robin.store.store import Store
 from robin.system.threads import off_loop
+from robin.worker.app_parts import AppParts
 
 if TYPE_CHECKING:
     from robin.worker.embedded import Embedded
@@ -53,30 +57,44 @@ Configure = TypeVar("Configure", bound=Callable[[Config], object])
 class Robin(DefinesJobs, ReadsData):
     """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
 
-    def __init__(self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Any) -> None:
+    def __init__(
+        self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Unpack[Settings]
+    ) -> None:
         address.import_client()
-        outside = loading.current()
+        external = loading.current()
         self.config = Config(**{name: check_setting(name, value) for name, value in settings.items()})
-        self.config.pin(outside.settings)
-        if url := url or outside.url:
+        self.config.pin(external.settings)
+        if url := url or external.url:
             self.config.url = url
-        self._in_server = outside.server
+        self._in_server = external.server
         self._defaults = {}
         self._hooks = Hooks()
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
         self._server_setup: list[Callable[[Config], object]] = []
-        self._tracking = JobTracker(lambda: self._source)
-        self._client = Client(self.config, self._hooks, self._tracking, encode_on_terms, LUA_FOLDERS)
+        self._tracker = JobTracker(lambda: self._data)
+        self._client: Client = Client(
+            self.config,
+            self._hooks,
+            Stores(self.config, LUA_FOLDERS),
+            self._tracker,
+            lambda run: RunningJob(run, self.batches),
+        )
         self._registry = Registry(self._client)
-        self._source = DataContext(self._store, self._registry, self._hooks)
-        self._carrier = ContextPropagator(self._client)
+        self._data = DataContext(self._store, self._registry, self._hooks)
+        self._context_propagator = ContextPropagator(self._client)
         self._await_in_tests: Callable[[Coroutine[Any, Any, Any]], Any] = asyncio.run
         self.client_middleware = self._client.client_middleware
-        self.server_middleware = self._client.server_middleware
+        self.server_middleware: Chain[RunningJob] = self._client.server_middleware
         self.resource = Resources(self._hooks)
-        self.batches = Batches(self._client)
-        self.cron = Cron(self._source)
+        self._parts = AppParts(
+            self._client, self._registry, self._hooks, self.resource, self._data, self._capsules, self._dead_sets
+        )
+
+        cron_table = CronTable(self._registry)
+        self._client.features.register(make_features(self.config, cron_table))
+        self.batches: Batches = Batches(self._client)
+        self.cron = Cron(self._data, cron_table)
         self.limiter = Limiters(lambda: self._client.stores)
         self.aio = AsyncApp(self)
         self.config.watch(self._setting_changed)
@@ -86,6 +104,11 @@ class Robin(DefinesJobs, ReadsData):
     def jobs(self) -> Mapping[str, BaseJob[..., Any]]:
         """The jobs that this app can run, by name."""
         return self._registry
+
+    @property
+    def profiles(self) -> Profiles:
+        """The runs that were profiled, by jid."""
+        return Profiles(self._data.current().store())
 
     def include(self, *collections: Jobs | str) -> None:
         """Add the jobs of each `Jobs`. A path such as "billing.jobs:jobs" is imported when it is first needed."""
@@ -104,8 +127,10 @@ class Robin(DefinesJobs, ReadsData):
         name = validators.label("A job's name", name)
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("push takes args as a list and kwargs as a dict, as in push(name, args=[1]).")
-        route = self._client.route(self._registry.to_push(name) or name, options.check(overrides, options.PUSH_OPTIONS))
-        return self._client.push(route, list(args), dict(kwargs or {}))
+        template = self._client.template(
+            self._registry.to_push(name) or name, options.check(overrides, options.PUSH_OPTIONS)
+        )
+        return self._client.push(template, list(args), dict(kwargs or {}))
 
     def together(self) -> Together:
         """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
@@ -122,11 +147,11 @@ class Robin(DefinesJobs, ReadsData):
 
     def handle(self, jid: str) -> Handle[Any]:
         """A handle for a job that was pushed elsewhere."""
-        return Handle(validators.label("A jid", jid), True, Origin(self._tracking.on(self._client.store())))
+        return Handle(validators.label("A jid", jid), True, self._tracker.on(self._client.store()))
 
     def cancel(self, *jids: str) -> None:
         """Have these jobs skipped if they have not started. Those that have see `cancelled`."""
-        self._tracking.on(self._client.store()).cancel(validators.labels("the jids", jids))
+        self._tracker.on(self._client.store()).cancel(validators.labels("the jids", jids))
 
     def shard(self, url: str | None = None, *, name: str | None = None, **settings: Any) -> Shard:
         """Another Redis, or other keys in this one. It takes the settings of connections, and has the app's otherwise.
@@ -152,7 +177,7 @@ class Robin(DefinesJobs, ReadsData):
         self, variable: ContextVar[T], *, dump: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
     ) -> ContextVar[T]:
         """Give each job the value that the variable had at its push. `dump` and `load` convert it to JSON and back."""
-        self._carrier.add(variable, dump, load)
+        self._context_propagator.add(variable, dump, load)
         return variable
 
     def embed(self, **settings: Any) -> "Embedded":
@@ -173,7 +198,7 @@ class Robin(DefinesJobs, ReadsData):
         for configure in self._server_setup:
             configure(config)
         config.pin(settings)
-        return Embedded(self, config)
+        return Embedded(self._parts, config)
 
     def on(
         self, event: Literal["fork", "startup", "quiet", "shutdown", "heartbeat", "leader"]
@@ -224,13 +249,16 @@ class Robin(DefinesJobs, ReadsData):
         if name in STORE_SETTINGS or name == "shard":
             self._client.stores.forget()
         elif name in ("job_defaults", "jid_index"):
-            self._client.reset()
+            self._client.reload_settings()
 
     def _add(self, job: BaseJob[..., Any]) -> None:
         self._registry.add(job)
 
-    def _client_for(self, job: str) -> Client:
+    def _find_client(self, subject: str) -> Client:
         return self._client
+
+
+Robin.__init__.__doc__ = f"{Robin.__init__.__doc__}\n        Settings:\n{settings_help()}"
 
 
 class AsyncApp:

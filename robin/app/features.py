@@ -1,13 +1,42 @@
-"""The list of features, which is the one place where the core learns of them."""
+"""Where features are registered. A new one adds a line to each of these two lists."""
 
+from robin.config import Config
 from robin.features.batches import storage as batches
+from robin.features.batches.feature import BatchesFeature
 from robin.features.cron import storage as cron
+from robin.features.cron.feature import CronFeature
+from robin.features.cron.table import CronTable
+from robin.features.encryption.feature import EncryptionFeature
 from robin.features.iterable import storage as iterable
+from robin.features.iterable.feature import IterableFeature
 from robin.features.limiters import storage as limiters
+from robin.features.limiters.feature import LimitersFeature
 from robin.features.profiling import storage as profiling
+from robin.features.profiling.feature import ProfilingFeature
 from robin.features.results import storage as results
+from robin.features.results.feature import ResultsFeature
 from robin.features.unique import storage as unique
+from robin.features.unique.feature import UniqueFeature
+from robin.jobs.feature import Feature
 
 # Lua hooks run in this order. Batches come before uniqueness, so that a debounced job has joined its batch before
 # the job that it replaces leaves it. Otherwise the batch could complete in between.
 LUA_FOLDERS = (batches.LUA, unique.LUA, results.LUA, cron.LUA, limiters.LUA, iterable.LUA, profiling.LUA)
+
+
+def make_features(config: Config, cron_table: CronTable) -> list[Feature]:
+    """Return an app's features, in the order of their steps before a run.
+
+    Encryption is first, so that the others see readable arguments, both before a run and at a push. Uniqueness is
+    last, so that its lock changes only for a job that will really start.
+    """
+    return [
+        EncryptionFeature(config),
+        IterableFeature(),
+        BatchesFeature(),
+        ResultsFeature(),
+        LimitersFeature(),
+        CronFeature(cron_table),
+        ProfilingFeature(),
+        UniqueFeature(config),
+    ]

@@ -2,14 +2,14 @@
 
 from typing import Unpack
 
-from robin.client.registry import Collection
+from robin.client.registry import JobsBase
 from robin.features.limiters.kinds import Limiters
-from robin.jobs.options import Options
+from robin.jobs.options import CommonOptions
 
 
-class Jobs(Collection):
+class Jobs(JobsBase):
     """Jobs for a package or library that must not import the app. They are pushed through the app that includes it."""
 
-    def __init__(self, **defaults: Unpack[Options]) -> None:
+    def __init__(self, **defaults: Unpack[CommonOptions]) -> None:
         super().__init__(**defaults)
-        self.limiter = Limiters(lambda: self._included("This limiter").client.stores)
+        self.limiter = Limiters(lambda: self._find_client("This limiter").stores)

@@ -21,10 +21,10 @@ from robin.worker.server import Server
 def load_for_server(external_settings: ExternalSettings) -> Robin:
     """Import the app, run its `loaded` hooks, check its capsules and jobs, and finish setting up logging."""
     app = load_app(external_settings)
-    startup_checks.capsules_of(app, app.config)
+    startup_checks.capsules_of(app._parts, app.config)
     with reporting_app_errors():
         app._hooks.boot("loaded")
-        startup_checks.check_jobs(app)
+        startup_checks.check_jobs(app._parts)
     app._store().pool.close()  # creating the store also validates the URL
     log_setup.after_import(app.config)
     return app
@@ -33,13 +33,13 @@ def load_for_server(external_settings: ExternalSettings) -> Robin:
 def log_startup(app: Robin, external_settings: ExternalSettings) -> None:
     """Log what the server is about to run, and any warnings about its configuration."""
     config = app.config
-    capsules = "; ".join(map(_describe_capsule, startup_checks.capsules_of(app, config)))
+    capsules = "; ".join(map(_describe_capsule, startup_checks.capsules_of(app._parts, config)))
     log(
         logging.INFO,
         f"Robin {VERSION} on Python {platform.python_version()}, with {len(app.jobs)} jobs, in the environment "
         f"{config.environment}, on Redis at {app._store().topology.address}. {capsules}.",
     )
-    unpinned = [name for name, entry in app.cron._table.plan().items() if entry.route.shard is None]
+    unpinned = [name for name, entry in app.cron._table.check().items() if entry.template.options.shard is None]
     if config.shard and unpinned:
         log(logging.WARNING, f"These cron entries have no shard=, so they fire on every shard: {', '.join(unpinned)}.")
     for warning in external_settings.warnings:

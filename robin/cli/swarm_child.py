@@ -30,7 +30,12 @@ def main(app: Robin, master: MasterConnection) -> int:
             with reporting_app_errors():
                 app._hooks.boot("fork")
             signals.reclaim()
-            server = Server(app, None, master.deadlines, {"swarm": master.pid, "child": config.slot})
+            server = Server(
+                app._parts,
+                shared_deadlines=master.deadlines,
+                labels={"swarm": master.pid, "child": config.slot},
+                on_remote_stop=signals.wake,
+            )
             attempt = partial(_call_with_retries, server, master)
             serving.boot(
                 server,

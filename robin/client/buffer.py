@@ -13,60 +13,60 @@ from robin.client.request import PushRequest
 from robin.errors import PoolTimeout, PushDropped, PushLost, RedisFull, RedisUnavailable, ReplyLost, StoreError
 from robin.hooks import Hooks
 from robin.logs import log
+from robin.system.service import start_thread
 
-USUAL_SIZE = 1000
+DEFAULT_BUFFER_SIZE = 1000
 _RETRY_GAP = 0.1
 
 
-class _Waiting(NamedTuple):
-    parcel: PushRequest
+class _Buffered(NamedTuple):
+    """A request that waits, its number of jobs, and when it began to wait by the monotonic clock."""
+
+    request: PushRequest
     jobs: int
     since: float
 
 
 class PushBuffer:
-    """For one store, in one process. A thread sends what waits, and lives only as long as any does."""
+    """The buffer for one store in one process. Its sending thread lives only while a request is waiting."""
 
     def __init__(self, hooks: Hooks) -> None:
         self._hooks = hooks
         self._pid = os.getpid()
-        self._waiting: deque[_Waiting] = deque()
-        self._jobs = self._most = 0
-        self._active = False  # whether a new push must go behind the others
+        self._waiting: deque[_Buffered] = deque()
+        self._jobs = self._max_jobs = 0
+        self._active = False  # whether a new push must go behind those that wait
         self._lock = threading.Lock()
-        self._sending = threading.RLock()
+        self._send_lock = threading.RLock()
 
-    def send(self, parcel: PushRequest, most: int) -> None:
+    def send(self, request: PushRequest, max_jobs: int) -> None:
+        """Send the request, or hold it if Redis is away. Past `max_jobs`, the oldest requests are dropped."""
         if not self._active:
             try:
-                return parcel.send()
+                return request.send()
             except RedisUnavailable as error:
-                log(logging.WARNING, f"{error} Holding up to {most:,} jobs until it is back.")
-        self._most, new = most, _Waiting(parcel, parcel.count(), time.monotonic())
-        if new.jobs > most:  # a parcel is one step, so it goes whole, and this one must not push the others out
-            return self._drop([new])
+                log(logging.WARNING, f"{error} Holding up to {max_jobs:,} jobs until it is back.")
+        self._max_jobs, new = max_jobs, _Buffered(request, request.count(), time.monotonic())
+        if new.jobs > max_jobs:  # a request is atomic, so it is dropped whole, and must not push the others out
+            return self._report_dropped([new])
         with self._lock:
             self._waiting.append(new)
-            dropped = self._grown_by(new.jobs)
+            dropped = self._make_room(new.jobs)
             if not self._active:
-                threading.Thread(target=self._keep_trying, name="robin-outbox", daemon=True).start()
+                start_thread("push-buffer", self._keep_trying)
                 atexit.register(self._at_exit)
                 self._active = True
         self._hooks.emit(events.PUSH_BUFFERED, count=new.jobs)
-        return self._drop(dropped)
+        return self._report_dropped(dropped)
 
-    def _grown_by(self, jobs: int) -> list[_Waiting]:
-        """Returns the oldest, for which there is then no room."""
+    def _make_room(self, added_jobs: int) -> list[_Buffered]:
+        """Count jobs that were just added, and remove and return the oldest requests that no longer fit."""
         dropped = []
-        self._jobs += jobs
-        while self._jobs > self._most:
+        self._jobs += added_jobs
+        while self._jobs > self._max_jobs:
             dropped.append(self._waiting.popleft())
             self._jobs -= dropped[-1].jobs
         return dropped
-
-    def _drop(self, dropped: list[_Waiting]) -> None:
-        for each in dropped:
-            self._report(PushDropped(f"Dropped {each.jobs:,} jobs: reliable_push holds {self._most:,} at most."), each)
 
     def _keep_trying(self) -> None:
         while self._flush() is not None:
@@ -74,25 +74,25 @@ class PushBuffer:
 
     def _flush(self) -> StoreError | None:
         """Send all that waits, or return why that can't be done yet."""
-        with self._sending:
-            while next_one := self._take():
+        with self._send_lock:
+            while oldest := self._take_oldest():
                 try:
-                    next_one.parcel.send(time.monotonic() - next_one.since)
+                    oldest.request.send(time.monotonic() - oldest.since)
                 except (RedisUnavailable, RedisFull, PoolTimeout) as error:
                     with self._lock:
-                        self._waiting.appendleft(next_one)
-                        dropped = self._grown_by(next_one.jobs)
-                    self._drop(dropped)
+                        self._waiting.appendleft(oldest)
+                        dropped = self._make_room(oldest.jobs)
+                    self._report_dropped(dropped)
                     return error
                 except ReplyLost as error:
-                    self._report(error, next_one)  # sending it again could push it twice
+                    self._report_lost(error, oldest)  # sending it again could push it twice
                 except Exception as error:
-                    self._report(PushLost(f"Lost {next_one.jobs:,} buffered jobs. {error}"), next_one)
+                    self._report_lost(PushLost(f"Lost {oldest.jobs:,} buffered jobs. {error}"), oldest)
                 else:
-                    self._hooks.emit(events.PUSH_FLUSHED, count=next_one.jobs)
+                    self._hooks.emit(events.PUSH_FLUSHED, count=oldest.jobs)
         return None
 
-    def _take(self) -> _Waiting | None:
+    def _take_oldest(self) -> _Buffered | None:
         with self._lock:
             if not self._waiting:
                 self._active = False
@@ -103,12 +103,18 @@ class PushBuffer:
 
     def _at_exit(self) -> None:
         if self._pid != os.getpid():
-            return  # a fork's copy: the jobs are its parent's to send
-        with self._sending:
+            return  # this is a forked copy, and the parent sends the jobs
+        with self._send_lock:
             if error := self._flush():
-                while each := self._take():
-                    self._report(PushLost(f"Lost {each.jobs:,} buffered jobs, as this process exits. {error}"), each)
+                while lost := self._take_oldest():
+                    message = f"Lost {lost.jobs:,} buffered jobs, as this process exits. {error}"
+                    self._report_lost(PushLost(message), lost)
 
-    def _report(self, error: StoreError, waiting: _Waiting) -> None:
-        self._hooks.report(error, "push", jobs=waiting.parcel.payloads())
-        self._hooks.emit(events.PUSH_LOST, count=waiting.jobs, reason=str(error))
+    def _report_dropped(self, dropped: list[_Buffered]) -> None:
+        for each in dropped:
+            message = f"Dropped {each.jobs:,} jobs: reliable_push holds {self._max_jobs:,} at most."
+            self._report_lost(PushDropped(message), each)
+
+    def _report_lost(self, error: StoreError, lost: _Buffered) -> None:
+        self._hooks.report(error, "push", jobs=lost.request.payloads())
+        self._hooks.emit(events.PUSH_LOST, count=lost.jobs, reason=str(error))

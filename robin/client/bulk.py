@@ -1,37 +1,55 @@
-"""Pushing any number of jobs in constant memory."""
+"""`perform_bulk`: pushes any number of jobs in constant memory."""
 
 import os
 from asyncio import CancelledError
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sized
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from robin.client.client import Client
 from robin.client.handle import BulkResult
 from robin.client.prepared import Call
-from robin.client.request import Groups, PushRequest
+from robin.client.request import Part, PushRequest
 from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ReplyLost
-from robin.features.batches.storage import join_operation
 from robin.jobs.definition import Definition
 from robin.jobs.options import merged
 from robin.jobs.serialization import encode
 from robin.model.payload import Payload
 from robin.model.text import quoted
+from robin.store.store import Store
 from robin.system.threads import off_loop
 
 CHUNK_JOBS = 1000
 CHUNK_BYTES = 2**20
-_GOLDEN = 0.6180339887498949  # its multiples, modulo 1, are spread evenly however many there are
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples, modulo 1, are spread evenly however many there are
 
 
-def spread_share(index: int, total: int = 0) -> float:
-    """How far through an interval item `index` belongs, of `total` or of an unknown number."""
-    return index / total if total else index * _GOLDEN % 1
+def spread_fraction(index: int, total: int = 0) -> float:
+    """How far through an interval item `index` belongs, from 0 to 1. `total` is 0 if the count is not known."""
+    return index / total if total else index * _GOLDEN_RATIO % 1
 
 
-class Bulk:
+@dataclass(slots=True)
+class _Chunk:
+    """The jobs of one round trip.
+
+    Attributes:
+        parts: The encoded jobs, in groups that share a destination.
+        count: How many jobs there are.
+        rejectable_jids: The jobs that features act on, which Redis may reject as duplicates.
+        scope_jids: The other jobs, if the push is inside a push scope.
+    """
+
+    parts: list[Part] = field(default_factory=list)
+    count: int = 0
+    rejectable_jids: list[str] = field(default_factory=list)
+    scope_jids: list[str] = field(default_factory=list)
+
+
+class BulkPush:
     """One `perform_bulk`. If it fails, every item before the one that failed is pushed, and the error says so."""
 
     def __init__(
@@ -40,18 +58,19 @@ class Bulk:
         self._client = client
         self._definition = definition
         self._overrides = overrides
-        self._route = client.route(definition, overrides)
+        self._template = client.template(definition, overrides)
         self._spread = spread
         self._result = BulkResult(0, 0, [] if keep_jids else None)
         self._total = 0
 
     def push(self, items: Iterable[Any]) -> BulkResult:
+        """Push a job for each item."""
         with self._pushing(items, Iterable):
             self._send(items)
         return self._result
 
     async def push_async(self, items: Iterable[Any] | AsyncIterable[Any]) -> BulkResult:
-        """The items are drawn on the caller's loop, and encoded and sent off it."""
+        """The items are read on the caller's loop, and are encoded and sent on a thread."""
         with self._pushing(items, Iterable | AsyncIterable):
             async for some in _in_lists(items):
                 await off_loop(partial(self._send, some))
@@ -62,109 +81,113 @@ class Bulk:
         return self._result.pushed + self._result.skipped
 
     @contextmanager
-    def _pushing(self, items: object, wanted: Any) -> Iterator[None]:
-        if isinstance(items, str | bytes | Mapping) or not isinstance(items, wanted):
+    def _pushing(self, items: object, allowed_types: Any) -> Iterator[None]:
+        """Check `items`, and add a note to any error that says how far the push had come."""
+        if isinstance(items, str | bytes | Mapping) or not isinstance(items, allowed_types):
             raise self._misuse(f"was given a {type(items).__name__}")
         self._total = len(items) if self._spread and isinstance(items, Sized) else 0
         try:
             yield
         except BaseException as error:
-            doubt = f", and perhaps up to {CHUNK_JOBS:,} more" if isinstance(error, ReplyLost | CancelledError) else ""
-            error.add_note(f"perform_bulk pushed the first {self._handled:,} items{doubt}, and stopped.")
+            unsure = f", and perhaps up to {CHUNK_JOBS:,} more" if isinstance(error, ReplyLost | CancelledError) else ""
+            error.add_note(f"perform_bulk pushed the first {self._handled:,} items{unsure}, and stopped.")
             raise
 
     def _send(self, items: Iterable[Any]) -> None:
-        result = self._result
-        store = self._client.store_for(self._route)
-        bid = self._client.bid_for(store)
-        for groups, count, unique, members in self._chunks(items, bid):
-            groups += [join_operation(bid, members)] if members else []
-            self._client.send(PushRequest(store, groups, [partial(self._receive, unique)] if unique else [], bool(bid)))
-            result.pushed += count
+        store = self._client.store_for(self._template)
+        template = self._client.in_scope(self._template, store)
+        for chunk in self._chunks(items, template, store):
+            if template.scope and chunk.scope_jids:
+                chunk.parts.append(template.scope.operation_for(chunk.scope_jids))
+            on_reply = partial(self._receive_reply, chunk.rejectable_jids)
+            self._client.send(PushRequest.of(store, chunk.parts, on_reply, can_buffer=template.scope is None))
+            self._result.pushed += chunk.count
 
-    def _receive(self, unique: list[str], duplicates: Mapping[str, str]) -> None:
-        result, held = self._result, duplicates.keys() & unique
-        result.pushed -= len(held)
-        result.skipped += len(held)
-        if held and result.jids is not None:
+    def _receive_reply(self, rejectable_jids: list[str], rejected: Mapping[str, str]) -> None:
+        result, duplicates = self._result, rejected.keys() & rejectable_jids
+        result.pushed -= len(duplicates)
+        result.skipped += len(duplicates)
+        if duplicates and result.jids is not None:
             start = len(result.jids)
-            while held:  # they are near the end, of a list that may be long
+            while duplicates:  # they are near the end of a list that may be long
                 start -= 1
-                held.discard(result.jids[start])
-            result.jids[start:] = [jid for jid in result.jids[start:] if jid not in duplicates]
+                duplicates.discard(result.jids[start])
+            result.jids[start:] = [jid for jid in result.jids[start:] if jid not in rejected]
 
-    def _chunks(self, items: Iterable[Any], bid: str) -> Iterator[tuple[Groups, int, list[str], list[str]]]:
-        """Each round trip's groups, its number of jobs, the jids that may be duplicates, and those to join to `bid`."""
-        total, intercepted = self._total, bool(self._client.client_middleware.layers)
-        config, spread, jids, usual = self._client.config, self._spread, self._result.jids, self._route
-        groups: Groups = []
-        unique: list[str] = []
-        members: list[str] = []
-        last_route = None
-        bodies: list[bytes] = []
-        count = size = used = 0
-        random, fitting = "", -1
+    def _chunks(self, items: Iterable[Any], base: PushTemplate, store: Store) -> Iterator[_Chunk]:
+        """Encode the items. If one is refused, those before it are yielded first.
+
+        This loop is most of a bulk push's cost, so it keeps what it needs in local variables.
+        """
+        has_middleware = bool(self._client.client_middleware.layers)
+        config, spread, jids = self._client.config, self._spread, self._result.jids
+        chunk, bodies, last_template = _Chunk(), list[bytes](), None
+        count = size = hex_used = 0
+        random_hex, checked_length = "", -1
         try:
             for item in items:
-                if used == len(random):
-                    random, used = os.urandom(12 * 200).hex(), 0
-                jid = random[used : (used := used + 24)]
-                if (type(item) is list or type(item) is tuple) and len(item) == fitting:
+                if hex_used == len(random_hex):
+                    random_hex, hex_used = os.urandom(12 * 200).hex(), 0
+                jid = random_hex[hex_used : (hex_used := hex_used + 24)]
+                if (type(item) is list or type(item) is tuple) and len(item) == checked_length:
                     # This many arguments are known to fit, which saves three calls: a fifth of an item's cost.
-                    route, payload = usual, usual.template.copy()
+                    template, payload = base, base.fields.copy()
                     payload["args"], payload["jid"] = item, jid
                 else:
-                    route, args, kwargs = self._unpack(item)
-                    payload = route.payload(jid, args, kwargs, config)
-                    if route is usual and not (kwargs or route.validator):
-                        fitting = len(args)
-                if bid:
-                    payload["bid"] = bid
-                if not (intercepted or route.terms):
+                    template, args, kwargs = self._unpack(item, base, store)
+                    payload = template.payload(jid, args, kwargs, config)
+                    if template is base and not (kwargs or template.validator):
+                        checked_length = len(args)
+                if not (has_middleware or template.has_features):
                     body = encode(payload, config)
-                elif passed := self._intercept(route, payload):
-                    route, body = passed
-                    unique += [payload["jid"]] if "unique_for" in route.terms else []
+                elif encoded := self._run_middleware(template, payload):
+                    template, body = encoded
                 else:
                     self._result.skipped += 1
                     continue
-                if spread or route is not last_route:
-                    last_route, bodies = route, []
-                    groups.append(route.group(bodies, spread * spread_share(self._handled + count, total)))
+                if spread or template is not last_template:
+                    bodies, last_template = [], template
+                    delay = spread * spread_fraction(self._handled + count, self._total)
+                    chunk.parts.append(template.group(bodies, delay))
                 bodies.append(body)
-                if bid and not route.terms and "bid" in payload:
-                    members.append(payload["jid"])
+                if template.has_features:
+                    chunk.rejectable_jids.append(payload["jid"])
+                elif template.scope:
+                    chunk.scope_jids.append(payload["jid"])
                 if jids is not None:
                     jids.append(payload["jid"])
-                count += 1
+                chunk.count = count = count + 1
                 size += len(body)
                 if count == CHUNK_JOBS or size >= CHUNK_BYTES:
-                    yield groups, count, unique, members
-                    groups, unique, members, last_route, count, size = [], [], [], None, 0, 0
+                    yield chunk
+                    chunk, last_template, count, size = _Chunk(), None, 0, 0
         except Exception:
-            yield groups, count, unique, members
+            yield chunk
             raise
-        yield groups, count, unique, members
+        yield chunk
 
-    def _intercept(self, route: PushTemplate, payload: Payload) -> tuple[PushTemplate, bytes] | None:
-        passed = []
-        self._client.intercept(
-            route, payload, lambda final: passed.append((final, self._client.encode(final, payload)))
-        )
-        return passed[0] if passed else None
+    def _run_middleware(self, template: PushTemplate, payload: Payload) -> tuple[PushTemplate, bytes] | None:
+        """Return the final template and the encoded job, or `None` if a middleware held the job back."""
+        client, encoded = self._client, []
+        client.run_middleware(template, payload, lambda final: encoded.append((final, client.encode(final, payload))))
+        return encoded[0] if encoded else None
 
-    def _unpack(self, item: object) -> tuple[PushTemplate, Any, Mapping[str, Any] | None]:
+    def _unpack(
+        self, item: object, base: PushTemplate, store: Store
+    ) -> tuple[PushTemplate, Sequence[Any], Mapping[str, Any] | None]:
+        """Return an item's template, `args` and `kwargs`."""
         if isinstance(item, list | tuple):
-            return self._route, list(item), None
+            return base, list(item), None
         if not isinstance(item, Call):
             raise self._misuse(f"was given an item of type {type(item).__name__}")
         if item.definition is not self._definition:
             raise self._misuse(f"was given a call of {quoted(item.name)}")
-        if item.options.get("shard", self._route.shard) != self._route.shard:
+        if item.options.get("shard", base.options.shard) != base.options.shard:
             raise ArgumentError("One perform_bulk goes to one shard. Use job.set(shard=shard).perform_bulk(...).")
         if not item.options:
-            return self._route, item.args, item.kwargs
-        return self._client.route(self._definition, merged(self._overrides, item.options)), item.args, item.kwargs
+            return base, item.args, item.kwargs
+        template = self._client.template(self._definition, merged(self._overrides, item.options))
+        return self._client.in_scope(template, store), item.args, item.kwargs
 
     def _misuse(self, problem: str) -> ArgumentError:
         return ArgumentError(
@@ -174,6 +197,7 @@ class Bulk:
 
 
 async def _in_lists(items: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[list[Any]]:
+    """Yield the items a chunk at a time. If reading one fails, those before it are yielded first."""
     some = []
     try:
         async for item in items if isinstance(items, AsyncIterable) else _as_async(items):

@@ -5,166 +5,195 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
-from robin.client.buffer import USUAL_SIZE, PushBuffer
+from robin.client.buffer import DEFAULT_BUFFER_SIZE, PushBuffer
 from robin.client.deferred import Deferred
 from robin.client.handle import Handle, Tracker
-from robin.client.request import CommitFlag, PushRequest
-from robin.client.scope import innermost, open_block
+from robin.client.request import CommitFlag, Part, PushRequest
+from robin.client.scope import innermost_scope, last_opened_scope
 from robin.client.template import PushTemplate
 from robin.client.together import Together
 from robin.config import Config
-from robin.errors import BatchError
-from robin.features.batches.storage import join_operation
 from robin.hooks import Hooks
-from robin.jobs import options
+from robin.jobs import options, serialization
 from robin.jobs.definition import Definition
+from robin.jobs.feature import FeatureSet
 from robin.jobs.middleware import Chain, around
-from robin.jobs.serialization import encode
-from robin.model.context import RunningJob, running
+from robin.jobs.options import Options
 from robin.model.payload import Payload
+from robin.model.run import Run, current_run
 from robin.store.push import push_one
-from robin.store.scripts import LuaFolder
 from robin.store.shards import Stores
 from robin.store.store import Store
-
-OnTerms: TypeAlias = Callable[[PushTemplate, Payload, Config], bytes]
-"""Encodes a job that is unique, debounced or encrypted."""
+from robin.system.fork_safety import PerProcess
 
 
 class Client:
+    """One app's way to push jobs.
+
+    Attributes:
+        config: The app's settings.
+        stores: Its own Redis and its shards.
+        features: The features that it has.
+        make_public_job: Makes the `RunningJob` through which the app's code sees a run.
+        client_middleware: What runs around each push.
+        server_middleware: What runs around each job.
+        via: The store that `app.via` has chosen for the current thread or task.
+        current_together: The innermost `together` block of the current thread or task.
+        new_commit_flag: An integration replaces this, to say when a database transaction is open.
+    """
+
     def __init__(
-        self, config: Config, hooks: Hooks, tracker: Tracker, on_terms: OnTerms, lua_folders: Sequence[LuaFolder]
+        self, config: Config, hooks: Hooks, stores: Stores, tracker: Tracker, make_public_job: Callable[[Run], object]
     ) -> None:
         self.config = config
-        self.stores = Stores(config, lua_folders)
+        self.stores = stores
+        self.features = FeatureSet()
+        self.make_public_job = make_public_job
         self.client_middleware: Chain[Payload] = Chain("client", "payload")
-        self.server_middleware: Chain[RunningJob] = Chain("server", "job")
+        self.server_middleware: Chain[Any] = Chain("server", "job")
         self.via: ContextVar[Store | None] = ContextVar("robin.via", default=None)
-        self.witness: Callable[[], CommitFlag | None] = lambda: None
+        self.current_together: ContextVar[Together | None] = ContextVar("robin.together", default=None)
+        self.new_commit_flag: Callable[[], CommitFlag | None] = lambda: None
         self._hooks = hooks
         self._tracker = tracker
-        self._on_terms = on_terms
-        self._held: ContextVar[Together | None] = ContextVar("robin.together", default=None)
-        self._outboxes: dict[tuple[int, Store], PushBuffer] = {}  # by process, so that a fork starts with none
-        self.reset()
+        self._buffers = PerProcess(dict[Store, PushBuffer])
+        self.reload_settings()
 
-    def reset(self) -> None:
-        """Read `job_defaults` and `jid_index` anew."""
-        self._defaults = options.check(self.config.job_defaults, options.COMMON_OPTIONS)
-        self._routes: dict[Definition, PushTemplate] = {}
+    def reload_settings(self) -> None:
+        """Read `job_defaults` again, and forget everything that was computed from the settings."""
+        self._defaults = Options(**options.check(self.config.job_defaults, options.COMMON_OPTIONS))
+        self._options: dict[Definition, Options] = {}
+        self._templates: dict[Definition, PushTemplate] = {}
 
-    def options_of(self, definition: Definition | None) -> dict[str, Any]:
-        return {**options.DEFAULTS, **self._defaults, **(definition.options if definition else {})}
+    def options_of(self, definition: Definition | None) -> Options:
+        """Return a job's options, over the app's defaults."""
+        if definition is None:
+            return self._defaults
+        if definition not in self._options:
+            self._options[definition] = replace(self._defaults, **definition.given_options)
+        return self._options[definition]
 
-    def route(self, job: Definition | str, overrides: Mapping[str, Any]) -> PushTemplate:
-        """The route for a job, or for the bare name of one that is defined elsewhere."""
-        if overrides or isinstance(job, str):
-            return PushTemplate.of(
-                job, self.options_of(None if isinstance(job, str) else job), overrides, self._tracker, self.config
-            )
-        if (route := self._routes.get(job)) is None:
-            route = self._routes[job] = PushTemplate.of(
-                job, self.options_of(job), overrides, self._tracker, self.config
-            )
-        return route
+    def template(self, job: Definition | str, overrides: Mapping[str, Any]) -> PushTemplate:
+        """Return the template for a job, or for the name of one that is defined in another program."""
+        if isinstance(job, str):
+            return PushTemplate.build(job, self._defaults, overrides, self.features, self._tracker, self.config)
+        if overrides or (template := self._templates.get(job)) is None:
+            defined = self.options_of(job)
+            template = PushTemplate.build(job, defined, overrides, self.features, self._tracker, self.config)
+            if not overrides:
+                self._templates[job] = template
+        return template
 
     def store(self) -> Store:
-        """The one that this code is using now."""
+        """Return the store that the current thread or task is using."""
         return self.via.get() or self.stores.own()
 
     @contextmanager
     def using(self, store: Store) -> Iterator[None]:
+        """Use `store` for the length of the block."""
         token = self.via.set(store)
         try:
             yield
         finally:
             self.via.reset(token)
 
-    def store_for(self, route: PushTemplate) -> Store:
-        return self.store() if route.shard is None else self.stores.store_of(route.shard)
+    def store_for(self, template: PushTemplate) -> Store:
+        """Return the store that a push goes to."""
+        shard = template.options.shard
+        return self.store() if shard is None else self.stores.store_of(shard)
 
-    def bid_for(self, store: Store) -> str:
-        """The batch that a push joins, or ""."""
-        if (block := innermost(self)) and block.store is not store:
-            raise BatchError("A batch and its jobs must be on one shard. Make the batch inside app.via(shard).")
-        return block.bid if block else ""
+    def in_scope(self, template: PushTemplate, store: Store) -> PushTemplate:
+        """Return the template with what the innermost push scope adds to it."""
+        if (scope := innermost_scope(self)) is None:
+            return template
+        return replace(template, fields={**template.fields, **scope.fields_for(store)}, scope=scope)
 
     def push(
-        self, route: PushTemplate, args: Sequence[Any], kwargs: Mapping[str, Any] | None, jid: str = ""
+        self, template: PushTemplate, args: Sequence[Any], kwargs: Mapping[str, Any] | None, jid: str = ""
     ) -> Handle[Any]:
-        payload, origin = route.payload(jid or os.urandom(12).hex(), args, kwargs, self.config), route.origin
-        if route.shard is None and self.via.get() is None and not self.stores.test_override:
-            store = self.stores.own()
+        """Push one job: build its payload, run the client middleware, encode it and send it."""
+        if template.options.shard is None and self.via.get() is None and not self.stores.test_override:
+            store, tracker = self.stores.configured, template.tracker
         else:
-            store = self.store_for(route)
-            origin = replace(origin, tracker=origin.tracker.on(store))
-        handle: Handle[Any] = Handle(payload["jid"], False, origin)
-        if open_block.get() and (bid := self.bid_for(store)):
-            payload["bid"] = bid
+            store = self.store_for(template)
+            tracker = template.tracker.on(store)
+        if last_opened_scope.get():
+            template = self.in_scope(template, store)
+        payload = template.payload(jid or os.urandom(12).hex(), args, kwargs, self.config)
+        handle: Handle[Any] = Handle(payload["jid"], False, tracker)
         if self.client_middleware.layers:
-            self.intercept(route, payload, lambda final: self._deliver(store, final, payload, handle))
+            self.run_middleware(template, payload, lambda final: self._push_payload(store, final, payload, handle))
         else:
-            self._deliver(store, route, payload, handle)
+            self._push_payload(store, template, payload, handle)
         return handle
 
-    def encode(self, route: PushTemplate, payload: Payload) -> bytes:
-        return self._on_terms(route, payload, self.config) if route.terms else encode(payload, self.config)
-
-    def intercept(self, route: PushTemplate, payload: Payload, deliver: Callable[[PushTemplate], object]) -> None:
-        """Run the client middleware around `deliver`, which is given the final route."""
+    def run_middleware(self, template: PushTemplate, payload: Payload, push: Callable[[PushTemplate], object]) -> None:
+        """Run the client middleware around `push`, which is given the final template. Middleware may not call it."""
         payload["args"] = list(payload["args"])
         for name in {"kwargs", "tags", "backoff", "retry_on"} & payload.keys():
-            payload[name] = payload[name] and payload[name].copy()  # the next push shares these
-        around(self.client_middleware.layers, payload, lambda: deliver(route.following(payload)))
+            payload[name] = payload[name] and payload[name].copy()  # the next push shares the originals
+        around(self.client_middleware.layers, payload, lambda: push(template.after_middleware(payload, self.features)))
+
+    def encode(self, template: PushTemplate, payload: Payload) -> bytes:
+        """Return the job's JSON without its closing brace. Redis adds the timestamps and the brace."""
+        if template.has_features:
+            payload = self.features.before_push(payload, template.definition, template.options)
+        return serialization.encode(payload, self.config)
 
     def together(self) -> Together:
-        return Together(self._held, self.send, self.witness)
+        """Return a block whose pushes are sent at its end."""
+        return Together(self.current_together, self.send, self.new_commit_flag)
 
-    def send(self, parcel: PushRequest) -> None:
-        """Push now, or at the end of the `together` block that this is in, or when the deferrer says."""
-        held = self._held.get()
+    def send(self, request: PushRequest) -> None:
+        """Send a request now, or at the end of the current `together` block, or when the `push_deferrer` says."""
+        block = self.current_together.get()
         # A task or a fork that began inside a block may outlive it, and then pushes on its own.
-        while held is not None and held.pid != os.getpid():
-            held = held.outer
-        if held is not None:
-            held.add(parcel)
-        elif parcel.groups:
+        while block is not None and block.pid != os.getpid():
+            block = block.outer
+        if block is not None:
+            block.add(request)
+        elif not request.is_empty:
             deferrer = self.config.push_deferrer
-            if not (deferrer and deferrer(parcel.payloads(), self.deferred(parcel))):
-                self._dispatch(parcel)
+            if not (deferrer and deferrer(request.payloads(), self.deferred(request))):
+                self._send_now(request)
 
     def collect(self, push: Callable[[], Handle[Any]]) -> tuple[Handle[Any], Together]:
-        """Make a push and send nothing, for a script that does more in the same step."""
-        held = self.together()
-        held.__enter__()
+        """Call `push` and send nothing. This is for a script that pushes and does more in the same step."""
+        block = self.together()
+        block.__enter__()
         try:
-            return push(), held
+            return push(), block
         finally:
-            held.close()
+            block.close()
 
-    def deferred(self, parcel: PushRequest) -> Deferred:
-        return Deferred(parcel, innermost(self), self._dispatch)
+    def deferred(self, request: PushRequest) -> Deferred:
+        """Return an object that sends `request` when it is called."""
+        return Deferred(request, innermost_scope(self), self._send_now)
 
-    def _dispatch(self, parcel: PushRequest) -> None:
-        if parcel.doubts:
-            parcel.drop_rolled_back()
-        if not parcel.groups:
-            return None
-        # Memory is no place for a job's pushes, as it would be acknowledged without them, or for a part of a batch.
-        if not (size := self.config.reliable_push) or parcel.of_batch or running.get():
-            return parcel.send()
-        owner = os.getpid(), parcel.store
-        outbox = self._outboxes.get(owner) or self._outboxes.setdefault(owner, PushBuffer(self._hooks))
-        return outbox.send(parcel, USUAL_SIZE if size is True else size)
-
-    def _deliver(self, store: Store, route: PushTemplate, payload: Payload, handle: Handle[Any]) -> None:
-        body, handle.jid, config = self.encode(route, payload), payload["jid"], self.config
-        plain = route.wait is None and route.at is None and not route.terms and "bid" not in payload
-        if plain and self._held.get() is None and not (config.reliable_push or config.push_deferrer):
-            push_one(store, route.lane, body)
+    def _push_payload(self, store: Store, template: PushTemplate, payload: Payload, handle: Handle[Any]) -> None:
+        body, config, scope = self.encode(template, payload), self.config, template.scope
+        handle.jid = payload["jid"]  # middleware may have changed it
+        is_due = template.options.wait is None and template.options.at is None
+        may_wait = config.reliable_push or config.push_deferrer or self.current_together.get()
+        if is_due and not (template.has_features or scope or may_wait):
+            push_one(store, template.lane, body)
             handle.pushed = True
             return
-        joining = (join_operation(payload["bid"], [handle.jid]),) if "bid" in payload and not route.terms else ()
-        self.send(PushRequest(store, [route.group([body]), *joining], [handle._receive], "bid" in payload))
+        parts: list[Part] = [template.group([body])]
+        if scope and not template.has_features:
+            parts.append(scope.operation_for([handle.jid]))
+        self.send(PushRequest.of(store, parts, handle._receive_reply, can_buffer=scope is None))
+
+    def _send_now(self, request: PushRequest) -> None:
+        request.drop_rolled_back()
+        if request.is_empty:
+            return
+        # A running job's pushes are never buffered: it would be acknowledged while they were only in memory.
+        if not ((size := self.config.reliable_push) and request.can_buffer) or current_run.get():
+            request.send()
+            return
+        buffers = self._buffers.get()
+        buffer = buffers.get(request.store) or buffers.setdefault(request.store, PushBuffer(self._hooks))
+        buffer.send(request, DEFAULT_BUFFER_SIZE if size is True else size)

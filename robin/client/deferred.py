@@ -1,43 +1,44 @@
-"""Pushes that wait for someone else's word, such as a database's commit."""
+"""Pushes that wait to be released, usually by a database's commit."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from robin.client.request import CommitFlag, PushRequest
-from robin.client.scope import Block
+from robin.client.scope import PushScope
 from robin.store.store import Store
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Deferred:
-    """Call it to send it. `block` is the batch's that it was made in."""
+    """A request that is sent when this object is called. `scope` is the `with` block that it was made in."""
 
-    parcel: PushRequest
-    block: Block | None
-    dispatch: Callable[[PushRequest], None]
+    request: PushRequest
+    scope: PushScope | None
+    send_now: Callable[[PushRequest], None]
 
     def __call__(self) -> None:
+        """Send the request."""
         send_all([self])
 
 
-def send_all(pushes: Iterable[Deferred | CommitFlag]) -> None:
-    """In one round trip for each store. One store's failure keeps nothing from the others."""
+def send_all(committed: Iterable[Deferred | CommitFlag]) -> None:
+    """Set the flags, and send the pushes in one round trip for each store. One store's failure stops no other."""
     by_store: dict[Store, list[Deferred]] = {}
-    for push in pushes:
-        if isinstance(push, CommitFlag):
-            push()
+    for item in committed:
+        if isinstance(item, CommitFlag):
+            item()
         else:
-            by_store.setdefault(push.parcel.store, []).append(push)
+            by_store.setdefault(item.request.store, []).append(item)
     failures: list[BaseException] = []
-    for store, some in by_store.items():
-        whole = PushRequest(store)
-        for push in some:
-            whole.add(push.parcel)
+    for store, pushes in by_store.items():
+        combined = PushRequest(store)
+        for push in pushes:
+            combined.extend(push.request)
         try:
-            some[0].dispatch(whole)
+            pushes[0].send_now(combined)
         except BaseException as failure:
             failures.append(failure)
-            for block in filter(None, (push.block for push in some)):
-                block.push_failed()
+            for scope in filter(None, (push.scope for push in pushes)):
+                scope.on_push_failed()
     if failures:
         raise failures[0]

@@ -1,17 +1,13 @@
 """What a push returns."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar, cast
 
-from robin.errors import ResultError, ResultTimeout
-from robin.model import validators
-from robin.model.context import Progress
-from robin.model.result import Status
-from robin.model.text import quoted
+from robin.jobs.definition import Definition
+from robin.jobs.options import Options
+from robin.model.run import Progress
+from robin.model.status import Status
 from robin.model.validators import Duration
 from robin.store.store import Store
 from robin.system.threads import off_loop
@@ -20,128 +16,150 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 class Tracker(Protocol):
-    """What a handle needs from the data API."""
+    """Answers a handle's questions about its job."""
 
-    def on(self, store: Store) -> "Tracker": ...
+    def for_job(self, definition: Definition | None, options: Options) -> "Tracker":
+        """Return a tracker for the pushes of one job with these options."""
 
-    def status(self, jid: str) -> Status: ...
+    def on(self, store: Store) -> "Tracker":
+        """Return a tracker that looks in `store`."""
 
-    def progress(self, jid: str) -> Progress | None: ...
+    def status(self, jid: str) -> Status:
+        """Return where the job is."""
 
-    def cancel(self, jids: Sequence[str]) -> None: ...
+    def progress(self, jid: str) -> Progress | None:
+        """Return what the running job last reported."""
 
-    def ending(self, jid: str) -> bytes | None: ...
+    def cancel(self, jids: Sequence[str]) -> None:
+        """Cancel these jobs."""
 
-    def result_in(self, record: bytes, jid: str) -> Any: ...
+    def result(self, handle: "Handle[Any]", timeout: Duration | None) -> object:
+        """Wait for what the job returned."""
 
-    def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Origin:
-    """What the handles of one kind of push have in common."""
-
-    tracker: Tracker
-    keeps_nothing: str | None = None  # the job's name, if it is known to have no keep_result
-    convert: Callable[[Any], Any] = lambda result: result
+    async def result_async(self, handle: "Handle[Any]", timeout: Duration | None) -> object:
+        """Wait for what the job returned, without blocking the event loop."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Handle(Generic[R_co]):
-    """One job. `pushed` is false if it was held back, and until a push that is waiting has reached Redis.
+    """One pushed job. Use it to ask where the job is, to wait for its result, or to cancel it.
 
-    If uniqueness held it back, `duplicate_of` is the jid of the job that has the lock.
+    Attributes:
+        jid: The job's id. `app.handle(jid)` gives a handle for it in any process.
+        pushed: Whether the job is in Redis. It is false if the job was held back by a middleware or as a duplicate,
+            and while its push waits for the end of a `together` block, for a commit, or for Redis to come back.
+        duplicate_of: If the job was a duplicate of a unique job, that job's jid.
+
+    Example:
+        >>> handle = send_receipt.perform_async(7)
+        >>> handle.status() == "queued"
+        True
     """
 
-    __slots__ = ("_origin", "duplicate_of", "jid", "pushed")
-
-    def __init__(self, jid: str, pushed: bool, origin: Origin) -> None:
-        self.jid = jid
-        self.pushed = pushed
-        self.duplicate_of: str | None = None
-        self._origin = origin
+    jid: str
+    pushed: bool
+    _tracker: Tracker
+    duplicate_of: str | None = None
 
     @property
     def aio(self) -> "AsyncHandle[R_co]":
-        """The same methods, to await."""
-        return AsyncHandle(self)
+        """The same methods, to await: `await handle.aio.result()`."""
+        return AsyncHandle(self, self._tracker)
 
     def status(self) -> Status:
-        """Where the job is. Unless its ending is on record, this searches Redis for it."""
-        return self._origin.tracker.status(self.jid)
+        """Find out where the job is, or how it ended.
+
+        Unless the job has ended and kept its result, this searches Redis, which takes longer when there are many jobs.
+
+        Returns:
+            Its status, which is `Status.UNKNOWN` if it has ended and kept no result.
+        """
+        return self._tracker.status(self.jid)
 
     def progress(self) -> Progress | None:
-        """What the job last gave `progress()`, while it is running."""
-        return self._origin.tracker.progress(self.jid)
+        """Read what the job last gave `current_job().progress()`.
+
+        Returns:
+            Its progress, or `None` if it is not running or has reported none.
+        """
+        return self._tracker.progress(self.jid)
 
     def cancel(self) -> None:
-        """Have the job skipped if it has not started. If it has, it sees `cancelled`."""
-        self._origin.tracker.cancel([self.jid])
+        """Cancel the job. If it has not started, it is skipped. If it has, `current_job().cancelled` becomes true.
+
+        Example:
+            >>> handle = send_receipt.perform_in(timedelta(hours=1), 7)
+            >>> handle.cancel()
+        """
+        self._tracker.cancel([self.jid])
 
     def result(self, timeout: Duration | None = None) -> R_co:
-        """Wait for what the job returned, through any retries. Raises a `ResultError` if there is no result."""
-        seconds = self._patience(timeout)
-        if (record := self._origin.tracker.ending(self.jid)) is None:
-            with self._origin.tracker.expect_ending(self.jid) as future:
-                try:
-                    record = future.result(seconds)
-                except TimeoutError:
-                    raise self._late(seconds) from None
-        return self._read(record)
+        """Wait for the job to end, through any retries, and return its result. The job needs `keep_result`.
+
+        Args:
+            timeout: How long to wait, as seconds or a `timedelta`. By default there is no limit.
+
+        Returns:
+            What the job's function returned.
+
+        Raises:
+            ResultTimeout: The job had not ended in time. It may still run.
+            JobFailed: The job died, was dropped or expired.
+            JobCancelled: The job was cancelled.
+            ResultError: The job keeps no result, or was not pushed.
+
+        Example:
+            >>> with app.embed():
+            ...     send_receipt.perform_async(7).result(timeout=10)
+            'sent'
+        """
+        return cast(R_co, self._tracker.result(self, timeout))
 
     def __repr__(self) -> str:
         return f"Handle(jid={self.jid!r}, pushed={self.pushed})"
 
-    def _receive(self, duplicates: Mapping[str, str]) -> None:
-        self.duplicate_of = duplicates.get(self.jid)
+    def _receive_reply(self, rejected: Mapping[str, str]) -> None:
+        self.duplicate_of = rejected.get(self.jid)
         self.pushed = self.duplicate_of is None
-
-    def _patience(self, timeout: Duration | None) -> float | None:
-        if name := self._origin.keeps_nothing:
-            raise ResultError(f"Job {quoted(name)} keeps no result. Give it keep_result, as in keep_result=3600.")
-        if self.duplicate_of:
-            raise ResultError("The job was a duplicate. To wait for the first, use app.handle(handle.duplicate_of).")
-        if not self.pushed:
-            raise ResultError("The job was not pushed: a middleware held it back, or it is still waiting to be sent.")
-        return None if timeout is None else validators.duration("timeout", timeout)
-
-    def _late(self, seconds: float | None) -> ResultTimeout:
-        return ResultTimeout(f"Job {quoted(self.jid)} had no result after {seconds:g} s. It may still be waiting.")
-
-    def _read(self, record: bytes) -> R_co:
-        return cast(R_co, self._origin.convert(self._origin.tracker.result_in(record, self.jid)))
 
 
 class AsyncHandle(Generic[R_co]):
-    def __init__(self, handle: Handle[R_co]) -> None:
+    """A handle's `.aio`. None of its methods blocks the event loop."""
+
+    def __init__(self, handle: Handle[R_co], tracker: Tracker) -> None:
         self._handle = handle
+        self._tracker = tracker
 
     async def status(self) -> Status:
+        """Find out where the job is, or how it ended. See `Handle.status`."""
         return await off_loop(self._handle.status)
 
     async def progress(self) -> Progress | None:
+        """Read the running job's progress. See `Handle.progress`."""
         return await off_loop(self._handle.progress)
 
     async def cancel(self) -> None:
+        """Cancel the job. See `Handle.cancel`."""
         await off_loop(self._handle.cancel)
 
     async def result(self, timeout: Duration | None = None) -> R_co:
-        """Waiting holds neither a thread nor a connection of its own."""
-        handle, tracker = self._handle, self._handle._origin.tracker
-        seconds = handle._patience(timeout)
-        if (record := await off_loop(lambda: tracker.ending(handle.jid))) is None:
-            with tracker.expect_ending(handle.jid) as future:
-                try:
-                    record = await asyncio.wait_for(asyncio.wrap_future(future), seconds)
-                except TimeoutError:
-                    raise handle._late(seconds) from None
-        return handle._read(record)
+        """Wait for the job's result, with no thread or connection held. See `Handle.result`.
+
+        Args:
+            timeout: How long to wait, as seconds or a `timedelta`. By default there is no limit.
+        """
+        return cast(R_co, await self._tracker.result_async(self._handle, timeout))
 
 
 @dataclass(slots=True)
 class BulkResult:
-    """What `perform_bulk` did. `jids` is None unless it was asked for.
+    """What `perform_bulk` did.
 
-    `skipped` were held back by middleware or as duplicates. Inside `together`, those are known when the block ends.
+    Attributes:
+        pushed: How many jobs were pushed.
+        skipped: How many were held back by a middleware or as duplicates. Inside a `together` block, duplicates
+            are counted when the block ends.
+        jids: The ids of the pushed jobs, in order, or `None` unless `keep_jids=True` was given.
     """
 
     pushed: int

@@ -12,61 +12,63 @@ from robin.jobs import invoke
 from robin.jobs.definition import Definition
 from robin.jobs.middleware import NOT_RUN
 from robin.jobs.serialization import as_stored
-from robin.model import context
-from robin.model.context import RunEnvironment, RunningJob
+from robin.model.run import Run, RunEnvironment, current_run
 from robin.model.text import quoted
 from robin.system.threads import on_loop
 
 
-class Inline:
-    """If a middleware holds the job back, the result is None."""
+class InlineRun:
+    """One `perform_inline`. If a middleware holds the job back, its result is `None`."""
 
     def __init__(self, client: Client, definition: Definition, overrides: Mapping[str, Any]) -> None:
         self._client = client
         self._definition = definition
-        self._route = client.route(definition, overrides)
+        self._template = client.template(definition, overrides)
         self._layers = client.server_middleware.layers
-        self._validate = self._route.validator is not None
 
     def run(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run the job on this thread, and return its result."""
         if self._definition.is_async:
-            self._refuse_a_running_loop()
+            if on_loop():
+                raise DefinitionError(
+                    f"Job {quoted(self._definition.name)} is async. In a coroutine, await .aio.perform_inline()."
+                )
             return asyncio.run(self.run_async(args, kwargs))
-        with self._job(args, kwargs) as job:
-            return self._result(
-                invoke.call(self._definition, self._layers, job, validate=self._validate) if job else NOT_RUN
-            )
+        with self._running(args, kwargs) as run:
+            if run is None:
+                return None
+            return self._convert(invoke.call(self._definition.function, run, self._layers, self._template.validator))
 
     async def run_async(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Run an async job on the caller's loop, or a sync one on a thread, and return its result."""
         if not self._definition.is_async:
             return await asyncio.to_thread(self.run, args, kwargs)
-        with self._job(args, kwargs) as job:
-            if job is None:
+        with self._running(args, kwargs) as run:
+            if run is None:
                 return None
-            return self._result(await invoke.call_async(self._definition, self._layers, job, validate=self._validate))
+            function, validator = self._definition.function, self._template.validator
+            return self._convert(await invoke.call_async(function, run, self._layers, validator))
 
     @contextmanager
-    def _job(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[RunningJob | None]:
-        """The job as a worker would get it."""
-        stored = []
-        pushed = self._route.payload(os.urandom(12).hex(), args, kwargs, self._client.config)
-        self._client.intercept(self._route, pushed, lambda _: stored.append(as_stored(pushed, self._client.config)))
-        job = RunningJob(stored[0], stored[0]["queue"], RunEnvironment()) if stored else None
-        token = context.running.set(job)
+    def _running(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[Run | None]:
+        """Pass the job through the client middleware and through JSON, and make it the current run."""
+        client, stored = self._client, []
+        payload = self._template.payload(os.urandom(12).hex(), args, kwargs, client.config)
+        secret = self._template.options.has_secret_arguments
+        client.run_middleware(
+            self._template, payload, lambda _: stored.append(as_stored(payload, client.config, secret=secret))
+        )
+        run = Run(stored[0], stored[0]["queue"], RunEnvironment(client.make_public_job)) if stored else None
+        token = current_run.set(run)
         try:
-            yield job
+            yield run
         finally:
-            context.running.reset(token)
+            current_run.reset(token)
 
-    def _result(self, returned: Any) -> Any:
+    def _convert(self, returned: Any) -> Any:
+        """Return the result as a handle would give it."""
         if returned is NOT_RUN:
             return None
-        if validator := self._route.validator:
+        if validator := self._template.validator:
             return validator.load_result(validator.dump_result(returned, self._client.config.strict_args))
         return returned
-
-    def _refuse_a_running_loop(self) -> None:
-        if on_loop():
-            raise DefinitionError(
-                f"Job {quoted(self._definition.name)} is async. In a coroutine, await .aio.perform_inline()."
-            )

@@ -1,4 +1,4 @@
-"""An app's jobs by name, and the collections that hold jobs before there is an app."""
+"""An app's jobs by name, and the sets of jobs that are defined before there is an app."""
 
 import importlib
 import weakref
@@ -11,17 +11,17 @@ from robin.client.job import BaseJob
 from robin.errors import ConfigError, DefinitionError
 from robin.jobs import naming, options
 from robin.jobs.definition import Definition
-from robin.jobs.options import Options
+from robin.jobs.options import CommonOptions
 from robin.model.text import nearest, quoted
 
-# A `Jobs` that is pushed to before its app has imported it has no other way to find that app.
+# The registries that still have paths to import. A `Jobs` that is used before that finds its app through these.
 _unloaded: "weakref.WeakValueDictionary[int, Registry]" = weakref.WeakValueDictionary()
 
 
-class Collection(DefinesJobs):
-    """What a registry needs of a `Jobs`."""
+class JobsBase(DefinesJobs):
+    """The base of `Jobs`: jobs that belong to no app until one includes them."""
 
-    def __init__(self, **defaults: Unpack[Options]) -> None:
+    def __init__(self, **defaults: Unpack[CommonOptions]) -> None:
         self._defaults = options.check(defaults, options.COMMON_OPTIONS)
         self._jobs: list[BaseJob[..., Any]] = []
         self._registry: Registry | None = None
@@ -31,19 +31,16 @@ class Collection(DefinesJobs):
             self._registry.add(job)
         self._jobs.append(job)
 
-    def _client_for(self, job: str) -> Client:
-        return (self._included(f"Job {quoted(job)}") if self._registry is None else self._registry).client
-
-    def _included(self, subject: str) -> "Registry":
-        if self._registry is None:
+    def _find_client(self, subject: str) -> Client:
+        if self._client is None:
             for registry in list(_unloaded.values()):
                 registry.load()
-        if self._registry is None:
+        if self._client is None:
             raise DefinitionError(
                 f"{subject} belongs to a robin.Jobs that no app has included. "
                 "Call app.include(jobs), and import the app before using it."
             )
-        return self._registry
+        return self._client
 
 
 class Registry(Mapping[str, BaseJob[..., Any]]):
@@ -52,7 +49,7 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
     def __init__(self, client: Client) -> None:
         self.client = client
         self._jobs: dict[str, BaseJob[..., Any]] = {}
-        self._accepted: dict[str, Definition] = {}  # names and aliases
+        self._by_name_or_alias: dict[str, Definition] = {}  # names and aliases
         self._remotes: dict[str, Definition] = {}
         self._other_names: dict[str, list[Definition]] | None = None
         self._paths: list[str] = []
@@ -70,29 +67,31 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         return len(self._jobs)
 
     def add(self, job: BaseJob[..., Any]) -> None:
+        """Register a job under its name and its aliases."""
         definition = job._definition
         if definition.remote:
             self._remotes[definition.name] = definition
             return
         names = (definition.name, *definition.aliases)
         for name in names:
-            if (taken := self._accepted.get(name, definition)) is not definition:
+            if (taken := self._by_name_or_alias.get(name, definition)) is not definition:
                 raise DefinitionError(
-                    f"Two jobs go by the name {quoted(name)}: {_where(taken)} and {_where(definition)}. "
+                    f"Two jobs go by the name {quoted(name)}: {_dotted_name(taken)} and {_dotted_name(definition)}. "
                     "Give one another name=."
                 )
-        self._accepted.update(dict.fromkeys(names, definition))
+        self._by_name_or_alias.update(dict.fromkeys(names, definition))
         self._jobs[definition.name] = job
         self._other_names = None
 
-    def include(self, jobs: Collection | str) -> None:
+    def include(self, jobs: JobsBase | str) -> None:
+        """Register the jobs of a `Jobs`, or note the path to one, to import when it is first needed."""
         if isinstance(jobs, str):
             self._paths.append(jobs)
             _unloaded[id(self)] = self
-        elif isinstance(jobs, Collection):
+        elif isinstance(jobs, JobsBase):
             for job in jobs._jobs:
                 self.add(job)
-            jobs._registry = self
+            jobs._registry, jobs._client = self, self.client
         else:
             raise ConfigError(f'include takes a robin.Jobs or a path such as "billing.jobs:jobs", not {jobs!r}.')
 
@@ -105,15 +104,17 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         _unloaded.pop(id(self), None)
 
     def to_push(self, name: str) -> Definition | None:
+        """Find the job whose options and signature apply to a push by this name. It may be a remote one."""
         self.load()
-        return self._accepted.get(name) or self._remotes.get(name)
+        return self._by_name_or_alias.get(name) or self._remotes.get(name)
 
     def to_run(self, name: str) -> Definition | None:
-        if definition := self._accepted.get(name):
+        """Find the job that runs a payload with this name, which another process may have spelled differently."""
+        if definition := self._by_name_or_alias.get(name):
             return definition
         if self._other_names is None:
             other_names: dict[str, list[Definition]] = {}
-            for each in {each for each in list(self._accepted.values()) if each.named_by_default}:
+            for each in {each for each in list(self._by_name_or_alias.values()) if each.named_by_default}:
                 for other in naming.other_names(each.declared):
                     other_names.setdefault(other, []).append(each)
             self._other_names = other_names
@@ -121,10 +122,11 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         return found[0] if len(found) == 1 else None
 
     def definitions(self) -> list[Definition]:
+        """Return the definition of every job that can run here."""
         return [job._definition for job in self.values()]
 
 
-def _import(path: str) -> list[Collection]:
+def _import(path: str) -> list[JobsBase]:
     """The `Jobs` at `module:name`, or all those in `module`, whose jobs may also be defined on the app itself."""
     name, _, attribute = path.partition(":")
     try:
@@ -133,12 +135,12 @@ def _import(path: str) -> list[Collection]:
         if not f"{name}.".startswith(f"{error.name}."):
             raise
         raise ConfigError(f"The app includes {quoted(path)}, but there is no module {quoted(error.name)}.") from None
-    found = {key: value for key, value in vars(module).items() if isinstance(value, Collection)}
+    found = {key: value for key, value in vars(module).items() if isinstance(value, JobsBase)}
     if attribute and attribute not in found:
         advice = f' Did you mean "{name}:{match}"?' if (match := nearest(attribute, found, 0)) else ""
         raise ConfigError(f"The app includes {quoted(path)}, which is not a robin.Jobs.{advice}")
     return [found[attribute]] if attribute else list(found.values())
 
 
-def _where(definition: Definition) -> str:
+def _dotted_name(definition: Definition) -> str:
     return f"{definition.function.__module__}.{definition.function.__qualname__}"

@@ -1,72 +1,113 @@
 """Pushes on their way to one store."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
+from robin.model.operation import Operation
 from robin.model.payload import Payload, decode
-from robin.store.push import JobGroup, PushPart, push
+from robin.store import push
+from robin.store.push import JobGroup, PushPart
 from robin.store.store import Store
 
-Groups: TypeAlias = list[PushPart]
+Part: TypeAlias = PushPart | Callable[[], Operation]
+"""Jobs or an operation. A function stands for an operation that is not known until the request is sent."""
 
 ReplyCallback: TypeAlias = Callable[[Mapping[str, str]], None]
-"""Called once a push is in Redis, with what was not done: such as each duplicate's jid, and its lock's holder."""
+"""Called once a push is in Redis, with what Redis rejected: such as a duplicate's jid, mapped to the original's."""
 
 
 class CommitFlag:
-    """It is called if the transaction that a push was made in commits."""
+    """Records whether a database transaction has committed. The transaction calls it when it does."""
 
     committed = False
 
     def __call__(self) -> None:
+        """Record the commit."""
         self.committed = True
+
+
+@dataclass(frozen=True, slots=True)
+class _Push:
+    """One of a request's pushes. It is sent only if all its `commit_flags` are set by then."""
+
+    parts: Sequence[Part]
+    callbacks: Sequence[ReplyCallback]
+    commit_flags: tuple[CommitFlag, ...] = ()
 
 
 @dataclass(slots=True)
 class PushRequest:
-    """What one round trip stores, in one step."""
+    """What one round trip stores, in one atomic step.
+
+    Attributes:
+        store: Where it goes.
+        can_buffer: Whether `reliable_push` may hold it in memory while Redis is away.
+    """
 
     store: Store
-    groups: Groups = field(default_factory=list)
-    receipts: list[ReplyCallback] = field(default_factory=list)
-    of_batch: bool = False
-    doubts: list[tuple[slice, list[ReplyCallback], CommitFlag]] = field(
-        default_factory=list
-    )  # the parts that await a commit
+    can_buffer: bool = True
+    _pushes: list[_Push] = field(default_factory=list)
 
-    def add(self, other: "PushRequest", witness: CommitFlag | None = None) -> None:
-        start = len(self.groups)
-        doubts = [*other.doubts, *([(slice(0, len(other.groups)), other.receipts, witness)] if witness else ())]
-        self.doubts += [(slice(start + part.start, start + part.stop), own, each) for part, own, each in doubts]
-        self.groups += other.groups
-        self.receipts += other.receipts
-        self.of_batch |= other.of_batch
+    @classmethod
+    def of(
+        cls, store: Store, parts: Sequence[Part], *callbacks: ReplyCallback, can_buffer: bool = False
+    ) -> "PushRequest":
+        """Make a request for one push."""
+        return cls(store, can_buffer, [_Push(parts, callbacks)] if parts else [])
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to send."""
+        return not self._pushes
+
+    @property
+    def awaits_commit(self) -> bool:
+        """Whether any of its pushes was made in a database transaction."""
+        return any(each.commit_flags for each in self._pushes)
+
+    def extend(self, other: "PushRequest", commit_flag: CommitFlag | None = None) -> None:
+        """Add another request's pushes. With a `commit_flag`, they are sent only if that transaction commits."""
+        for each in other._pushes:
+            self._pushes.append(replace(each, commit_flags=(*each.commit_flags, commit_flag)) if commit_flag else each)
+        self.can_buffer &= other.can_buffer
 
     def drop_rolled_back(self) -> None:
-        lost = [(part, receipts) for part, receipts, witness in self.doubts if not witness.committed]
-        places = {place for part, _ in lost for place in range(part.start, part.stop)}
-        unwanted = {id(receipt) for _, receipts in lost for receipt in receipts}
-        self.groups = [each for place, each in enumerate(self.groups) if place not in places]
-        self.receipts, self.doubts = [each for each in self.receipts if id(each) not in unwanted], []
+        """Remove the pushes whose transactions did not commit."""
+        self._pushes = [each for each in self._pushes if all(flag.committed for flag in each.commit_flags)]
+
+    def has_callback(self, callback: ReplyCallback) -> bool:
+        """Whether `callback` will be told of the reply."""
+        return any(callback in each.callbacks for each in self._pushes)
+
+    def parts(self) -> list[PushPart]:
+        """Its jobs and operations, in order."""
+        return [part() if callable(part) else part for each in self._pushes for part in each.parts]
 
     def send(self, waited: float = 0.0) -> None:
-        """A delay counts from the push, so it is shortened by the time for which the parcel has `waited`."""
-        parts = self.groups
+        """Store it. A delay counts from the push, so it is shortened by the seconds that the request has `waited`."""
+        parts = self.parts()
         if waited:
-            parts = [
-                part._replace(wait=part.wait - waited) if isinstance(part, JobGroup) and part.wait else part
-                for part in parts
-            ]
-        self.acknowledge(push(self.store, parts))
+            parts = [_shorten_wait(part, waited) for part in parts]
+        self.receive_reply(push.push(self.store, parts))
 
-    def acknowledge(self, undone: Mapping[str, str]) -> None:
-        for receipt in self.receipts:
-            receipt(undone)
+    def receive_reply(self, rejected: Mapping[str, str]) -> None:
+        """Tell every callback that the request is in Redis."""
+        for each in self._pushes:
+            for callback in each.callbacks:
+                callback(rejected)
 
     def count(self) -> int:
-        return sum(len(part.bodies) for part in self.groups if isinstance(part, JobGroup))
+        """The number of its jobs."""
+        return sum(len(group.bodies) for group in self._groups())
 
     def payloads(self) -> list[Payload]:
-        """As they would be stored, so encrypted arguments stay so."""
-        return [decode(body + b"}") for part in self.groups if isinstance(part, JobGroup) for body in part.bodies]
+        """Its jobs, as they would be stored."""
+        return [decode(body + b"}") for group in self._groups() for body in group.bodies]
+
+    def _groups(self) -> Iterator[JobGroup]:
+        return (part for each in self._pushes for part in each.parts if isinstance(part, JobGroup))
+
+
+def _shorten_wait(part: PushPart, seconds: float) -> PushPart:
+    return part._replace(wait=part.wait - seconds) if isinstance(part, JobGroup) and part.wait else part

@@ -1,99 +1,129 @@
-"""All of a push but its arguments."""
+"""The parts of a job's payload that are the same for every push, computed once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from robin.client.handle import Origin, Tracker
+from robin.client.handle import Tracker
+from robin.client.scope import PushScope
 from robin.config import Config
 from robin.jobs import options
 from robin.jobs.definition import Definition
+from robin.jobs.feature import FeatureSet
+from robin.jobs.options import COMMON_OPTIONS, DEFAULTS, Options
 from robin.jobs.validation import Validator
 from robin.model.payload import Payload
 from robin.store.lanes import lane_name
 from robin.store.push import JobGroup
-from robin.store.shards import Shard
-
-_ACTED_ON = ("queue", "priority", *options.TERMS)
 
 
 @dataclass(frozen=True, slots=True)
 class PushTemplate:
+    """Everything about a push except its arguments and its jid.
+
+    Attributes:
+        definition: The job, or `None` if it is pushed by name and this app does not know it.
+        options: The job's options, with this push's over them.
+        fields: The payload, with placeholders for `args` and `jid`.
+        lane: The list that the job goes to.
+        has_features: Whether features act on this push, in Python and in Redis.
+        validator: Converts the arguments, for `validate=True`.
+        tracker: Answers the questions of the handles that this template's pushes return.
+        scope: The `with` block that the push is in.
+    """
+
     definition: Definition | None
-    template: Payload
+    options: Options
+    fields: Payload
     lane: bytes
-    wait: float | None
-    at: float | None
-    origin: Origin
+    has_features: bool
     validator: Validator | None
-    terms: Mapping[str, Any]
-    unique_args: Any
-    shard: Shard | str | None
+    tracker: Tracker
+    scope: PushScope | None = None
 
     @classmethod
-    def of(
+    def build(
         cls,
         job: Definition | str,
-        defined: Mapping[str, Any],
+        defined: Options,
         overrides: Mapping[str, Any],
+        features: FeatureSet,
         tracker: Tracker,
         config: Config,
     ) -> "PushTemplate":
-        """For a job with the `defined` options, or for the bare name of one that is defined elsewhere."""
+        """Make the template for a job, or for the name of one. `defined` is its options before the `overrides`."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
-        chosen, remote = {**defined, **overrides}, definition is not None and definition.remote
-        terms = options.terms_in(chosen)
-        terms |= {"noted": True} if definition and definition.noted else {}
-        terms |= {"indexed": config.jid_index} if config.jid_index else {}
-        options.check_combination(name, chosen, definition.declared if definition and terms else None)
-        template = {"class": name, "args": (), "queue": defined["queue"], "jid": "", "retry": defined["retry"]}
-        # Redis itself needs these, when it moves a job with no worker's help.
-        template |= {option: defined[option] for option in ("tags", "priority", "keep_result") if defined[option]}
-        template |= {"dead": defined["dead"]} if isinstance(defined["dead"], str) else {}
-        template |= terms
-        # The worker can't read a remote job's options from its own definition, so they travel too.
-        template |= options.as_fields({**definition.options, **overrides} if definition and remote else overrides)
-        template |= {"profile": overrides["profile"]} if overrides.get("profile") else {}
-        if overrides.get("retry") is True and defined["retry"] is not True:
-            template["retry"] = options.DEFAULT_RETRIES  # `true` would leave it to the definition
+        final = replace(defined, **overrides) if overrides else defined
+        at_push = _push_time_fields(final, features) | (definition.extra_fields if definition else {})
+        if config.jid_index:
+            at_push["indexed"] = config.jid_index
+        options.check_combination(name, final, definition.declared if definition and at_push else None)
 
-        origin = Origin(tracker, name if definition and not remote and not chosen["keep_result"] else None)
-        if validator := definition.validator if definition and chosen["validate"] else None:
-            origin = replace(origin, convert=validator.load_result)
-        lane = lane_name(chosen["queue"], chosen["priority"])
-        wait, at = overrides.get("wait"), overrides.get("at")
-        return cls(
-            definition, template, lane, wait, at, origin, validator, terms, chosen["unique_args"], chosen.get("shard")
-        )
+        fields: Payload = {"class": name, "args": (), "queue": defined.queue, "jid": "", "retry": defined.retry}
+        if defined.tags:
+            fields["tags"] = defined.tags
+        if defined.priority:
+            fields["priority"] = defined.priority
+        fields |= defined.fields_for_dead_set() | at_push
+        # A worker reads other options from its own code. Those of a remote job are not there, so they travel too.
+        travelling = {**definition.given_options, **overrides} if definition and definition.remote else overrides
+        travelling = {option: value for option, value in travelling.items() if option not in features.push_fields}
+        fields |= options.as_payload_fields(travelling)
+        if overrides.get("retry") is True and defined.retry is not True:
+            fields["retry"] = options.DEFAULT_RETRIES  # `true` would leave the count to the worker's code
 
-    def group(self, bodies: Sequence[bytes], later: float = 0.0) -> JobGroup:
-        """The jobs as a part of a push, due `later` seconds after this template's own time."""
-        at = None if self.at is None else self.at + later
-        return JobGroup(self.lane, bodies, (self.wait or 0.0) + later, at, bool(self.terms))
+        validator = definition.validator if definition and final.validate else None
+        lane = lane_name(final.queue, final.priority)
+        return cls(definition, final, fields, lane, bool(at_push), validator, tracker.for_job(definition, final))
+
+    def with_fields(self, fields: Payload) -> "PushTemplate":
+        """Return this template with more fields in its payload."""
+        return replace(self, fields={**self.fields, **fields})
 
     def payload(self, jid: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, config: Config) -> Payload:
-        if self.definition is not None:
-            self.definition.check(len(args), kwargs or ())
+        """Check the arguments against the job's signature, and return the payload of one push."""
+        if (definition := self.definition) is not None:
+            if kwargs or len(args) not in definition.signature.accepted_shapes:
+                definition.check_arguments(len(args), kwargs or ())
             if self.validator is not None:
                 args, kwargs = self.validator.dump(args, kwargs or {}, config.strict_args)
-        payload = self.template.copy()
+        payload = self.fields.copy()
         payload["args"] = args
         payload["jid"] = jid
         if kwargs:
             payload["kwargs"] = kwargs
         return payload
 
-    def following(self, payload: Payload) -> "PushTemplate":
-        """The route once middleware has had its way with the fields of the payload that the push acts on."""
-        if all(payload.get(name) == self.template.get(name) for name in _ACTED_ON):
+    def group(self, bodies: Sequence[bytes], extra_delay: float = 0.0) -> JobGroup:
+        """Return encoded jobs with their destination, for the push script."""
+        if self.options.at is not None:
+            return JobGroup(self.lane, bodies, None, self.options.at + extra_delay, self.has_features)
+        wait = (self.options.wait or 0.0) + extra_delay
+        return JobGroup(self.lane, bodies, wait or None, None, self.has_features)
+
+    def after_middleware(self, payload: Payload, features: FeatureSet) -> "PushTemplate":
+        """Return the template to push with, since middleware may have changed fields that the push acts on."""
+        acted_on = ("queue", "priority", *features.push_fields)
+        if all(payload.get(name) == self.fields.get(name) for name in acted_on):
             return self
-        chosen = {
-            name: options.COMMON_OPTIONS[name](
-                f"The {name} that a middleware sets", payload.pop(name, options.DEFAULTS[name])
-            )
-            for name in _ACTED_ON
+        changes = {
+            name: check(f"The {name} that a middleware sets", payload.pop(name, getattr(DEFAULTS, name)))
+            for name, check in COMMON_OPTIONS.items()
+            if name in acted_on
         }
-        options.check_combination(payload["class"], chosen)
-        terms = options.terms_in(chosen) | {name: self.terms[name] for name in self.terms.keys() - _ACTED_ON}
-        payload.update(terms, queue=chosen["queue"], priority=chosen["priority"])
-        return replace(self, lane=lane_name(chosen["queue"], chosen["priority"]), terms=terms)
+        final = replace(self.options, **changes)
+        options.check_combination(payload["class"], final)
+        payload.update(_push_time_fields(final, features), queue=final.queue, priority=final.priority)
+        has_features = not features.push_fields.isdisjoint(payload)
+        scope = self.scope if has_features else None  # with no such field left, it has left the scope too
+        lane = lane_name(final.queue, final.priority)
+        return replace(self, options=final, lane=lane, has_features=has_features, scope=scope)
+
+
+def _push_time_fields(given: Options, features: FeatureSet) -> Payload:
+    """The options that act on the push itself. A payload has those that differ from their defaults."""
+    return {
+        name: value
+        for name in filter(features.push_fields.__contains__, COMMON_OPTIONS)
+        if (value := getattr(given, name)) != getattr(DEFAULTS, name)
+    }

@@ -1,4 +1,4 @@
-"""`app.together()`: pushes that wait for the end of a block."""
+"""`app.together()`: pushes that are held until the end of a `with` block, and then sent at once."""
 
 import os
 from collections.abc import Callable
@@ -10,23 +10,29 @@ from robin.system.threads import off_loop
 
 
 class Together:
-    """For `with` or `async with`. Each store's pushes are one step, and those of several stores are not."""
+    """One such block, for `with` or `async with`. Its pushes to one store are atomic. Those to several are not.
+
+    Args:
+        current: Holds the innermost block of the current thread or task.
+        send: Sends a request, or passes it to the block around this one.
+        new_commit_flag: Returns a flag for the database transaction that is open now, if one is.
+    """
 
     def __init__(
         self,
-        held: "ContextVar[Together | None]",
+        current: "ContextVar[Together | None]",
         send: Callable[[PushRequest], None],
-        witness: Callable[[], CommitFlag | None],
+        new_commit_flag: Callable[[], CommitFlag | None],
     ) -> None:
-        self._held = held
+        self._current = current
         self._send = send
-        self._witness = witness
+        self._new_commit_flag = new_commit_flag
 
     def __enter__(self) -> None:
-        self.parcels: dict[Store, PushRequest] = {}
+        self.requests: dict[Store, PushRequest] = {}
         self.pid: int | None = os.getpid()  # None once the block has ended
-        self.outer = self._held.get()
-        self._token = self._held.set(self)
+        self.outer = self._current.get()
+        self._token = self._current.set(self)
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self.close()
@@ -41,17 +47,20 @@ class Together:
         if kind is None:
             await off_loop(self.send)
 
-    def add(self, parcel: PushRequest) -> None:
-        self.parcels.setdefault(parcel.store, PushRequest(parcel.store)).add(parcel, self.witness())
+    def add(self, request: PushRequest) -> None:
+        """Hold a request until the block ends."""
+        self.requests.setdefault(request.store, PushRequest(request.store)).extend(request, self.commit_flag())
 
-    def witness(self) -> CommitFlag | None:
-        """A savepoint inside the block may roll back before the block ends, and its pushes must go with it."""
-        return self.outer.witness() if self.outer and self.outer.pid == self.pid else self._witness()
+    def commit_flag(self) -> CommitFlag | None:
+        """A savepoint inside the block may roll back before the block ends. This flag drops its pushes if it does."""
+        return self.outer.commit_flag() if self.outer and self.outer.pid == self.pid else self._new_commit_flag()
 
     def close(self) -> None:
+        """End the block, and send nothing."""
         self.pid = None
-        self._held.reset(self._token)
+        self._current.reset(self._token)
 
     def send(self) -> None:
-        for parcel in self.parcels.values():
-            self._send(parcel)
+        """Send what the block has held."""
+        for request in self.requests.values():
+            self._send(request)

@@ -10,12 +10,11 @@ from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.data.metrics import Deploys, Metrics
 from robin.data.processes import Process, Work
-from robin.data.profiles import Profiles
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
 from robin.data.stats import Stats
 from robin.model import validators
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.validators import Duration
 
 
@@ -27,7 +26,7 @@ class ReadsData:
     """
 
     config: Config
-    _source: DataContext
+    _data: DataContext
     _dead_sets: dict[str, dict[str, object]]
 
     def stats(self) -> Stats:
@@ -41,7 +40,7 @@ class ReadsData:
             >>> app.stats().queues
             {'default': 1}
         """
-        return stats.read(self._source.current().store())
+        return stats.read(self._data.current().store())
 
     @property
     def queues(self) -> Queues:
@@ -51,27 +50,27 @@ class ReadsData:
             >>> app.queues["mail"].size
             0
         """
-        return Queues(self._source.current())
+        return Queues(self._data.current())
 
     @property
     def scheduled(self) -> JobSet:
         """The jobs that are scheduled to run later, in the order in which they are due."""
-        return JobSet(self._source.current(), Status.SCHEDULED)
+        return JobSet(self._data.current(), Status.SCHEDULED)
 
     @property
     def retries(self) -> JobSet:
         """The failed jobs that are waiting for a retry, in the order in which they are due."""
-        return JobSet(self._source.current(), Status.RETRYING)
+        return JobSet(self._data.current(), Status.RETRYING)
 
     @property
     def dead(self) -> JobSet:
         """The default dead set (dead-letter queue): jobs that will not be retried, oldest first."""
-        return JobSet(self._source.current(), Status.DEAD)
+        return JobSet(self._data.current(), Status.DEAD)
 
     @property
     def dead_sets(self) -> Mapping[str, JobSet]:
         """The named dead sets that a server has declared or a job has been sent to, by name."""
-        return sets.dead_sets(self._source.current())
+        return sets.dead_sets(self._data.current())
 
     def dead_set(
         self, name: str, *, max_jobs: int | EllipsisType | None = ..., keep_for: Duration | EllipsisType = ...
@@ -99,12 +98,12 @@ class ReadsData:
         for option, value in (("max_jobs", max_jobs), ("keep_for", keep_for)):
             if value is not ...:
                 self._dead_sets.setdefault(name, {})[option] = check_setting(f"dead_{option}", value, option)
-        return JobSet(self._source.current(), Status.DEAD, name)
+        return JobSet(self._data.current(), Status.DEAD, name)
 
     @property
     def processes(self) -> list[Process]:
         """The server processes that are alive, according to their heartbeats."""
-        return processes.processes(self._source.current().store())
+        return processes.processes(self._data.current().store())
 
     @property
     def running(self) -> list[Work]:
@@ -112,22 +111,17 @@ class ReadsData:
 
         Each is an `Entry` that also has `process`, `capsule` and `progress`.
         """
-        return processes.running(self._source.current())
+        return processes.running(self._data.current())
 
     @property
     def metrics(self) -> Metrics:
         """The metrics that servers have recorded for jobs and queues, by minute, hour or day."""
-        return Metrics(self._source.current().store(), self.deploys)
+        return Metrics(self._data.current().store(), self.deploys)
 
     @property
     def deploys(self) -> Deploys:
         """The deploy markers, which are shown on the charts of metrics."""
-        return Deploys(self._source.current().store(), self.config.metrics_retention_days)
-
-    @property
-    def profiles(self) -> Profiles:
-        """The profiles of the job runs that were profiled, as a mapping by jid."""
-        return Profiles(self._source.current().store())
+        return Deploys(self._data.current().store(), self.config.metrics_retention_days)
 
     def locate(self, jid: str) -> Entry | None:
         """Find a job, whether it is queued, scheduled, running, waiting for a retry or dead.
@@ -145,4 +139,4 @@ class ReadsData:
             >>> print(app.locate(handle.jid).status)
             scheduled
         """
-        return locating.locate(self._source.current(), jid)
+        return locating.locate(self._data.current(), jid)

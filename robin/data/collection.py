@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from robin.client.bulk import spread_share
+from robin.client.bulk import spread_fraction
 from robin.data.context import DataContext
 from robin.data.entries import Entry, jid_text, kill, move_entries
 from robin.model import validators
 from robin.model.queues import queue_name
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.validators import Duration
 from robin.store import listing
 from robin.store.listing import JobContainer
@@ -22,7 +22,7 @@ class Entries(ABC):
     """The base class of `Queue` and `JobSet`. Jobs are read a page at a time, and deleting while iterating is safe."""
 
     def __init__(self, context: DataContext, status: Status) -> None:
-        self._source = context
+        self._data = context
         self._status = status
 
     def __iter__(self) -> Iterator[Entry]:
@@ -51,8 +51,8 @@ class Entries(ABC):
         """Return up to `count` entries from position `start`, for the dashboard's pages. It ignores any filter."""
         entries: list[Entry] = []
         for container in self._containers():
-            length, found = listing.window(self._source.store(), container, start, count - len(entries))
-            entries += [Entry(self._source, raw, self._status, container, score) for raw, score in found]
+            length, found = listing.window(self._data.store(), container, start, count - len(entries))
+            entries += [Entry(self._data, raw, self._status, container, score) for raw, score in found]
             start = max(0, start - length)
             if len(entries) == count:
                 break
@@ -139,7 +139,7 @@ class Entries(ABC):
 
         def retry(page: list[Entry], moved: int) -> list[Entry]:
             return move_entries(
-                _jobs_in(page), "queue", rewrite, lambda index: spread * spread_share(already_moved + moved + index)
+                _jobs_in(page), "queue", rewrite, lambda index: spread * spread_fraction(already_moved + moved + index)
             )
 
         return self._change_all(retry, progress)
@@ -160,8 +160,8 @@ class Entries(ABC):
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
         """Yield the entries whose JSON contains `text`, a page at a time."""
         for container in self._containers():
-            for page in listing.pages(self._source.store(), container, text):
-                yield [Entry(self._source, raw, self._status, container, score) for raw, score in page]
+            for page in listing.pages(self._data.store(), container, text):
+                yield [Entry(self._data, raw, self._status, container, score) for raw, score in page]
 
 
 def _jobs_in(page: list[Entry]) -> list[Entry]:

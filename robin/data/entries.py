@@ -9,12 +9,12 @@ import orjson
 
 from robin import errors, events
 from robin.data.context import DataContext
-from robin.features.encryption import cipher
+from robin.jobs.feature import Lifetime
 from robin.jobs.serialization import as_stored
 from robin.model import payload, validators
 from robin.model.payload import Payload
 from robin.model.queues import queue_name
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.validators import Duration
 from robin.store import cancellations, listing
 from robin.store.inflight import find_inflight
@@ -49,7 +49,7 @@ class Entry:
     ) -> None:
         self.raw = raw
         self.status = status
-        self._source = context
+        self._data = context
         self._shelf = container  # None for a running job
         self._score = score
 
@@ -192,9 +192,9 @@ class Entry:
             Whether the job was deleted or cancelled.
         """
         if self._shelf is None:
-            if not find_inflight(self._source.store(), jid_text(self.jid)):
+            if not find_inflight(self._data.store(), jid_text(self.jid)):
                 return False
-            cancellations.cancel(self._source.store(), [self.jid])
+            cancellations.cancel(self._data.store(), [self.jid])
             return True
         return bool(move_entries([self], "delete"))
 
@@ -219,24 +219,23 @@ class Entry:
             job["retry_count"] = failures - 2
         else:
             job.pop("retry_count", None)
-        for name in ("unknown_at", "recovered_at", "expires_at", "limited_count"):
-            job.pop(name, None)
+        self._data.registry.client.features.remove_fields(job, Lifetime.UNTIL_MANUAL_RETRY).pop("recovered_at", None)
         return payload.encode(job)
 
     def _with_arguments(self, job: Payload, args: Sequence[Any] | None, kwargs: Mapping[str, Any] | None) -> Payload:
-        """Return the job with new arguments, validated as for a push. An encrypted job stays encrypted."""
+        """Return the job with new arguments, validated as for a push."""
         if not isinstance(args, list | tuple | None) or not isinstance(kwargs, Mapping | None):
             raise errors.ArgumentError("retry takes args as a list and kwargs as a dict, as in retry(args=[1]).")
-        client = self._source.registry.client
-        route = client.route(self._source.registry.to_push(self.name) or self.name, {})
-        keys, keeps_some = client.config.encryption_keys, args is None or kwargs is None
-        old = cipher.open_arguments(keys, job) if self.encrypted and keeps_some else job
+        client = self._data.registry.client
+        features = client.features
+        template = client.template(self._data.registry.to_push(self.name) or self.name, {})
+        old = features.read_arguments(job) if args is None or kwargs is None else job
         arguments = old["args"] if args is None else args, dict(old.get("kwargs", ()) if kwargs is None else kwargs)
-        new = as_stored(route.payload(self.jid, *arguments, client.config), client.config)
-        for name in ("kwargs", "iteration", "unique_key"):  # the cursor and the lock were for the old arguments
-            job.pop(name, None)
+        secret = template.options.has_secret_arguments
+        new = as_stored(template.payload(self.jid, *arguments, client.config), client.config, secret=secret)
+        features.remove_fields(job, Lifetime.UNTIL_ARGUMENTS_CHANGE).pop("kwargs", None)
         job |= {name: new[name] for name in ("args", "kwargs") if name in new}
-        return cipher.seal_arguments(keys, job) if self.encrypted or "encrypt" in route.terms else job
+        return features.store_arguments(job, template.options)
 
 
 def move_entries(
@@ -259,7 +258,7 @@ def move_entries(
     if not entries or (container := entries[0]._shelf) is None or container.kind == to:
         return []
     moves = [listing.JobMove(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
-    return [entries[index] for index in listing.move_jobs(entries[0]._source.store(), container, to, moves)]
+    return [entries[index] for index in listing.move_jobs(entries[0]._data.store(), container, to, moves)]
 
 
 def kill(entries: Sequence[Entry]) -> list[Entry]:
@@ -267,8 +266,8 @@ def kill(entries: Sequence[Entry]) -> list[Entry]:
     killed = move_entries(entries, "dead")
     for entry in killed:
         if entry.payload:
-            entry._source.hooks.emit(events.JOB_DIED, job=entry.payload)
-            entry._source.hooks.fire("death", entry.payload, errors.Kill("It was killed through the data API."))
+            entry._data.hooks.emit(events.JOB_DIED, job=entry.payload)
+            entry._data.hooks.fire("death", entry.payload, errors.Kill("It was killed through the data API."))
     return killed
 
 

@@ -8,7 +8,7 @@ from robin.data.context import DataContext
 from robin.data.entries import Entry, jid_text
 from robin.data.queues import Queue
 from robin.data.sets import JobSet
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.store.inflight import find_inflight
 from robin.store.listing import JobContainer
 from robin.store.queues import QueueState, read_totals
@@ -24,7 +24,7 @@ class _AllQueues(Entries):
         return [JobContainer(lane.key, "lane") for queue in self._states() for lane in queue.lanes]
 
     def _states(self) -> list[QueueState]:
-        return read_totals(self._source.store()).queues
+        return read_totals(self._data.store()).queues
 
 
 def locate(context: DataContext, jid: str) -> Entry | None:

@@ -11,9 +11,9 @@ from robin.config.capsules import DEFAULT
 from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.errors import ConfigError
-from robin.model.context import Progress
 from robin.model.queues import Listed, Selection
-from robin.model.result import Status
+from robin.model.run import Progress
+from robin.model.status import Status
 from robin.model.text import unknown
 from robin.store import heartbeat
 from robin.store.store import Store

@@ -7,7 +7,7 @@ from robin.data.context import DataContext
 from robin.errors import ConfigError
 from robin.model import validators
 from robin.model.queues import queue_name
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.text import quoted
 from robin.store import listing
 from robin.store.listing import JobContainer
@@ -58,11 +58,11 @@ class Queue(Entries):
             >>> app.queues["mail"].paused
             True
         """
-        set_paused(self._source.store(), self.name, True)
+        set_paused(self._data.store(), self.name, True)
 
     def resume(self) -> None:
         """Let processes fetch jobs from this queue again, after `pause`."""
-        set_paused(self._source.store(), self.name, False)
+        set_paused(self._data.store(), self.name, False)
 
     def move_to(self, queue: str, *, progress: OnProgress = None) -> int:
         """Move every job in this queue to the back of another queue. Each keeps its priority.
@@ -103,7 +103,7 @@ class Queue(Entries):
             >>> app.queues["default"].delete_by_class(send_receipt.name)
             1
         """
-        store, name, total = self._source.store(), validators.label("A job's name", name), 0
+        store, name, total = self._data.store(), validators.label("A job's name", name), 0
         for container in self._containers():
             for deleted, read in listing.remove_matching(store, container, name):
                 total += deleted
@@ -115,7 +115,7 @@ class Queue(Entries):
         return f"<Queue {self.name!r}>"
 
     def _state(self) -> QueueState:
-        return read_queue(self._source.store(), self.name)
+        return read_queue(self._data.store(), self.name)
 
     def _containers(self) -> list[JobContainer]:
         return [JobContainer(lane.key, "lane") for lane in self._state().lanes]
@@ -129,14 +129,14 @@ class Queues(Mapping[str, Queue]):
     """
 
     def __init__(self, context: DataContext) -> None:
-        self._source = context
+        self._data = context
 
     def __getitem__(self, name: str) -> Queue:
         try:
-            return Queue(self._source, queue_name("A queue", name))
+            return Queue(self._data, queue_name("A queue", name))
         except ConfigError:
             if name in self:  # another program created it, with a name that Robin would refuse
-                return Queue(self._source, name)
+                return Queue(self._data, name)
             raise
 
     def __contains__(self, name: object) -> bool:
@@ -149,6 +149,6 @@ class Queues(Mapping[str, Queue]):
         return len(self._names())
 
     def _names(self) -> list[str]:
-        store = self._source.store()
+        store = self._data.store()
         names = store.read([("SUNION", store.keys.queues, store.keys.paused)])[0]
         return sorted(name.decode(errors="backslashreplace") for name in names)

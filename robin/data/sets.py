@@ -7,7 +7,7 @@ from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.model import validators
 from robin.model.payload import seconds_of
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.text import class_name
 from robin.model.validators import Duration, Moment
 from robin.store.clock import redis_time
@@ -35,7 +35,7 @@ class JobSet(Entries):
     def __len__(self) -> int:
         if self._keep:
             return sum(map(len, self._pages()))
-        return int(self._source.store().read([("ZCARD", self._containers()[0].key)])[0])
+        return int(self._data.store().read([("ZCARD", self._containers()[0].key)])[0])
 
     def filter(
         self,
@@ -69,7 +69,7 @@ class JobSet(Entries):
             matches = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
             return matches and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
 
-        return JobSet(self._source, self._status, self._name, keep)
+        return JobSet(self._data, self._status, self._name, keep)
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
         """Enqueue every job in this set again, as `Entry.retry` does. Entries that are not valid jobs stay.
@@ -89,7 +89,7 @@ class JobSet(Entries):
             return super().retry_all(spread_interval, progress=progress)
         # These jobs move from the schedule to the schedule, so the scan would meet them again. Each is marked with
         # this call's start time, and jobs that have the mark, or were pushed since, are skipped.
-        started_at, total = redis_time(self._source.store()), 0
+        started_at, total = redis_time(self._data.store()), 0
 
         def not_yet_moved(entry: Entry) -> bool:
             is_old = (
@@ -98,7 +98,7 @@ class JobSet(Entries):
             )
             return is_old and (self._keep is None or self._keep(entry))
 
-        remaining = JobSet(self._source, self._status, keep=not_yet_moved)
+        remaining = JobSet(self._data, self._status, keep=not_yet_moved)
         while moved := remaining._retry_spread(
             spread_interval, lambda entry: entry._retried(extra_fields={"spread": started_at}), progress, total
         ):
@@ -109,7 +109,7 @@ class JobSet(Entries):
         return f"<JobSet {self._status}{f' {self._name!r}' if self._name else ''}>"
 
     def _containers(self) -> list[JobContainer]:
-        keys = self._source.store().keys
+        keys = self._data.store().keys
         if self._status is not Status.DEAD:
             return [JobContainer(keys.schedule if self._status is Status.SCHEDULED else keys.retry, "schedule")]
         return [JobContainer(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]

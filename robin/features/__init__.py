@@ -1,1 +1,1 @@
-"""Features that stand on jobs and the store: one module each."""
+"""Robin's features, one package each. They join the core through `robin.jobs.feature`."""

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from robin.client.client import Client
 from robin.errors import ConfigError
 from robin.jobs.serialization import plain_copy
 from robin.model import validators
-from robin.model.context import RunningJob
 from robin.model.payload import Payload
 from robin.model.text import quoted
 
 _UNSET: Any = object()
+
+
+class _HasPayload(Protocol):
+    """What this needs of the `RunningJob` that server middleware is given."""
+
+    payload: Payload
 
 
 class _PropagatedVar(NamedTuple):
@@ -48,7 +53,7 @@ class ContextPropagator:
                 payload.setdefault("context", {})[name] = plain
         yield
 
-    def _unpack(self, job: RunningJob) -> Iterator[None]:
+    def _unpack(self, job: _HasPayload) -> Iterator[None]:
         carried = job.payload.get("context")
         with ExitStack() as stack:
             for name, (variable, _, load) in self._by_name.items():

@@ -10,9 +10,9 @@ from robin.app import Robin
 from robin.config import loading
 from robin.config.settings import check_setting
 from robin.integrations.app_discovery import find_app
+from robin.system.service import start_thread
 from robin.worker.embedded import Embedded
 from robin.worker.server import OVERTIME
-from robin.worker.state import spawn
 
 __all__ = ["hooks"]
 
@@ -52,7 +52,7 @@ def hooks(app: Robin | str | None = None, **settings: Any) -> GunicornHooks:
         server = servers[os.getpid()] = robin_app.embed(**settings)
         _check_timeouts(worker, server.shutdown_timeout)
         server.start(patient=True)
-        spawn("gunicorn", lambda: _stop_when_worker_stops(worker, server))
+        start_thread("gunicorn", lambda: _stop_when_worker_stops(worker, server))
 
     def worker_exit(arbiter: Any, worker: Any) -> None:
         if server := servers.pop(os.getpid(), None):

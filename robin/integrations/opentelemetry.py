@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from robin import errors
 from robin.app import Robin
+from robin.app.running_job import RunningJob
 from robin.logs import format_error
 from robin.model import validators
-from robin.model.context import RunningJob
 from robin.model.payload import Payload
 from robin.model.text import class_name, message_of
 from robin.system import extras

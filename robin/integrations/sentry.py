@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from robin import events
 from robin.app import Robin
-from robin.model.context import RunningJob, running
+from robin.app.running_job import RunningJob, current_job_or_none
 from robin.model.payload import Payload, failures_of
 from robin.system import extras
 
@@ -83,7 +83,7 @@ def _without_locals(event: Any, hint: object) -> Any:
 
 def _report(error: BaseException, context: dict[str, Any]) -> None:
     """Error handler: send an exception to Sentry, with the running job's scope if there is one."""
-    job, source = running.get(), context["source"]
+    job, source = current_job_or_none(), context["source"]
     scope = ((job and _scopes.get(job)) or sentry_sdk.get_isolation_scope()).fork()
     if payload := context.get("job") or (job and job.payload):
         _tag_scope(scope, payload)

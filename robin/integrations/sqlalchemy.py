@@ -99,21 +99,21 @@ class _AfterCommitBlock(Together):
     """The context manager that `after_commit` returns. It hands each push to the session's `_SessionPushes`."""
 
     def __init__(self, app: Robin, session: Session) -> None:
-        super().__init__(app._client._held, app._client.send, app._client.witness)
+        super().__init__(app._client.current_together, app._client.send, app._client.new_commit_flag)
         self._deferred = app._client.deferred
         self._session = session
 
-    def add(self, parcel: PushRequest) -> None:
+    def add(self, request: PushRequest) -> None:
         """Hold a push until the session commits."""
-        if parcel.doubts and not self._session.in_transaction():
-            self._deferred(parcel)()  # the transaction already ended, inside a `together` block
-        elif parcel.groups:
-            self._session.info["robin"].hold(self._session, self._deferred(parcel))
+        if request.awaits_commit and not self._session.in_transaction():
+            self._deferred(request)()  # the transaction already ended, inside a `together` block
+        elif not request.is_empty:
+            self._session.info["robin"].hold(self._session, self._deferred(request))
 
-    def witness(self) -> CommitFlag:
+    def commit_flag(self) -> CommitFlag:
         """Return a flag that is set if the session's current transaction commits."""
-        self._session.info["robin"].hold(self._session, witness := CommitFlag())
-        return witness
+        self._session.info["robin"].hold(self._session, flag := CommitFlag())
+        return flag
 
 
 class _SessionPushes:
@@ -147,7 +147,7 @@ class _SessionPushes:
         if not (pushes := self._waiting.pop(transaction, None)):
             return
         if transaction is not self._committed:
-            count = sum(push.parcel.count() for push in pushes if isinstance(push, Deferred))
+            count = sum(push.request.count() for push in pushes if isinstance(push, Deferred))
             if count and not self._rolled_back:
                 log(logging.WARNING, f"Dropped {count} jobs that waited for a commit: their session was closed first.")
         elif transaction.nested:

@@ -1,25 +1,34 @@
-"""The options of a job and of one push."""
+"""Every option of a job and of a push: its type, default and check.
+
+Features' options are listed here too, because `@app.job` and `set` need one static type for their keywords.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import tzinfo
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 from robin import backoff
 from robin.backoff import Backoff
 from robin.errors import ConfigError
-from robin.model import validators
-from robin.model.queues import priority, queue_name
+from robin.model import queues, validators
+from robin.model.docstrings import describe_keywords
+from robin.model.payload import Payload
 from robin.model.text import class_name, quoted, unknown
-from robin.model.validators import Check, Duration, Moment, optional
+from robin.model.validators import Check, Duration, Moment, interval, optional
 from robin.store.shards import Shard, check_shard
+
+T = TypeVar("T")
 
 DEFAULT_RETRIES = 20
 
+_EXPONENTIAL = backoff.exponential()
+_check_backoff = backoff.check
 
-class Options(TypedDict, total=False):
-    """What an app, a `Jobs`, a job and a push can each set. The later in that list wins."""
+
+class CommonOptions(TypedDict, total=False):
+    """The options that an app, a `Jobs`, a job and a push can each set, as the app's code writes them."""
 
     queue: str
     priority: int
@@ -45,33 +54,42 @@ class Options(TypedDict, total=False):
     max_iteration_runtime: Duration | None
 
 
-class JobOptions(Options, total=False):
+class JobOptions(CommonOptions, total=False):
+    """The keywords of `@app.job`."""
+
     name: str
     aliases: Sequence[str]
     cron: str
     tz: str | tzinfo
 
 
-class PushOptions(Options, total=False):
+class PushOptions(CommonOptions, total=False):
+    """The keywords of `job.set` and `app.push`."""
+
     wait: Duration
     at: Moment
     shard: Shard | str | None
     profile: bool | str
 
 
-def _exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
+def _option(default: T, check: Check, *, affects_run: bool = False) -> T:
+    """`affects_run` marks an option that changes how a job runs. The others matter at its push or its failure."""
+    return field(default_factory=lambda: default, metadata={"check": check, "affects_run": affects_run})
+
+
+def _check_exception_classes(name: str, value: object) -> tuple[type[BaseException], ...]:
     classes = tuple(value) if isinstance(value, list | tuple | set) else (value,)
     if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
         validators.refuse(name, "an exception class, or a list of them", value)
     return classes
 
 
-def _dead(name: str, value: object) -> bool | str:
-    truth = validators.as_flag(value)
-    return validators.word(f"{name}, if not true or false, is a dead set's name and", value) if truth is None else truth
+def _check_dead(name: str, value: object) -> bool | str:
+    flag = validators.as_flag(value)
+    return validators.word(f"{name}, if not true or false, is a dead set's name and", value) if flag is None else flag
 
 
-def _unique_args(name: str, value: object) -> object:
+def _check_unique_args(name: str, value: object) -> object:
     if callable(value):
         return value
     if not isinstance(value, list | tuple | str):
@@ -79,149 +97,184 @@ def _unique_args(name: str, value: object) -> object:
     return validators.labels(name, [value] if isinstance(value, str) else value)
 
 
-def _profile(name: str, value: object) -> bool | str:
-    return (
-        value if isinstance(value, bool) else validators.label(f"{name}, if not true or false, is a label and", value)
-    )
+def _check_profile(name: str, value: object) -> bool | str:
+    if isinstance(value, bool):
+        return value
+    return validators.label(f"{name}, if not true or false, is a label and", value)
 
 
-def _later(name: str, value: object) -> object:
+def _check_at_boot(name: str, value: object) -> object:
     """A schedule is checked by `app.cron.verify()`, which lists all its problems at once."""
     return value
 
 
-TERMS = ("unique_for", "unique_until", "debounce", "expires_in", "encrypt")
-"""The options that act on the push itself. A payload has those that differ from their defaults."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    """The checked options of a job, a push or a run. Durations are in seconds.
 
-COMMON_OPTIONS: dict[str, Check] = {
-    "queue": queue_name,
-    "priority": priority,
-    "retry": validators.flag_or_count,
-    "retry_on": optional(_exception_classes),
-    "retry_for": optional(validators.interval),
-    "retry_queue": optional(queue_name),
-    "backoff": backoff.check,
-    "dead": _dead,
-    "backtrace": validators.flag_or_count,
-    "tags": validators.labels,
-    "timeout": optional(validators.interval),
-    "log_level": validators.level,
-    "logging": validators.flag,
-    "keep_result": optional(validators.interval),
-    "validate": validators.flag,
-    "unique_for": optional(validators.interval),
-    "unique_until": validators.one_of("success", "start"),
-    "unique_args": optional(_unique_args),
-    "debounce": optional(validators.interval),
-    "expires_in": optional(validators.interval),
-    "encrypt": validators.flag,
-    "max_iteration_runtime": optional(validators.interval),
-}
-JOB_OPTIONS: dict[str, Check] = {
-    **COMMON_OPTIONS,
-    "name": validators.label,
-    "aliases": validators.labels,
-    "cron": _later,
-    "tz": _later,
-}
-PUSH_OPTIONS: dict[str, Check] = {
-    **COMMON_OPTIONS,
-    "wait": validators.offset,
-    "at": validators.moment,
-    "shard": optional(check_shard),
-    "profile": _profile,
-}
+    Attributes:
+        queue: The queue that the job waits on.
+        priority: From -100 to 100. Higher goes first.
+        retry: How many times a failed job is tried again. `True` means 20, and `False` drops it at its first failure.
+        retry_on: The exception classes that are retried. Any other is the last failure. By default, all are.
+        retry_for: How long after the first failure to stop retrying.
+        retry_queue: The queue for its retries, if not its own.
+        backoff: The wait before each retry. See `robin.backoff`.
+        dead: Whether it is kept in the dead set after its last failure, or the name of a dead set for it.
+        backtrace: Whether to store the traceback with a failure, or how many of its last lines.
+        tags: Text that is shown in log lines and in the dashboard.
+        timeout: How long one run may take before `robin.Timeout` is raised in it.
+        log_level: The level of its start line and end line.
+        logging: Whether those two lines are written.
+        keep_result: How long to keep its result, for `handle.result()`.
+        validate: Whether pydantic converts its arguments and result, by their annotations.
+        unique_for: For how long a second push with the same arguments is dropped.
+        unique_until: Whether the job stops being unique at its "success" or at its "start".
+        unique_args: The names of the parameters that make two pushes the same, or a function of the arguments.
+        debounce: Run once, this long after the last of several pushes with the same arguments.
+        expires_in: Skip the job if it has not started this long after it was due.
+        encrypt: Whether its arguments and result are encrypted in Redis.
+        max_iteration_runtime: How long an iterable job runs before it goes to the back of its queue.
+        name: The name under which it is stored. By default, its module and function.
+        aliases: Earlier names, which workers also accept.
+        cron: A cron expression. The job is pushed at each of its times.
+        tz: The time zone of `cron`. By default, UTC.
+        wait: Run the job after this delay.
+        at: Run the job at this time.
+        shard: The Redis to push it to.
+        profile: Whether to profile its next run, or a label for that profile.
+    """
 
-DEFAULTS: dict[str, Any] = {
-    "queue": "default",
-    "priority": 0,
-    "retry": True,
-    "retry_on": None,
-    "retry_for": None,
-    "retry_queue": None,
-    "backoff": backoff.exponential(),
-    "dead": True,
-    "backtrace": False,
-    "tags": [],
-    "timeout": None,
-    "log_level": validators.level("log_level", "info"),
-    "logging": True,
-    "keep_result": None,
-    "validate": False,
-    "unique_for": None,
-    "unique_until": "success",
-    "unique_args": None,
-    "debounce": None,
-    "expires_in": None,
-    "encrypt": False,
-    "max_iteration_runtime": None,
-}
+    queue: str = _option("default", queues.queue_name)
+    priority: int = _option(0, queues.priority)
+    retry: bool | int = _option(True, validators.flag_or_count)
+    retry_on: tuple[type[BaseException], ...] | list[str] | None = _option(None, optional(_check_exception_classes))
+    retry_for: float | None = _option(None, optional(interval))
+    retry_queue: str | None = _option(None, optional(queues.queue_name))
+    backoff: Backoff = _option(_EXPONENTIAL, _check_backoff)
+    dead: bool | str = _option(True, _check_dead)
+    backtrace: bool | int = _option(False, validators.flag_or_count)
+    tags: Sequence[str] = _option([], validators.labels)
+    timeout: float | None = _option(None, optional(interval), affects_run=True)
+    log_level: int = _option(validators.level("log_level", "info"), validators.level, affects_run=True)
+    logging: bool = _option(True, validators.flag, affects_run=True)
+    keep_result: float | None = _option(None, optional(interval), affects_run=True)
+    validate: bool = _option(False, validators.flag, affects_run=True)
+    unique_for: float | None = _option(None, optional(interval))
+    unique_until: str = _option("success", validators.one_of("success", "start"))
+    unique_args: list[str] | Callable[..., object] | None = _option(None, optional(_check_unique_args))
+    debounce: float | None = _option(None, optional(interval))
+    expires_in: float | None = _option(None, optional(interval))
+    encrypt: bool = _option(False, validators.flag)
+    max_iteration_runtime: float | None = _option(None, optional(interval), affects_run=True)
 
-# A payload names exception classes, since nothing that is read from Redis is imported.
-_IN_PAYLOAD: dict[str, Check] = {**COMMON_OPTIONS, "retry_on": optional(validators.labels)}
-del _IN_PAYLOAD["unique_args"]
+    name: str | None = _option(None, validators.label)
+    aliases: Sequence[str] = _option((), validators.labels)
+    cron: object = _option(None, _check_at_boot)
+    tz: object = _option(None, _check_at_boot)
+
+    wait: float | None = _option(None, validators.offset)
+    at: float | None = _option(None, validators.moment)
+    shard: Shard | str | None = _option(None, optional(check_shard))
+    profile: bool | str | None = _option(None, _check_profile)
+
+    @property
+    def has_secret_arguments(self) -> bool:
+        """Whether error messages must show nothing of the arguments, not even a dict's keys."""
+        return self.encrypt
+
+    def overridden_by(self, payload: Payload) -> "Options":
+        """Return the options for one run: these, and over them those that the job's payload carries.
+
+        A payload's `"retry": true` leaves the count to the worker's code. A value that makes no sense is ignored,
+        because another producer may use the same field for something else.
+        """
+        changes = {}
+        for name in filter(_PAYLOAD_CHECKS.__contains__, payload):
+            given, own = payload[name], getattr(self, name)
+            if not (given is True and name == "retry") and not (type(given) is type(own) and given == own):
+                try:
+                    changes[name] = _PAYLOAD_CHECKS[name](name, given)
+                except ConfigError:
+                    continue
+        return replace(self, **changes) if changes else self
+
+    def fields_for_dead_set(self) -> Payload:
+        """The options that Redis reads from a payload when it moves the job to a dead set, with no worker's help."""
+        result: Payload = {"keep_result": self.keep_result} if self.keep_result else {}
+        return {**result, "dead": self.dead} if isinstance(self.dead, str) else result
 
 
-def check(options: Mapping[str, object], known: Mapping[str, Check]) -> dict[str, Any]:
-    """The options in their normal form. `known` is `COMMON_OPTIONS`, `JOB_OPTIONS` or `PUSH_OPTIONS`."""
-    for name in options.keys() - known.keys():
+def _checks_of(keywords: type) -> dict[str, Check]:
+    return {each.name: each.metadata["check"] for each in fields(Options) if each.name in keywords.__annotations__}
+
+
+DEFAULTS = Options()
+COMMON_OPTIONS = _checks_of(CommonOptions)
+JOB_OPTIONS = _checks_of(JobOptions)
+PUSH_OPTIONS = _checks_of(PushOptions)
+RUN_OPTIONS = frozenset(each.name for each in fields(Options) if each.metadata["affects_run"])
+
+# A payload has the names of exception classes, because nothing that is read from Redis is imported.
+_PAYLOAD_CHECKS: dict[str, Check] = {**COMMON_OPTIONS, "retry_on": optional(validators.labels)}
+del _PAYLOAD_CHECKS["unique_args"]
+
+
+def check(given: Mapping[str, object], allowed: Mapping[str, Check]) -> dict[str, Any]:
+    """Return the options in their normal form. `allowed` is `COMMON_OPTIONS`, `JOB_OPTIONS` or `PUSH_OPTIONS`."""
+    for name in given.keys() - allowed.keys():
         if name in JOB_OPTIONS:
             raise ConfigError(f"\"{name}\" describes one job's definition. Give it to that job's decorator.")
         if name in PUSH_OPTIONS:
             raise ConfigError(f'"{name}" describes one push. Give it to set().')
-        raise ConfigError(unknown("option", name, known))
-    if "wait" in options and "at" in options:
+        raise ConfigError(unknown("option", name, allowed))
+    if "wait" in given and "at" in given:
         raise ConfigError('Give a push "wait" or "at", not both.')
-    return {name: known[name](name, value) for name, value in options.items()}
+    return {name: allowed[name](name, value) for name, value in given.items()}
 
 
-def check_combination(job: str, chosen: Mapping[str, Any], function: Callable[..., Any] | None = None) -> None:
-    """Refuse options that are each right, but not together, or not for this function."""
-    if chosen.get("unique_for") and chosen.get("debounce"):
+def check_for_function(given: Mapping[str, Any]) -> None:
+    """Refuse the options that only a class can have."""
+    if given.get("max_iteration_runtime"):
+        raise ConfigError("max_iteration_runtime is for subclasses of robin.IterableJob. A function has timeout.")
+
+
+def check_combination(job: str, options: Options, function: Callable[..., Any] | None = None) -> None:
+    """Refuse options that are each valid, but not together, or not for this function."""
+    if options.tz is not None and options.cron is None:
+        raise ConfigError(f'Job {quoted(job)} has "tz", which is the time zone of "cron". Give it both.')
+    if options.unique_for and options.debounce:
         raise ConfigError(
             f"Job {quoted(job)} has unique_for, which keeps the first of several pushes, and debounce, which keeps "
             "the last. Choose one, and set the other to None."
         )
-    if function is not None and isinstance(names := chosen.get("unique_args"), list):
+    if function is not None and isinstance(options.unique_args, list):
         parameters = inspect.signature(function).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-            for name in set(names) - parameters.keys():
+            for name in set(options.unique_args) - parameters.keys():
                 raise ConfigError(f"Job {quoted(job)}, unique_args: {unknown('parameter', name, parameters)}")
 
 
-def terms_in(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: chosen[name] for name in TERMS if chosen.get(name, DEFAULTS[name]) != DEFAULTS[name]}
-
-
-def as_fields(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Checked options as a payload carries them."""
-    fields = {name: value for name, value in options.items() if name in _IN_PAYLOAD and name not in TERMS}
-    if "backoff" in fields:
-        fields["backoff"] = asdict(fields["backoff"])
-    if fields.get("retry_on") is not None:
-        fields["retry_on"] = [class_name(each) for each in fields["retry_on"]]
-    return fields
-
-
-def for_run(defined: Mapping[str, Any], payload: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The options of one run: the definition's, and over them those that the payload carries.
-
-    A payload's `"retry": true` leaves the count to the definition. So does any value that makes no sense, since
-    another producer may use the same field for something else.
-    """
-    options = defined
-    for name in filter(_IN_PAYLOAD.__contains__, payload):
-        given = payload[name]
-        if not (given is True and name == "retry") and not (type(given) is str and given == options.get(name)):
-            try:
-                options = {**options, name: _IN_PAYLOAD[name](name, given)}
-            except ConfigError:
-                continue
-    return options
+def as_payload_fields(given: Mapping[str, Any]) -> Payload:
+    """Return checked options as a payload carries them."""
+    result = {name: value for name, value in given.items() if name in _PAYLOAD_CHECKS}
+    if "backoff" in result:
+        result["backoff"] = asdict(result["backoff"])
+    if result.get("retry_on") is not None:
+        result["retry_on"] = [class_name(each) for each in result["retry_on"]]
+    if given.get("profile"):
+        result["profile"] = given["profile"]
+    return result
 
 
 def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
-    """One push's options over another's. A later time replaces an earlier one, whether it is `wait` or `at`."""
+    """Lay one push's options over another's. A later time replaces an earlier one, whether it is `wait` or `at`."""
     if "wait" in later or "at" in later:
         earlier = {name: value for name, value in earlier.items() if name not in ("wait", "at")}
     return {**earlier, **later}
+
+
+def list_in_help(function: Callable[..., Any], keywords: type) -> None:
+    """Add each of these options, with its type and default, to what `help(function)` shows."""
+    defaults = {each.name: getattr(DEFAULTS, each.name) for each in fields(Options)}
+    function.__doc__ = f"{function.__doc__}\n        Options:\n{describe_keywords(keywords, Options.__doc__, defaults)}"

@@ -48,15 +48,15 @@ class _NotJson(Exception):
         self.fatal = fatal
         self.path: list[int | str] = []
 
-    def describe(self, payload: Payload) -> str:
+    def describe(self, payload: Payload, secret: bool) -> str:
         """Build the error message, which names the job and the path to the value."""
         root, *steps = reversed(self.path)
-        steps = steps[:1] if payload.get("encrypt") else steps  # the keys of a secret dict are secret too
+        steps = steps[:1] if secret else steps  # the keys of a secret dict are secret too
         path = "".join(f"[{step if isinstance(step, int) else quoted(step)}]" for step in steps[:10])
         return f"Job {quoted(payload['class'])}: {root}{path}{'...' if steps[10:] else ''} {self.problem}."
 
 
-def encode(payload: Payload, config: Config) -> bytes:
+def encode(payload: Payload, config: Config, secret: bool = False) -> bytes:
     """Encode a payload as JSON, without the closing brace. The push script appends the timestamps and the brace.
 
     Raises:
@@ -68,33 +68,33 @@ def encode(payload: Payload, config: Config) -> bytes:
             _walk_arguments(payload, _SIMPLE_TYPES)
         body = orjson.dumps(payload)
     except (_NotJson, orjson.JSONEncodeError):
-        body = _encode_leniently(payload, config)
+        body = _encode_leniently(payload, config, secret)
     if len(body) + _TIMESTAMP_BYTES > config.max_job_bytes:
         raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _TIMESTAMP_BYTES, config)
     return body[:-1]
 
 
-def as_stored(payload: Payload, config: Config) -> Payload:
+def as_stored(payload: Payload, config: Config, *, secret: bool = False) -> Payload:
     """Encode and decode a payload, to get it as a worker would read it."""
-    return decode(encode(payload, config) + b"}")
+    return decode(encode(payload, config, secret) + b"}")
 
 
 def plain_copy(job: str, what: str, value: object, config: Config) -> Any:
     """Check and copy a value that is stored with a job, by the rules for arguments. Errors call the value `what`."""
     try:
-        return as_stored({"class": job, "args": [value], "encrypt": True}, config)["args"][0]
+        return as_stored({"class": job, "args": [value]}, config, secret=True)["args"][0]
     except ArgumentError as error:
         raise ArgumentError(str(error).replace("args[0]", what, 1)) from None
 
 
 def encode_result(name: str, result: object, config: Config, *, secret: bool = False) -> bytes:
     """Encode the record of a job that returned `result`, by the rules for arguments."""
-    record = {"class": name, "status": "done", "result": result, **({"encrypt": True} if secret else {})}
+    record = {"class": name, "status": "done", "result": result}
     try:
         _walk_arguments(record, _SIMPLE_TYPES)
         body = orjson.dumps(record)
     except (_NotJson, orjson.JSONEncodeError):
-        body = _encode_leniently(record, config)
+        body = _encode_leniently(record, config, secret)
     if len(body) > config.max_job_bytes:
         raise _too_large(f"The result of job {quoted(name)}", len(body), config)
     return body
@@ -107,20 +107,22 @@ def _too_large(what: str, size: int, config: Config) -> ArgumentError:
     )
 
 
-def _encode_leniently(payload: Payload, config: Config) -> bytes:
+def _encode_leniently(payload: Payload, config: Config, secret: bool) -> bytes:
     """Encode a payload that is not plain JSON, if `strict_args` allows that. Otherwise raise `ArgumentError`."""
     bad_value = _find_bad_value(payload)
     if bad_value is not None and (bad_value.fatal or config.strict_args is True):
-        raise ArgumentError(bad_value.describe(payload)) from None
+        raise ArgumentError(bad_value.describe(payload, secret)) from None
     try:
         body = orjson.dumps(payload, default=_convert_leniently, option=orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
-        where = f" The first argument that is not plain JSON: {bad_value.describe(payload)}" if bad_value else ""
+        where = (
+            f" The first argument that is not plain JSON: {bad_value.describe(payload, secret)}" if bad_value else ""
+        )
         raise ArgumentError(f"Job {quoted(payload['class'])} can't be written as JSON: {error}.{where}") from None
     if too_deep := _find_bad_value(orjson.loads(body)):
-        raise ArgumentError(too_deep.describe(payload)) from None
+        raise ArgumentError(too_deep.describe(payload, secret)) from None
     if bad_value is not None and config.strict_args:
-        log(logging.WARNING, bad_value.describe(payload))
+        log(logging.WARNING, bad_value.describe(payload, secret))
     return body
 
 

@@ -1,85 +1,84 @@
-"""The ways out of a job. The executor decides on one, and the exchange stores it."""
+"""The ways in which a run can end. The executor decides on one, and the fetcher stores it.
 
-from dataclasses import dataclass
+Every outcome has `operations`: work that features have added, which Redis does in the same atomic step that records
+the outcome. Outcomes are named tuples, because those take half as long to make as frozen dataclasses.
+"""
+
 from typing import NamedTuple, TypeAlias
 
 from robin.model.operation import Operation
 from robin.model.payload import Payload
-from robin.model.result import ResultRecord
+from robin.model.text import class_name, message_of, shorten
+
+Operations: TypeAlias = tuple[Operation, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Done:
+class Done(NamedTuple):
     """The job returned."""
 
-    ending: ResultRecord | None = None
-    operations: tuple[Operation, ...] = ()
+    operations: Operations = ()
 
 
-class MemberDone(NamedTuple):
-    """A batch's job returned, and leaves nothing else to tidy. A tuple is the quickest frozen value to make."""
-
-    bid: str
-    jid: str
-
-
-@dataclass(frozen=True, slots=True)
-class Cancelled:
+class Cancelled(NamedTuple):
     """The job was skipped, or ended early, because it was cancelled."""
 
-    ending: ResultRecord | None
+    operations: Operations = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Expired:
-    """The job was skipped, because its time had passed."""
+class Expired(NamedTuple):
+    """The job was skipped, because it did not start within its `expires_in`."""
 
-    ending: ResultRecord | None = None
+    operations: Operations = ()
 
 
 class RetryLater(NamedTuple):
-    """The job failed, and goes to the retry set as `job`."""
+    """The job failed. Its new bytes, `job`, go to the retry set for `delay` seconds."""
 
     job: bytes
     delay: float
     error: BaseException
+    operations: Operations = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Die:
-    """The job goes to the dead set as `job`. A corrupt entry has no payload."""
+class Die(NamedTuple):
+    """The job failed for the last time. Its new bytes, `job`, go to a dead set. A corrupt entry has no `payload`."""
 
     job: bytes
     payload: Payload | None
     error: BaseException
+    operations: Operations = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Drop:
-    """The job is dropped: because it `failed` for the last time, or because it asked to be."""
+class Drop(NamedTuple):
+    """The job is not kept anywhere: it `failed` for the last time and has no dead set, or it raised `Discard`."""
 
     payload: Payload
     error: BaseException
     failed: bool = True
-    ending: ResultRecord | None = None
+    operations: Operations = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Reschedule:
-    """The job goes to the schedule as `job`, without using up a retry."""
+class Reschedule(NamedTuple):
+    """The job's new bytes, `job`, go to the schedule for `delay` seconds. This uses none of its retries."""
 
     job: bytes
     delay: float
+    operations: Operations = ()
 
 
-@dataclass(frozen=True, slots=True)
-class PushBack:
-    """The job goes back to the front of the list that it came from: as `job`, or unchanged."""
+class PushBack(NamedTuple):
+    """The job goes back to the front of its queue. `job` is its new bytes, or empty if it is unchanged."""
 
     job: bytes = b""
+    operations: Operations = ()
 
 
-Outcome: TypeAlias = Done | MemberDone | Cancelled | Expired | RetryLater | Die | Drop | Reschedule | PushBack
+Outcome: TypeAlias = Done | Cancelled | Expired | RetryLater | Die | Drop | Reschedule | PushBack
 
 DONE = Done()
-"""A job that returned and leaves nothing to tidy, so that it can be acknowledged in bulk."""
+"""A success with no operations, which is a bare acknowledgement."""
+
+
+def error_fields(error: BaseException) -> dict[str, str]:
+    """An exception's class and message, under the names that Redis stores them by."""
+    return {"error_class": shorten(class_name(type(error)), 500), "error_message": message_of(error)}

@@ -1,4 +1,4 @@
-"""Where workers note each run. They only append to lists, with no lock, and another thread does the sums."""
+"""Where workers record each run. They only append to lists, with no lock, and another thread does the sums."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,12 +7,13 @@ from time import monotonic
 from typing import TypeVar
 
 from robin.model import outcome
-from robin.model.outcome import Outcome
-from robin.model.payload import Payload, seconds_of
+from robin.model.outcome import Done, Outcome
+from robin.model.payload import seconds_of
+from robin.model.run import Run
 
 T = TypeVar("T")
 
-_WORDS = {
+_COUNTER_NAMES = {
     outcome.RetryLater: "retried",
     outcome.Die: "died",
     outcome.Drop: "discarded",
@@ -25,14 +26,23 @@ _WORDS = {
 
 @dataclass(slots=True)
 class RunSamples:
-    times: list[float] = field(default_factory=list)  # of successful runs
-    waits: list[float] = field(default_factory=list)  # a start by this host's clock, less the queueing by Redis's
-    words: list[str] = field(default_factory=list)
+    """What one job name has done on one queue since the last snapshot.
+
+    Attributes:
+        times: The seconds that each successful run took.
+        waits: For each run, its start by this host's monotonic clock, less the time at which it was queued by Redis's
+            clock. Adding the difference between the two clocks gives its wait.
+        outcomes: A counter's name for each time that it is to be counted, such as "retried".
+    """
+
+    times: list[float] = field(default_factory=list)
+    waits: list[float] = field(default_factory=list)
+    outcomes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """What one job name did on one queue."""
+    """The samples of one job name on one queue, taken out to be summed."""
 
     job: str
     queue: str
@@ -42,71 +52,69 @@ class Snapshot:
 
 
 class Meter(dict[str, RunSamples]):
-    """One job name's tallies, by queue."""
+    """One job name's samples, by queue."""
 
     def __missing__(self, queue: str) -> RunSamples:
         return self.setdefault(queue, RunSamples())
 
-    def succeeded(self, queue: str, payload: Payload, began: float) -> None:
-        tally = self[queue]
-        tally.times.append(monotonic() - began)
-        if type(queued := payload.get("enqueued_at")) is int and queued < 1e15:
-            tally.waits.append(began - queued / 1000)
-        elif (seconds := seconds_of(queued)) is not None:
-            tally.waits.append(began - seconds)
-
-    def ended(self, queue: str, payload: Payload, began: float | None, result: Outcome) -> None:
-        """`began` is None if it did not run."""
-        if began is not None and isinstance(result, (outcome.Done, outcome.MemberDone)):
-            return self.succeeded(queue, payload, began)
-        tally = self[queue]
-        tally.words.append(_WORDS[type(result)])
-        if isinstance(result, (outcome.RetryLater, outcome.Die)) or getattr(result, "failed", False):
-            tally.words.append("failed")
-        if began is not None:
-            tally.words.append("ran")
-            if (seconds := seconds_of(payload.get("enqueued_at"))) is not None:
-                tally.waits.append(began - seconds)
-        return None
+    def record(self, run: Run, result: Outcome) -> None:
+        """Record how a run has just ended."""
+        samples, started_at = self[run.queue], run.started_at
+        if started_at is not None:
+            if type(queued := run.payload.get("enqueued_at")) is int and queued < 1e15:  # saves calling seconds_of
+                samples.waits.append(started_at - queued / 1000)
+            elif (seconds := seconds_of(queued)) is not None:
+                samples.waits.append(started_at - seconds)
+            if type(result) is Done:
+                samples.times.append(monotonic() - started_at)
+                return
+            samples.outcomes.append("ran")
+        samples.outcomes.append(_COUNTER_NAMES[type(result)])
+        if isinstance(result, (outcome.RetryLater, outcome.Die)) or (type(result) is outcome.Drop and result.failed):
+            samples.outcomes.append("failed")
 
 
-class _NoMeter(Meter):
-    def succeeded(self, *_: object) -> None:
-        pass
-
-    def ended(self, *_: object) -> None:
-        pass
+class _DisabledMeter(Meter):
+    def record(self, run: Run, result: Outcome) -> None:
+        """Record nothing, because `metrics` is off."""
 
 
 class Recorder:
+    """A server's meters. Unless it is turned `on`, it records nothing."""
+
     def __init__(self, *, on: bool = False) -> None:
         self._on = on
         self._meters: dict[str, Meter] = {}
-        self._retiring: list[tuple[str, str, RunSamples]] = []
+        self._removed: list[tuple[str, str, RunSamples]] = []
 
     def meter(self, job: str) -> Meter:
-        """The name is "" for jobs that this process does not know, since anyone can make such names up."""
-        return self._meters.setdefault(job, Meter()) if self._on else _NoMeter()
+        """Return a job name's meter. Jobs that this process does not know share the name "", to bound the names."""
+        return self._meters.setdefault(job, Meter()) if self._on else _DisabledMeter()
 
-    def count(self, job: str, queue: str, *words: str) -> None:
+    def count(self, job: str, queue: str, *counters: str) -> None:
+        """Add one to each of these counters, for something that was not a run."""
         if self._on:
-            self.meter(job)[queue].words += words
+            self.meter(job)[queue].outcomes += counters
 
-    def harvest(self) -> Iterator[Snapshot]:
-        """For one thread at a time. An idle tally is read once more after it is dropped, as a worker may hold it."""
-        tallies, self._retiring = self._retiring, []
+    def take_snapshots(self) -> Iterator[Snapshot]:
+        """Take out all the samples. Only one thread may do so at a time.
+
+        Idle samples are removed, and are then read once more, because a worker may have been about to add to them.
+        """
+        found, self._removed = self._removed, []
         for job, meter in list(self._meters.items()):
-            for queue, tally in list(meter.items()):
-                if tally.times or tally.words:
-                    tallies.append((job, queue, tally))
+            for queue, samples in list(meter.items()):
+                if samples.times or samples.outcomes:
+                    found.append((job, queue, samples))
                 else:
-                    self._retiring.append((job, queue, meter.pop(queue)))
-        for job, queue, tally in tallies:
-            if tally.times or tally.words or tally.waits:
-                yield Snapshot(job, queue, _taken(tally.times), _taken(tally.waits), Counter(_taken(tally.words)))
+                    self._removed.append((job, queue, meter.pop(queue)))
+        for job, queue, samples in found:
+            if samples.times or samples.outcomes or samples.waits:
+                yield Snapshot(job, queue, _take(samples.times), _take(samples.waits), Counter(_take(samples.outcomes)))
 
 
-def _taken(items: list[T]) -> list[T]:
-    some = items[:]
-    del items[: len(some)]
-    return some
+def _take(items: list[T]) -> list[T]:
+    """Remove and return what is in the list now, while other threads may append more."""
+    taken = items[:]
+    del items[: len(taken)]
+    return taken

@@ -10,17 +10,17 @@ from typing import Any, TypeAlias, TypeVar
 
 from robin.app import Robin
 from robin.client.job import BaseJob
+from robin.client.job_class import job_behind
 from robin.data.entries import Entry
 from robin.data.queues import Queues
 from robin.data.sets import JobSet
 from robin.errors import ConfigError
 from robin.features.cron import storage
 from robin.features.encryption import cipher
-from robin.features.iterable.job import job_behind
 from robin.jobs.resources import Resource
 from robin.model import validators
-from robin.model.context import running
-from robin.model.result import Status
+from robin.model.run import current_run
+from robin.model.status import Status
 from robin.model.text import quoted
 from robin.model.validators import Duration
 from robin.store.store import Store
@@ -93,12 +93,12 @@ class FakeJobs:
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
         name = target.name if isinstance(target, BaseJob) else target
         found = []
-        for source in map(self._app._source.on, list(self._stores.values())):
+        for source in map(self._app._data.on, list(self._stores.values())):
             queued = [entry for queue in Queues(source).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
             found += [*queued, *JobSet(source, Status.SCHEDULED), *JobSet(source, Status.RETRYING)]
         for entry in (entry for entry in found if entry.encrypted):
-            entry.payload.update(cipher.open_arguments(self._app.config.encryption_keys, entry.payload))
+            entry.payload.update(cipher.decrypt_arguments(self._app.config.encryption_keys, entry.payload))
         return [entry for entry in found if name in (None, entry.name)]
 
     def drain(self, *, queue: str | None = None, raise_errors: bool = True, limit: int = MAX_RUNS) -> int:
@@ -202,7 +202,7 @@ class FakeJobs:
         In that case the `drain` that is in progress runs them next. A job that `perform_inline` runs is not part of a
         drain, and can be recognized because its payload has no `created_at`.
         """
-        if self._inline and not ((job := running.get()) and job.payload.get("created_at")):
+        if self._inline and not ((job := current_run.get()) and job.payload.get("created_at")):
             self.drain()
 
     def _before_wait(self) -> None:
@@ -223,7 +223,7 @@ class FakeJobs:
     def _drain_store(
         self, store: MemoryStore, run_coroutine: RunCoroutine, queue: str | None, raise_errors: bool, limit: int
     ) -> int:
-        runs, drainer = 0, Drainer(self._app, store, run_coroutine)
+        runs, drainer = 0, Drainer(self._app._parts, store, run_coroutine)
         if drainer.next_lane(queue) is None:
             return 0
         with drainer:
@@ -253,8 +253,8 @@ class FakeJobs:
         final_offset, own_store = self._clock_offset + seconds, client.stores.own()
         assert isinstance(own_store, MemoryStore)
         ticks = []
-        for entry in table.plan().values():
-            store, tick = client.store_for(entry.route), own_store.now()
+        for entry in table.check().values():
+            store, tick = client.store_for(entry.template), own_store.now()
             storage.announce(store, [entry.described], first=True)
             while (tick := entry.schedule.after(tick)) <= own_store.now() + seconds:
                 ticks.append((tick, entry, store))

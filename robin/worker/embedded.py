@@ -6,20 +6,20 @@ import os
 import threading
 from typing import Self
 
-from robin.app import Robin
 from robin.config import Config
 from robin.errors import ConfigError, RedisUnavailable, ReplyLost
 from robin.logs import log
+from robin.system.service import start_thread
 from robin.system.threads import off_loop
 from robin.worker import startup_checks
+from robin.worker.app_parts import AppParts
 from robin.worker.server import Server
-from robin.worker.state import spawn
 
 _RETRY_GAP = 1.0
 
 
 class Embedded:
-    def __init__(self, app: Robin, config: Config) -> None:
+    def __init__(self, app: AppParts, config: Config) -> None:
         startup_checks.capsules_of(app, config)
         self._app = app
         self._config = config
@@ -48,7 +48,7 @@ class Embedded:
                     raise
                 log(logging.WARNING, f"{error} The embedded server will start once Redis answers.")
                 self._given_up = given_up = threading.Event()
-                spawn("starting", lambda: self._begin_later(given_up))
+                start_thread("starting", lambda: self._begin_later(given_up))
         return self
 
     def quiet(self) -> None:
@@ -80,10 +80,9 @@ class Embedded:
         await off_loop(self.stop)
 
     def _begin(self) -> None:
-        if not self._app._store().takes_servers:
+        if not self._app.client.stores.own().takes_servers:
             return
-        server = Server(self._app, self._config)
-        server.on_remote_stop = lambda: spawn("shutdown", self.stop)
+        server = Server(self._app, self._config, on_remote_stop=lambda: start_thread("shutdown", self.stop))
         for warning in startup_checks.check_redis(server.state.store):
             log(logging.WARNING, warning)
         server.state.hooks.boot("startup")
@@ -101,5 +100,5 @@ class Embedded:
             except (RedisUnavailable, ReplyLost):
                 continue
             except Exception as error:
-                self._app._hooks.report(error, "startup")
+                self._app.hooks.report(error, "startup")
             return

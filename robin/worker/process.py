@@ -21,11 +21,11 @@ from setproctitle import setproctitle
 from robin.logs import log
 from robin.model.text import printable
 from robin.system.prometheus import Samples
+from robin.system.service import start_thread
 from robin.system.signals import SHOW_STACKS, STOP, Signals, kill_descendants
 from robin.version import VERSION
 from robin.worker.server import OVERTIME, Server
 from robin.worker.services.idle_gc import IdleGc
-from robin.worker.state import spawn
 
 _TICK_SECONDS = 0.25
 
@@ -65,7 +65,6 @@ class ServerProcess:
         self._signals = signals
         self._monitor = monitor
         self._title = ""
-        server.on_remote_stop = signals.wake
         self._idle_gc = IdleGc(server.config.idle_gc)
         self._exit_deadline: float | None = None  # None until a shutdown starts.
         self._stopped_cleanly: bool | None = None  # None until the shutdown has ended.
@@ -91,13 +90,13 @@ class ServerProcess:
                 poller.register(descriptor, select.POLLIN)
             poller.poll(timeout * 1000)
             self._handle_signals()
-        self._monitor.publish(self._server.reporting.samples, last=True)
+        self._monitor.publish(self._server.metrics.samples, last=True)
         return self._stopped_cleanly
 
     def _tick(self) -> None:
         """Do the periodic work: report status and metrics, update the title, and collect garbage if idle."""
         status = self._server.status()
-        self._monitor.publish(self._server.reporting.samples)
+        self._monitor.publish(self._server.metrics.samples)
         self._monitor.report(status)
         state = "" if status["state"] == "running" else f" {status['state']}"
         title = f"robin {VERSION} {self._server.tag} [{status['busy']} of {status['concurrency']} busy]{state}"
@@ -142,7 +141,7 @@ class ServerProcess:
         self._server.begin_stop()
         log(logging.INFO, f"{reason}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
         self._monitor.report(self._server.status())
-        spawn("shutdown", self._finish_shutdown)
+        start_thread("shutdown", self._finish_shutdown)
         return True
 
     def _finish_shutdown(self) -> None:

@@ -3,19 +3,19 @@
 import re
 from typing import Any
 
-from robin.app import Robin
 from robin.config import Config, capsules
 from robin.config.capsules import CapsuleSettings
 from robin.errors import ConfigError, RedisRefused
 from robin.store import heartbeat
 from robin.store.store import Store
+from robin.worker.app_parts import AppParts
 
 OLDEST_REDIS = (6, 2)
 
 
-def capsules_of(app: Robin, config: Config) -> list[CapsuleSettings]:
+def capsules_of(app: AppParts, config: Config) -> list[CapsuleSettings]:
     """The capsules to run, once the rules that tie settings together are checked."""
-    chosen = capsules.resolve(vars(config), app._capsules)
+    chosen = capsules.resolve(vars(config), app.capsules)
     check_pool(config, sum(capsules.bounds(each.concurrency)[1] for each in chosen))
     if config.heartbeat_ttl < 2 * config.heartbeat_interval:
         raise ConfigError(
@@ -38,11 +38,12 @@ def check_pool(config: Config, threads: int) -> None:
         )
 
 
-def check_jobs(app: Robin) -> None:
-    """Read each job's options, annotations and schedule, so that a bad one stops the boot."""
-    for definition in app._registry.definitions():
-        app._client.route(definition, {})
-    app.cron.verify()
+def check_jobs(app: AppParts) -> None:
+    """Read each job's options, annotations and features, so that a bad one stops the boot."""
+    for definition in app.registry.definitions():
+        app.client.template(definition, {})
+    for feature in app.client.features.all:
+        feature.check()
 
 
 def check_redis(store: Store) -> list[str]:
@@ -65,9 +66,9 @@ def check_redis(store: Store) -> list[str]:
     return [f"Redis's maxmemory-policy is {policy}, so it may drop jobs when it is full. Set it to noeviction."]
 
 
-def dead_limits(app: Robin, config: Config) -> dict[str, tuple[Any, Any]]:
+def dead_limits(app: AppParts, config: Config) -> dict[str, tuple[Any, Any]]:
     """Each dead set's most jobs and seconds."""
     return {
         name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
-        for name, own in {"": {}, **app._dead_sets}.items()
+        for name, own in {"": {}, **app.dead_sets}.items()
     }

@@ -1,61 +1,119 @@
-"""What the parts of one server have in common."""
+"""The state that all the parts of one server share."""
 
 import os
 import socket
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from robin.config import Config
-from robin.hooks import Hooks
-from robin.jobs.resources import Resources
+from robin.model.run import CapsuleInfo, Run, RunEnvironment
 from robin.store.cancellations import CancellationCache
 from robin.store.store import Store
+from robin.system.service import start_thread
 from robin.telemetry.recorder import Recorder
-from robin.worker.services.outage import Outage
+from robin.worker.app_parts import AppParts
+from robin.worker.outage import Outage
 
 
 def hostname() -> str:
+    """This host's name, or on Heroku the dyno's, with no whitespace."""
     return "-".join((os.environ.get("DYNO") or socket.gethostname()).split())
 
 
-def spawn(name: str, target: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=target, name=f"robin-{name}", daemon=True)
-    thread.start()
-    return thread
-
-
-@dataclass(slots=True)
 class ServerState:
-    config: Config
-    store: Store
-    hooks: Hooks
-    outage: Outage
-    cancelled: CancellationCache
-    resources: Resources
-    recorder: Recorder = field(default_factory=Recorder)
-    identity: str = field(default_factory=lambda: f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}")
-    quiet: threading.Event = field(default_factory=threading.Event)
-    stopping: threading.Event = field(default_factory=threading.Event)
-    bloated: bool = False
-    """Its shutdown timeout ended while it was over its memory limit. What it then interrupts earns a strike."""
-    _clock_offset: float = field(default_factory=lambda: time.time() - time.monotonic())
-    _firing: dict[str, threading.Thread] = field(default_factory=dict)
+    """One server's settings, store and flags. Features see it as a `ServerContext`.
+
+    Attributes:
+        identity: The process's name in Redis.
+        cancellations: This process's copy of the cancelled ids.
+        recorder: Collects the metrics of each run.
+        outage: Whether Redis is away.
+        quiet: Set when the server stops taking jobs.
+        stopping: Set when it begins to shut down.
+        over_memory_limit: Whether it was over its memory limit when its shutdown timeout ended. If so, the jobs that
+            it interrupts are counted as if they had crashed it.
+        leader_until: When its lease as leader ends, by the monotonic clock.
+        last_beat_at: When its last heartbeat reached Redis, by the monotonic clock.
+        beating_since: When its current unbroken series of heartbeats began, by the monotonic clock.
+    """
+
+    def __init__(
+        self,
+        app: AppParts,
+        config: Config,
+        store: Store,
+        recorder: Recorder,
+        *,
+        active_runs: Callable[[], list[Run]] = list,
+        on_outage: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.app = app
+        self.config = config
+        self.store = store
+        self.hooks = app.hooks
+        self.features = app.client.features
+        self.identity = f"{hostname()}:{os.getpid()}:{os.urandom(6).hex()}"
+        self.cancellations = CancellationCache(store)
+        self.recorder = recorder
+        self.outage = Outage(app.hooks, on_outage)
+        self.quiet = threading.Event()
+        self.stopping = threading.Event()
+        self.over_memory_limit = False
+        self.leader_until = self.last_beat_at = self.beating_since = 0.0
+        self._active_runs = active_runs
+        self._clock_offset = time.time() - time.monotonic()
+        self._handler_threads: dict[str, threading.Thread] = {}
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether this process holds the leader's lease."""
+        return time.monotonic() < self.leader_until
 
     def now(self) -> float:
-        """Redis's time, as the last heartbeat found it."""
+        """Redis's time, worked out from the last heartbeat's reply."""
         return time.monotonic() + self._clock_offset
 
     def set_clock(self, redis_time: float) -> None:
+        """Record what time Redis has just said that it is."""
         self._clock_offset = redis_time - time.monotonic()
 
-    def fire_in_background(self, event: str) -> None:
-        """Call an event's handlers on a thread of their own, unless they are still busy with its last time."""
-        busy = self._firing.get(event)
-        if self.hooks.has(event) and not (busy and busy.is_alive()):
-            self._firing[event] = spawn(f"on-{event}", lambda: self.hooks.fire(event))
+    def active_runs(self) -> list[Run]:
+        """The runs whose code is executing now."""
+        return self._active_runs()
 
-    def await_handlers(self, event: str, deadline: float) -> None:
-        if busy := self._firing.get(event):
-            busy.join(max(0.0, deadline - time.monotonic()))
+    def can_trust_expiries(self) -> bool:
+        """After Redis was away, every heartbeat has expired. Live processes need a few intervals to renew theirs."""
+        interval, now = self.config.heartbeat_interval, time.monotonic()
+        if self.outage.ongoing or now - self.last_beat_at > 2 * interval:
+            return False
+        return now - max(self.beating_since, self.outage.ended_at) >= max(3 * interval, 1.5)
+
+    def report_failure(self, error: Exception) -> None:
+        """Report an error in background work. Repeats are logged once a minute."""
+        self.outage.failed(error)
+
+    def run_environment(
+        self, store: Store, capsule: CapsuleInfo | None = None, on_progress: Callable[[], None] = lambda: None
+    ) -> RunEnvironment:
+        """Return the environment for the jobs that a capsule fetches from `store`."""
+        return RunEnvironment(
+            make_public_job=self.app.client.make_public_job,
+            store=store,
+            capsule=capsule,
+            is_stopping=self.quiet.is_set,
+            cancelled_ids=self.cancellations.jids,
+            parent_id=self.features.parent_id,
+            on_progress=on_progress,
+        )
+
+    def fire_in_background(self, event: str) -> None:
+        """Call an event's handlers on a thread of their own, unless they are still running from the last time."""
+        earlier = self._handler_threads.get(event)
+        if self.hooks.has(event) and not (earlier and earlier.is_alive()):
+            self._handler_threads[event] = start_thread(f"on-{event}", lambda: self.hooks.fire(event))
+
+    def wait_for_handlers(self, event: str, deadline: float) -> None:
+        """Wait for the handlers that `fire_in_background` started, until `deadline` at the latest."""
+        if thread := self._handler_threads.get(event):
+            thread.join(max(0.0, deadline - time.monotonic()))

@@ -15,8 +15,8 @@ from tests.support.waiting import stays, until
 
 def ticker(app, leading=True):
     """A server's cron duty, which does a round whenever the test says."""
-    shared = SimpleNamespace(store=app._store(), hooks=app._hooks)
-    made = CronScheduler(shared, SimpleNamespace(leading=leading), app.cron._table)
+    server = SimpleNamespace(store=app._store(), hooks=app._hooks, is_leader=leading, report_failure=None)
+    made = CronScheduler(server, app.cron._table)
     made.tick()
     return made
 
@@ -51,7 +51,7 @@ def test_one_missed_tick_is_caught_up(app, db, clock, leads_at_once):
     ticker(app)
     clock.advance(86_401)
     late = ticker(app, leads_at_once)
-    late._election.leading = True
+    late._server.is_leader = True
     late.tick()
     assert ticks(db) == [86_400]
 
@@ -63,7 +63,7 @@ def test_a_follower_pushes_what_the_leader_leaves_and_drops_no_tick_when_it_take
         clock.advance(1)
         follower.tick()
     assert ticks(db) == [1, 2]
-    follower._election.leading = True
+    follower._server.is_leader = True
     follower.tick()
     assert ticks(db) == [1, 2, 3, 4]
 

@@ -10,6 +10,7 @@ from datetime import date
 import pytest
 
 import robin
+from robin.features.iterable.state import iteration_state
 from tests.support.jobs import recording
 from tests.support.waiting import until
 
@@ -135,7 +136,8 @@ def test_an_item_that_outlasts_the_shutdown_is_the_only_one_done_again(app, db, 
     until(lambda: 1 in done)
     until(
         lambda: (
-            server.runners() and any(runner.run and runner.run[0]._position.item == 2 for runner in server.runners())
+            server.runners()
+            and any(runner.run and iteration_state.get(runner.run).item == 2 for runner in server.runners())
         )
     )
     server.stop()

@@ -220,7 +220,7 @@ def test_retrying_a_dead_job_undoes_its_cancellation(app, db, serve):
     handle = record.perform_in(600, "revived")
     server = serve(app)
     handle.cancel()
-    until(lambda: server.state.cancelled.jids)
+    until(lambda: server.state.cancellations.jids)
     app.scheduled.kill_all()
     app.dead.retry_all()
     until(lambda: ran)

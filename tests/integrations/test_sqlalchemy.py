@@ -132,7 +132,7 @@ def test_a_batch_whose_closing_waits_for_a_commit_is_kept_until_then(app, db, se
         deadline = db.zrange("robin:batch_holds", 0, 0, withscores=True)
         until(lambda: db.zrange("robin:batch_holds", 0, 0, withscores=True) != deadline)  # noqa: B023
         end()
-        until(lambda: not any(keeper.holds for keeper in app.batches._holds._by_process.values()))
+        until(lambda: not any(state.holds for state in app.batches._renewer._states.get().values()))
         assert (db.zcard("robin:batch_holds"), batch.status().success) == (holds_left, not holds_left)
 
 

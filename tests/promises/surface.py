@@ -101,7 +101,7 @@ def promises():
     for name in SETTINGS:
         value = getattr(defaults, name)
         yield f"setting {name} = {shown(dict(value) if isinstance(value, Mapping) else value)}"
-    yield from (f"option {name} = {shown(DEFAULTS.get(name))}" for name in {*DEFAULTS, *PUSH_OPTIONS})
+    yield from (f"option {name} = {shown(getattr(DEFAULTS, name))}" for name in PUSH_OPTIONS)
     yield from (f"metric {name}" for name in FAMILIES)
     yield from (f"command {line}" for line in of_command("robin", main))
     yield from (f"route GET /{page}" for page in dashboard._PAGES.split())

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import robin
-from robin.worker.fetch import fetcher, prefetch
+from robin.worker.fetch import fetcher
 from tests.support.jobs import fill, recording
 from tests.support.waiting import stays, until
 
@@ -102,8 +102,8 @@ def test_a_server_polls_where_tracking_is_refused(own_redis, serve):
 
 def test_a_backlog_takes_a_small_fraction_of_a_round_trip_for_each_job(app, db, relay, serve, monkeypatch):
     # These timers cut a fetch to what the machine runs in a few milliseconds, so the count would measure its speed.
-    monkeypatch.setattr(prefetch, "HORIZON", 60)
-    monkeypatch.setattr(fetcher, "GIVE_BACK_AFTER", 60)
+    monkeypatch.setattr(fetcher, "PREFETCH_SECONDS", 60)
+    monkeypatch.setattr(fetcher, "PREFETCH_TTL", 60)
     monkeypatch.setattr(fetcher, "ACK_AFTER", 0.5)
     recording(app)[0].perform_bulk([n] for n in range(20_000))
     worker = robin.Robin(relay.url)

@@ -1,12 +1,17 @@
 """The outcome that a failure is given, with no server."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 import robin
 from robin import backoff
+from robin.features.encryption.feature import keep_job_if_unreadable
+from robin.features.limiters.feature import reschedule
+from robin.jobs.feature import CannotRun
 from robin.model import outcome, payload
+from robin.model.run import Run
 from robin.worker.execute.retry_policy import Failure, RetryPolicy
 
 NOW, MS = 1000.5, 1_000_500
@@ -22,13 +27,21 @@ class Case:
         self.job = self.app.job(lambda value: None, name="job", backoff=backoff.linear(10))
 
     def options(self, **given):
-        return {**self.app._client.options_of(self.job._definition), **given}
+        return replace(self.app._client.options_of(self.job._definition), **given)
+
+    def fetched(self, stored):
+        """The payload that the policy is given for a job from the queue "mail"."""
+        return self.app._client.features.payload_for_next_run(Run({}, "mail", None, raw=stored))
+
+    def unknown(self, stored, now=NOW):
+        return self.policy.when_unknown(self.fetched(stored), "Why.", now)
+
+    def limited(self, stored, error):
+        return reschedule(self.fetched(stored), error, self.app.config, self.app._hooks)
 
     def fail(self, error=None, fields=(), **options):
         self.error = error or ValueError("no")
-        failure = Failure(
-            self.job._definition, self.options(**options), json.loads(raw(fields)), "mail", self.error, NOW
-        )
+        failure = Failure(self.job._definition, self.options(**options), self.fetched(raw(fields)), self.error, NOW)
         result = self.policy.after_failure(failure)
         assert result.error is self.error
         if isinstance(result, outcome.Die):
@@ -110,10 +123,10 @@ def test_retry_in_discards_without_asking_retries_exhausted_whose_other_answers_
 def test_a_wait_that_is_no_duration_is_reported_by_its_source_and_no_wait_is_not():
     case = Case()
     case.fail(robin.Retry())
-    case.policy.when_limited(raw(), "mail", robin.OverLimit())
+    case.limited(raw(), robin.OverLimit())
     assert case.reported == []
     case.fail(robin.Retry(wait="soon"))
-    case.policy.when_limited(raw(), "mail", robin.OverLimit(retry_after="soon", backoff=lambda *_: "soon"))
+    case.limited(raw(), robin.OverLimit(retry_after="soon", backoff=lambda *_: "soon"))
     assert [message.partition(" must")[0] for _, message in case.reported] == [
         "Retry's wait",
         "OverLimit's retry_after",
@@ -122,7 +135,7 @@ def test_a_wait_that_is_no_duration_is_reported_by_its_source_and_no_wait_is_not
 
 
 def test_with_no_grace_an_unknown_job_dies_at_once_and_with_little_it_waits_that_long():
-    results = [Case(unknown_job_grace=each).policy.when_unknown(raw(), "mail", "Why.", NOW) for each in (0, 0.5)]
+    results = [Case(unknown_job_grace=each).unknown(raw()) for each in (0, 0.5)]
     assert (type(results[0]), results[1].delay) == (outcome.Die, 0.5)
 
 
@@ -134,7 +147,7 @@ def test_a_handler_that_raises_is_named_and_changes_nothing():
     case.job.retry_in(broken)
     case.job.retries_exhausted(broken)
     assert [summary(case.fail(backtrace=True)), summary(case.fail(robin.Kill()))] == [10, "Die"]
-    assert 5 <= case.policy.when_limited(raw(), "mail", robin.OverLimit()).delay <= 6.25
+    assert 5 <= case.limited(raw(), robin.OverLimit()).delay <= 6.25
     assert [source for source, _ in case.reported] == [
         "backtrace_cleaner",
         "retry_in handler",
@@ -166,15 +179,15 @@ def test_a_backtrace_keeps_its_last_lines_each_shortened(most, count):
 @pytest.mark.parametrize(("waited", "least", "most"), [(-5, 1, 1.1), (10, 5, 5.5), (1000, 60, 66), (3598, 2, 2)])
 def test_an_unknown_job_waits_half_as_long_again(waited, least, most):
     since = {"unknown_at": MS - waited * 1000}
-    result = Case().policy.when_unknown(raw(since), "mail", "Why.", NOW)
+    result = Case().unknown(raw(since))
     assert (json.loads(result.job), least <= result.delay <= most) == ({**JOB, **since}, True)
 
 
 def test_an_unknown_job_is_stamped_and_dies_when_its_grace_is_over():
-    policy = Case().policy
-    first = policy.when_unknown(raw(), "mail", "Why.", NOW)
+    case = Case()
+    first = case.unknown(raw(), NOW)
     assert (json.loads(first.job), first.delay < 1.2) == ({**JOB, "unknown_at": MS}, True)
-    dead = policy.when_unknown(first.job, "mail", "Why.", NOW + 3600)
+    dead = case.unknown(first.job, NOW + 3600)
     message = "Why. No process took it within unknown_job_grace (3600 s)."
     failed = {
         "error_class": "robin.UnknownJob",
@@ -195,7 +208,10 @@ def test_an_unknown_job_is_stamped_and_dies_when_its_grace_is_over():
 )
 def test_only_a_missing_key_earns_retries(error, count, kind):
     case = Case()
-    result = case.policy.when_unreadable(case.options(dead="own"), raw({"retry_count": count}), "mail", error, NOW)
+    with pytest.raises(CannotRun) as raised, keep_job_if_unreadable():
+        raise error
+    failure = Failure(None, case.options(dead="own"), case.fetched(raw({"retry_count": count})), error, NOW)
+    result = case.policy.when_unreadable(failure, temporary=raised.value.temporary)
     job = json.loads(result.job)
     assert (type(result), result.error, job["retry_count"], job["dead"], job["queue"]) == (
         kind,
@@ -209,10 +225,10 @@ def test_only_a_missing_key_earns_retries(error, count, kind):
 
 
 def test_a_job_over_a_limit_is_rescheduled_so_often():
-    policy = Case().policy
+    case = Case()
 
     def after(count, **details):
-        return policy.when_limited(raw({"limited_count": count}), "mail", robin.OverLimit(**details))
+        return case.limited(raw({"limited_count": count}), robin.OverLimit(**details))
 
     assert json.loads(after("?").job) == {**JOB, "limited_count": 1}
     assert (100 <= after(19).delay <= 125, after(20), after(1, reschedule=1)) == (True, None, None)

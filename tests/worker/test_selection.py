@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robin.worker.fetch.prefetch import HORIZON, PrefetchWindow
+from robin.worker.fetch.fetcher import PREFETCH_SECONDS, PrefetchWindow
 from robin.worker.fetch.selection import MAX_SOURCES_PER_FETCH, WeightedRoundRobin
 
 WEIGHTS = st.lists(st.integers(1, 20), min_size=2, max_size=6)
@@ -86,4 +86,4 @@ def test_the_window_settles_on_a_few_milliseconds_of_work(rate):
     window = PrefetchWindow()
     for _ in range(30):
         window.adapt(10, 10 / rate, 0.0001, 5000)
-    assert abs(window.size - rate * HORIZON) <= 1.001
+    assert abs(window.size - rate * PREFETCH_SECONDS) <= 1.001

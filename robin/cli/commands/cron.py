@@ -98,7 +98,7 @@ def verify(as_json: bool, **options: Any) -> None:
     """Load the app as a server does, and list every problem with its entries. It needs no Redis."""
     app = load_app(read_settings(options, server=True))
     try:
-        count = len(app.cron._table.plan())
+        count = len(app.cron._table.check())
     except ConfigError as error:
         if not as_json:
             raise

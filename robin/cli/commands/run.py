@@ -37,7 +37,7 @@ def run(**options: Any) -> None:
             signals.reclaim()
             host.listen(app.config.health_host, app.config.health_port)
             host.stall_timeout = app.config.stall_timeout
-            server = Server(app)
+            server = Server(app._parts, on_remote_stop=signals.wake)
             serving.boot(server, signals, warn=True, attempt=lambda step: step())
     except Abort:
         exit_now(0)

@@ -1,23 +1,24 @@
-"""The object through which a batch is filled, read and cancelled."""
+"""`Batch`: the object through which a batch is filled, read and cancelled."""
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeAlias
 
 from robin.client.client import Client
 from robin.client.job import BaseJob
-from robin.client.request import Groups, PushRequest
-from robin.client.scope import innermost, open_block
+from robin.client.request import PushRequest
+from robin.client.scope import innermost_scope, last_opened_scope
 from robin.client.template import PushTemplate
-from robin.errors import BatchError, BatchNotFound, ConfigError, NotInBatch, PoolTimeout, RedisRefused, RedisUnavailable
+from robin.errors import BatchError, BatchNotFound, ConfigError, PoolTimeout, RedisRefused, RedisUnavailable
 from robin.features.batches import storage
 from robin.features.batches.block import BatchBlock
 from robin.features.batches.leases import LeaseRenewer
 from robin.features.batches.status import BatchStatus
 from robin.model import validators
-from robin.model.context import running
+from robin.model.operation import Operation
+from robin.model.run import current_run
 from robin.model.text import quoted
 from robin.store.store import Store
 from robin.system.threads import off_loop
@@ -25,102 +26,145 @@ from robin.system.threads import off_loop
 P = ParamSpec("P")
 Event: TypeAlias = Literal["success", "complete", "death"]
 
-_event = validators.one_of("success", "complete", "death")
+_check_event = validators.one_of("success", "complete", "death")
 
 
 @dataclass(frozen=True, slots=True)
 class UnsavedBatch:
-    """A batch that is not in Redis yet."""
+    """What `app.batch()` was given, and the callbacks added since. Entering the batch's block stores it."""
 
     description: str
     tags: Sequence[str]
     atomic: bool
     standalone: bool
-    callbacks: Groups
+    callbacks: list[Operation] = field(default_factory=list)
 
 
 class Batch:
-    """Jobs that are pushed in its `with` or `async with` block join it."""
+    """A set of jobs that are counted together, with callbacks for when they have ended. `app.batch()` makes one.
+
+    Every job that is pushed inside its `with` or `async with` block joins it.
+
+    Attributes:
+        bid: The batch's id. `app.batches.get(bid)` finds it from any process.
+
+    Example:
+        >>> with app.batch("March receipts") as batch:
+        ...     send_receipt.perform_bulk([order_id] for order_id in range(100))
+        >>> batch.status().pending
+        100
+    """
 
     def __init__(
-        self, client: Client, store: Store, holds: LeaseRenewer, bid: str, draft: UnsavedBatch | None = None
+        self, client: Client, store: Store, renewer: LeaseRenewer, bid: str, unsaved: UnsavedBatch | None = None
     ) -> None:
         self.bid = bid
         self._client = client
         self._store = store
-        self._holds = holds
-        self._draft = draft
+        self._renewer = renewer
+        self._unsaved = unsaved
 
     @property
     def aio(self) -> "AsyncBatch":
-        """The methods that wait for Redis, to await."""
+        """The methods that wait for Redis, to await: `await batch.aio.status()`."""
         return AsyncBatch(self)
 
     def on(
         self, event: Event, job: BaseJob[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        """Have `job(status, *args, **kwargs)` enqueued, once, when the event happens, or now if it has."""
-        event = _event("A batch's event", event)
+        """Add a callback: a job that is enqueued once, when the event happens, or now if it already has.
+
+        Args:
+            event: "success" when every job has succeeded, "complete" when every job has run at least once, or
+                "death" when the first job has failed for the last time.
+            job: A job whose first parameter is the `BatchStatus`.
+            *args: Its other arguments.
+            **kwargs: Its keyword arguments.
+
+        Raises:
+            BatchNotFound: The batch has expired. Nothing was stored, also of the `together` block that this is in.
+
+        Example:
+            >>> @app.job
+            ... def report(status: robin.BatchStatus, email: str) -> None: ...
+            >>> with app.batch() as batch:
+            ...     batch.on("success", report, "ops@example.com")
+            ...     send_receipt.perform_async(7)
+        """
+        event = _check_event("A batch's event", event)
         if not isinstance(job, BaseJob):
             raise ConfigError(
                 "A batch's callback must be a job that is a function, and takes the batch's status first."
             )
         client = self._client
         # Nothing may hold a callback back or replace it.
-        route = client.route(job._definition, {**job._overrides, "unique_for": None, "debounce": None})
-        if route.shard is not None and client.store_for(route) is not self._store:
+        template = client.template(job._definition, {**job._overrides, "unique_for": None, "debounce": None})
+        if template.options.shard is not None and client.store_for(template) is not self._store:
             raise BatchError("A batch and its callbacks must be on one shard.")
-        payload = route.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
+        payload = template.payload(os.urandom(12).hex(), [None, *args], kwargs, client.config)
 
-        def deliver(final: PushTemplate) -> None:
-            callback = storage.callback_operation(self.bid, event, final.group([client.encode(final, payload)]))
-            if self._draft:
-                self._draft.callbacks.append(callback)
+        def add_callback(final: PushTemplate) -> None:
+            operation = storage.callback_operation(self.bid, event, final.group([client.encode(final, payload)]))
+            if self._unsaved:
+                self._unsaved.callbacks.append(operation)
             else:
-                client.send(PushRequest(self._store, [callback], of_batch=True))
+                client.send(PushRequest.of(self._store, [operation]))
 
-        client.intercept(route, payload, deliver)
+        client.run_middleware(template, payload, add_callback)
 
     def status(self) -> BatchStatus:
+        """Read the batch's counts and state.
+
+        Raises:
+            BatchNotFound: The batch has expired, or its block has not stored it yet.
+        """
         if (record := storage.statuses(self._store, [self.bid])[0]) is None:
             raise self._not_found()
         return BatchStatus.of(record, lambda: self._store)
 
     def children(self) -> list["Batch"]:
-        """Those that have not expired, from the oldest."""
-        store = self._store
-        records = storage.listed(store, storage.index_key(store, parent=self.bid), newest_first=False)
-        return [Batch(self._client, store, self._holds, record["bid"]) for record in records]
+        """Return the child batches that have not expired, oldest first."""
+        records = storage.listed(self._store, storage.index_key(self._store, parent=self.bid), newest_first=False)
+        return [Batch(self._client, self._store, self._renewer, record["bid"]) for record in records]
 
     def cancel(self) -> bool:
-        """Have its jobs, and its children's, skipped. Returns False if it had succeeded or been cancelled."""
+        """Cancel the batch and its children. Their jobs that have not started are skipped.
+
+        Returns:
+            False if the batch had already succeeded or been cancelled.
+
+        Raises:
+            BatchNotFound: The batch has expired.
+        """
         if (changed := storage.cancel(self._store, self.bid)) is None:
             raise self._not_found()
         return changed
 
     def __enter__(self) -> Self:
-        filling, begin = self._enter()
+        """Store the batch if it is new, and add every push to it until the block ends."""
+        block, begin = self._open_block()
         try:
             begin()
         except BaseException:
-            filling.give_up()
+            block.give_up()
             raise
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self._leave().end(raised=kind is not None)
+        self._close_block().finish(raised=kind is not None)
 
     async def __aenter__(self) -> Self:
-        filling, begin = self._enter()
+        """As `with`, without blocking the event loop."""
+        block, begin = self._open_block()
         try:
             await off_loop(begin)
         except BaseException:
-            filling.give_up()
+            block.give_up()
             raise
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        await off_loop(partial(self._leave().end, raised=kind is not None))
+        await off_loop(partial(self._close_block().finish, raised=kind is not None))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Batch) and other.bid == self.bid
@@ -131,67 +175,92 @@ class Batch:
     def __repr__(self) -> str:
         return f"<Batch {self.bid!r}>"
 
-    def _enter(self) -> tuple[BatchBlock, Callable[[], None]]:
-        draft, self._draft = self._draft, None
-        first = self._creation(draft) if draft else []
-        held, atomic = self._of_running_job() != self.bid, bool(draft and draft.atomic)
-        filling = BatchBlock(self, self.bid, self._client, self._store, self._holds, held=held, atomic=atomic)
-        filling.enter()
+    def _open_block(self) -> tuple[BatchBlock, Callable[[], None]]:
+        """Open the block in the caller's context. Returns it, and the function that tells Redis."""
+        unsaved, self._unsaved = self._unsaved, None
+        creation = self._creation_operations(unsaved) if unsaved else []
+        needs_hold, atomic = self._running_jobs_bid() != self.bid, bool(unsaved and unsaved.atomic)
+        block = BatchBlock(
+            self, self.bid, self._client, self._store, self._renewer, needs_hold=needs_hold, atomic=atomic
+        )
+        block.open()
 
         def begin() -> None:
             try:
-                filling.begin(first)
+                block.begin(creation)
             except (RedisUnavailable, RedisRefused, PoolTimeout):
-                self._draft = draft  # nothing was stored, so the block can be tried again
+                self._unsaved = unsaved  # nothing was stored, so the block can be tried again
                 raise
 
-        return filling, begin
+        return block, begin
 
-    def _leave(self) -> BatchBlock:
-        filling = block.owner if (block := open_block.get()) else None
-        if not (isinstance(filling, BatchBlock) and filling.batch is self):
+    def _close_block(self) -> BatchBlock:
+        block = last_opened_scope.get()
+        if not (isinstance(block, BatchBlock) and block.batch is self):
             raise BatchError("A batch's block must end in the thread or task that began it, after those inside it.")
-        filling.leave()
-        return filling
+        block.close()
+        return block
 
-    def _creation(self, draft: UnsavedBatch) -> Groups:
-        config, block, own = self._client.config, innermost(self._client), self._of_running_job()
-        if block and block.store is not self._store and not draft.standalone:
-            raise BatchError("A batch and its children must be on one shard. Give this one standalone=True.")
-        parent = None if draft.standalone else block.bid if block else own
-        kept = (config.batch_keep_for, max(config.batch_keep_for, config.dead_keep_for))
-        creation = storage.create_operation(self.bid, draft.description, draft.tags, parent, parent == own, *kept)
-        return [creation, *draft.callbacks]
+    def _creation_operations(self, unsaved: UnsavedBatch) -> list[Operation]:
+        """The new batch's parent is the one whose block this is in, or else the running job's."""
+        config, outer = self._client.config, innermost_scope(self._client)
+        parent = jobs_bid = self._running_jobs_bid()
+        if unsaved.standalone:
+            parent = None
+        elif isinstance(outer, BatchBlock):
+            if outer.store is not self._store:
+                raise BatchError("A batch and its children must be on one shard. Give this one standalone=True.")
+            parent = outer.bid
+        create = storage.create_operation(
+            self.bid,
+            unsaved.description,
+            unsaved.tags,
+            parent,
+            by_member=parent == jobs_bid,
+            keep_for=config.batch_keep_for,
+            keep_failed_for=max(config.batch_keep_for, config.dead_keep_for),
+        )
+        return [create, *unsaved.callbacks]
 
-    def _of_running_job(self) -> str | None:
-        batch = job.batch if (job := running.get()) else None
-        return batch.bid if batch and batch._store is self._store else None
+    def _running_jobs_bid(self) -> str | None:
+        """The running job's batch, if it has one and is from this batch's store."""
+        run = current_run.get()
+        bid = run.payload.get("bid") if run and run.environment.store is self._store else None
+        return bid if type(bid) is str else None
 
     def _not_found(self) -> BatchNotFound:
         return BatchNotFound(f"There is no batch {quoted(self.bid)}. It has expired, or its block has not stored it.")
 
 
 class AsyncBatch:
+    """A batch's `.aio`. None of its methods blocks the event loop."""
+
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
 
     async def on(
         self, event: Event, job: BaseJob[Concatenate[BatchStatus, P], Any], /, *args: P.args, **kwargs: P.kwargs
     ) -> None:
+        """Add a callback. See `Batch.on`.
+
+        Args:
+            event: "success", "complete" or "death".
+            job: A job whose first parameter is the `BatchStatus`.
+            *args: Its other arguments.
+            **kwargs: Its keyword arguments.
+        """
         await off_loop(lambda: self._batch.on(event, job, *args, **kwargs))
 
     async def status(self) -> BatchStatus:
+        """Read the batch's counts and state. See `Batch.status`."""
         return await off_loop(self._batch.status)
 
     async def cancel(self) -> bool:
+        """Cancel the batch and its children. See `Batch.cancel`."""
         return await off_loop(self._batch.cancel)
 
 
-def current_batch() -> Batch:
-    """The batch whose block this is in, or else the running job's. Raises `NotInBatch` if there is neither."""
-    filling = block.owner if (block := innermost()) else None
-    if isinstance(filling, BatchBlock) and isinstance(filling.batch, Batch):
-        return filling.batch
-    if (job := running.get()) and (batch := job.batch):
-        return batch
-    raise NotInBatch("This is neither a batch's job nor its with block. In a job, current_job().batch may be None.")
+def batch_of_open_block() -> Batch | None:
+    """Return the batch whose `with` block this code is in, if it is in one."""
+    block = innermost_scope()
+    return block.batch if isinstance(block, BatchBlock) and isinstance(block.batch, Batch) else None

@@ -1,103 +1,130 @@
-"""One `with` block in which jobs are added to a batch."""
+"""One `with batch:` block, whose pushes join the batch."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from robin.client.client import Client
-from robin.client.request import Groups, PushRequest, ReplyCallback
-from robin.client.scope import Block, open_block
+from robin.client.request import PushRequest
+from robin.client.scope import PushScope
 from robin.errors import BatchError, StoreError
+from robin.features.batches import storage
 from robin.features.batches.leases import BatchLease, LeaseRenewer
-from robin.features.batches.storage import hold_operation, release_operation
-from robin.model.context import running
+from robin.model.operation import Operation
+from robin.model.payload import Payload
+from robin.model.run import RunState, current_run
 from robin.model.text import quoted
 from robin.store.store import Store
 
+abandoned_bids: RunState[tuple[str, ...]] = RunState()
+"""The batches whose blocks have raised during a run."""
 
-class BatchBlock:
-    """`enter` and `leave` change the caller's context. `begin` and `end` talk to Redis, on any thread.
 
-    A hold keeps the batch from completing meanwhile. One of the batch's own jobs needs none: it is pending itself.
+class BatchBlock(PushScope):
+    """`open` and `close` change the caller's context. `begin` and `finish` talk to Redis, and may run on any thread.
+
+    Args:
+        batch: The `Batch` that the block belongs to.
+        bid: Its id.
+        client: The app's client.
+        store: Where the batch is.
+        renewer: Renews the block's hold.
+        needs_hold: False in one of the batch's own jobs, which keeps the batch from completing by being pending.
+        atomic: Whether nothing is sent until the block ends.
     """
 
     def __init__(
-        self, batch: object, bid: str, client: Client, store: Store, holds: LeaseRenewer, *, held: bool, atomic: bool
+        self,
+        batch: object,
+        bid: str,
+        client: Client,
+        store: Store,
+        renewer: LeaseRenewer,
+        *,
+        needs_hold: bool,
+        atomic: bool,
     ) -> None:
+        super().__init__(client)
         self.batch = batch
-        self.hold = f"{bid} {os.urandom(6).hex()}" if held else None
-        self._release: Groups = [release_operation(bid, self.hold or "", False)]
-        self._bid = bid
+        self.bid = bid
+        self.store = store
         self._client = client
-        self._store = store
-        self._holds = holds
+        self._renewer = renewer
+        self._hold = f"{bid} {os.urandom(6).hex()}" if needs_hold else ""
+        self._lease: BatchLease | None = None
         self._together = client.together() if atomic else None
+        self._abandoned = False
 
-    def enter(self) -> None:
+    def open(self) -> None:
         if self._together:
             self._together.__enter__()
-        self._block = Block(self._client, self._store, self._bid, open_block.get(), self, self._abandon)
-        self._via = self._client.via.set(self._store)
-        open_block.set(self._block)
-        self._keeping = self._holds.keep(self._store, self.hold) if self.hold else None
+        self._via_token = self._client.via.set(self.store)
+        super().open()
+        self._lease = self._renewer.keep(self.store, self._hold) if self._hold else None
 
-    def begin(self, first: Groups) -> None:
-        """`first` makes the batch, if it is new."""
-        if self.hold:
-            taking = hold_operation(self._bid, self.hold, self._client.config.heartbeat_ttl)
-            self._client.send(self._parcel([*first, taking]))
+    def begin(self, creation: Sequence[Operation]) -> None:
+        """Take the hold. `creation` makes the batch first, if it is new."""
+        if self._hold:
+            take_hold = storage.hold_operation(self.bid, self._hold, self._client.config.heartbeat_ttl)
+            self._client.send(PushRequest.of(self.store, [*creation, take_hold]))
 
-    def leave(self) -> None:
-        self._block.pid = None
-        open_block.set(self._block.outer)
-        self._client.via.reset(self._via)
+    def close(self) -> None:
+        super().close()
+        self._client.via.reset(self._via_token)
         if self._together:
             self._together.close()
 
-    def end(self, *, raised: bool) -> None:
-        keeping, self._keeping = self._keeping, None
-        if keeping is None:
+    def finish(self, *, raised: bool) -> None:
+        """Release the hold. If the block `raised`, the batch is abandoned, or if it is atomic, is never stored."""
+        lease, self._lease = self._lease, None  # from here, only the request that releases the hold keeps it alive
+        if lease is None:
+            return
+        if raised:
+            lease.end()
+            if not self._together:
+                self._abandon()
             return
         try:
-            self._close(keeping, raised)
+            if self._together:
+                self._together.add(PushRequest.of(self.store, [self._release], lease))
+                self._together.send()
+            else:
+                self._client.send(PushRequest.of(self.store, [self._release], lease, self._check_released))
         except BaseException:
-            keeping.end()
+            lease.end()
             raise
 
     def give_up(self) -> None:
-        """For a block that could not begin."""
-        self.leave()
-        if self._keeping:
-            self._keeping.end()
+        """Undo `open`, for a block that could not begin."""
+        self.close()
+        if self._lease:
+            self._lease.end()
 
-    def _close(self, keeping: BatchLease, raised: bool) -> None:
-        release = self._release
-        if raised:
-            keeping.end()
-        if raised and self._together:
-            return
-        if raised:
-            self._abandon()
-            if job := running.get():
-                job._abandoned += (self._bid,)
-            with suppress(StoreError):  # the block's own error matters more, and the hold lapses by itself
-                self._client.send(self._parcel(release))
-        elif held := self._together:
-            held.add(self._parcel(release, keeping))
-            held.send()
-        else:
-            self._client.send(self._parcel(release, keeping, self._check_released))
+    def fields_for(self, store: Store) -> Payload:
+        if store is not self.store:
+            raise BatchError("A batch and its jobs must be on one shard. Make the batch inside app.via(shard).")
+        return {"bid": self.bid}
 
-    def _parcel(self, groups: Groups, *receipts: ReplyCallback) -> PushRequest:
-        return PushRequest(self._store, groups, list(receipts), of_batch=True)
+    def operation_for(self, jids: Sequence[str]) -> Operation:
+        return storage.join_operation(self.bid, jids)
+
+    def on_push_failed(self) -> None:
+        self._abandoned = True
+
+    def _release(self) -> Operation:
+        """This is called as the request is sent, since a deferred push may fail between the block's end and then."""
+        return storage.release_operation(self.bid, self._hold, self._abandoned)
 
     def _abandon(self) -> None:
-        """For a block that raised, and for a deferred push that fails after its block has ended."""
-        self._release[0] = release_operation(self._bid, self.hold or "", True)
+        self._abandoned = True
+        if run := current_run.get():
+            abandoned_bids.set(run, (*(abandoned_bids.get(run) or ()), self.bid))
+        with suppress(StoreError):  # the block's own error matters more, and the hold expires by itself
+            self._client.send(PushRequest.of(self.store, [self._release]))
 
-    def _check_released(self, undone: Mapping[str, str]) -> None:
-        if self.hold in undone:
+    def _check_released(self, rejected: Mapping[str, str]) -> None:
+        if self._hold in rejected:
             raise BatchError(
-                f"The batch {quoted(self._bid)} was taken to be abandoned, as Redis heard nothing from this process "
+                f"The batch {quoted(self.bid)} was taken to be abandoned, as Redis heard nothing from this process "
                 f"for heartbeat_ttl ({self._client.config.heartbeat_ttl:g} s). Its jobs run, but it can't succeed."
             )

@@ -1,6 +1,9 @@
-"""Keeps alive a process's holds on the batches that it is adding to. Those of a dead process lapse."""
+"""Renews this process's holds on batches.
 
-import os
+A *hold* keeps a batch from completing while jobs are being added to it. It is a lease: if its process dies, it expires
+after `heartbeat_ttl`, and the batch counts as abandoned.
+"""
+
 import threading
 import weakref
 from collections.abc import Callable, Mapping
@@ -10,56 +13,64 @@ from robin.config import Config
 from robin.errors import StoreError
 from robin.features.batches import storage
 from robin.store.store import Store
-
-
-class LeaseRenewer:
-    """One thread serves them all, and lives only while there are any."""
-
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._by_process: dict[
-            tuple[int, Store], _RenewerState
-        ] = {}  # a fork leaves the thread, and the blocks, behind
-
-    def keep(self, store: Store, hold: str) -> "BatchLease":
-        keeper = self._by_process.setdefault((os.getpid(), store), _RenewerState())
-        with keeper.changed:
-            if not keeper.running:
-                threading.Thread(target=self._renew, args=[store, keeper], name="robin-batches", daemon=True).start()
-                keeper.running = True
-            keeper.holds.add(hold)
-        return BatchLease(lambda: self._discard(store, hold))
-
-    def _discard(self, store: Store, hold: str) -> None:
-        if keeper := self._by_process.get((os.getpid(), store)):
-            with keeper.changed:
-                keeper.holds.discard(hold)
-                keeper.changed.notify()
-
-    def _renew(self, store: Store, keeper: "_RenewerState") -> None:
-        config, connection = self._config, store.connect()
-        while True:
-            with keeper.changed:
-                if keeper.changed.wait_for(lambda: not keeper.holds, config.heartbeat_interval):
-                    keeper.running = False
-                    return connection.close()
-                holds = list(keeper.holds)
-            with suppress(StoreError):  # after an outage, the leader allows a few intervals for this
-                storage.renew(store, connection, holds, config.heartbeat_ttl)
-
-
-class BatchLease:
-    """The receipt of a batch's closing. That may wait for a commit, so the hold is kept until it is sent or dropped."""
-
-    def __init__(self, discard: Callable[[], None]) -> None:
-        self.end = weakref.finalize(self, discard)
-
-    def __call__(self, undone: Mapping[str, str]) -> None:
-        self.end()
+from robin.system.fork_safety import PerProcess
+from robin.system.service import start_thread
 
 
 class _RenewerState:
+    """The holds of one process in one store."""
+
     def __init__(self) -> None:
         self.holds: set[str] = set()
-        self.running = False
+        self.thread_running = False
         self.changed = threading.Condition()
+
+
+class BatchLease:
+    """Keeps one hold renewed until `end` is called, or until nothing refers to this object.
+
+    It is also the reply callback of the request that releases the hold. That request may wait for a commit, so the
+    hold is renewed until the request has been sent, or has been dropped by a rollback.
+    """
+
+    def __init__(self, stop_renewing: Callable[[], None]) -> None:
+        self.end = weakref.finalize(self, stop_renewing)
+
+    def __call__(self, rejected: Mapping[str, str]) -> None:
+        """Stop renewing, because the release has reached Redis."""
+        self.end()
+
+
+class LeaseRenewer:
+    """One thread for each store renews all the holds there. It lives only while there are any."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._states = PerProcess(dict[Store, _RenewerState])
+
+    def keep(self, store: Store, hold: str) -> BatchLease:
+        """Start to renew a hold."""
+        state = self._states.get().setdefault(store, _RenewerState())
+        with state.changed:
+            if not state.thread_running:
+                start_thread("batch-leases", lambda: self._renew(store, state))
+                state.thread_running = True
+            state.holds.add(hold)
+        return BatchLease(lambda: self._stop_renewing(store, hold))
+
+    def _stop_renewing(self, store: Store, hold: str) -> None:
+        if state := self._states.get().get(store):
+            with state.changed:
+                state.holds.discard(hold)
+                state.changed.notify()
+
+    def _renew(self, store: Store, state: _RenewerState) -> None:
+        config, connection = self._config, store.connect()
+        while True:
+            with state.changed:
+                if state.changed.wait_for(lambda: not state.holds, config.heartbeat_interval):
+                    state.thread_running = False
+                    return connection.close()
+                holds = list(state.holds)
+            with suppress(StoreError):  # after an outage, the leader allows a few intervals for this
+                storage.renew(store, connection, holds, config.heartbeat_ttl)

@@ -9,36 +9,66 @@ from robin.features.batches import storage
 from robin.features.batches.batch import Batch, UnsavedBatch
 from robin.features.batches.leases import LeaseRenewer
 from robin.model import validators
+from robin.model.run import Run
 from robin.model.text import shorten
+from robin.store.store import Store
 
 MAX_TAGS = 100
 _MAX_DESCRIPTION = 10_000
 
 
 class Batches:
+    """Finds an app's batches, in the store that the current thread or task is using."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._holds = LeaseRenewer(client.config)
+        self._renewer = LeaseRenewer(client.config)
 
     def get(self, bid: str) -> Batch:
-        """This makes no round trip, so a batch that is gone shows only when it is used."""
-        return Batch(self._client, self._client.store(), self._holds, validators.word("A bid", bid))
+        """Return the batch with this id. This makes no round trip, so a batch that is gone raises only when it is used.
+
+        Args:
+            bid: The batch's id.
+
+        Example:
+            >>> with app.batch() as batch:
+            ...     send_receipt.perform_async(1)
+            >>> with app.batches.get(batch.bid):
+            ...     send_receipt.perform_async(2)
+            >>> batch.status().total
+            2
+        """
+        return Batch(self._client, self._client.store(), self._renewer, validators.word("A bid", bid))
 
     def _new(self, description: str, tags: Sequence[str], atomic: bool, standalone: bool) -> Batch:
         if not isinstance(description, str) or len(description) > _MAX_DESCRIPTION:
             validators.refuse("description", f"text of {_MAX_DESCRIPTION:,} characters at most", description)
         if len(tags := list(dict.fromkeys(validators.labels("tags", tags)))) > MAX_TAGS:
             validators.refuse("tags", f"{MAX_TAGS} at most", len(tags))
-        flags = validators.flag("atomic", atomic), validators.flag("standalone", standalone)
-        draft = UnsavedBatch(shorten(description, _MAX_DESCRIPTION), tags, *flags, [])
-        return Batch(self._client, self._client.store(), self._holds, os.urandom(12).hex(), draft)
+        atomic, standalone = validators.flag("atomic", atomic), validators.flag("standalone", standalone)
+        unsaved = UnsavedBatch(shorten(description, _MAX_DESCRIPTION), tags, atomic, standalone)
+        return Batch(self._client, self._client.store(), self._renewer, os.urandom(12).hex(), unsaved)
 
-    def _of_job(self, bid: str) -> Batch:
-        return Batch(self._client, self._client.stores.own(), self._holds, bid)
+    def _of_run(self, run: Run) -> Batch | None:
+        """The batch that waits for a job. An inline run has none, because it was never stored."""
+        bid, store = run.payload.get("bid"), run.environment.store
+        return Batch(self._client, store, self._renewer, bid) if type(bid) is str and isinstance(store, Store) else None
 
     def list(self, *, tag: str | None = None, limit: int | None = None) -> Sequence[Batch]:
-        """Those that have not expired, from the newest."""
+        """List the batches that have not expired, newest first.
+
+        Args:
+            tag: List only the batches that have this tag.
+            limit: The most to return.
+
+        Example:
+            >>> with app.batch("March receipts", tags=["mail"]):
+            ...     send_receipt.perform_async(1)
+            >>> [batch.status().description for batch in app.batches.list(tag="mail")]
+            ['March receipts']
+        """
         store = self._client.store()
         index = storage.index_key(store, tag=None if tag is None else validators.label("A tag", tag))
-        most = validators.optional(validators.whole(0))("limit", limit)
-        return [self.get(each["bid"]) for each in islice(storage.listed(store, index, newest_first=True), most)]
+        records = storage.listed(store, index, newest_first=True)
+        limit = validators.optional(validators.whole(0))("limit", limit)
+        return [self.get(record["bid"]) for record in islice(records, limit)]

@@ -7,16 +7,16 @@ from typing import Any, Protocol, Unpack
 
 from robin.client.handle import Handle
 from robin.client.job import BaseJob
+from robin.client.job_class import JobClass
 from robin.client.prepared import Call
 from robin.data.context import DataContext
 from robin.data.processes import Process, processes
 from robin.errors import ConfigError
 from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
-from robin.features.cron.storage import CronRun, Described
-from robin.features.cron.table import Declared, Planned, Table
-from robin.features.iterable.job import IterableJob
-from robin.jobs.options import Options
+from robin.features.cron.storage import CronRun, EntryDescription
+from robin.features.cron.table import CheckedEntry, CronTable, EntryDeclaration
+from robin.jobs.options import CommonOptions
 from robin.model import validators
 from robin.model.text import quoted
 from robin.store import heartbeat
@@ -24,7 +24,7 @@ from robin.store.shards import Shard
 from robin.store.store import Store
 
 
-class Task(Protocol):
+class DjangoTask(Protocol):
     """One of `django.tasks`."""
 
     @property
@@ -38,7 +38,9 @@ def servers_by_version(store: Store) -> dict[str, Process]:
 
 
 class CronEntry:
-    def __init__(self, table: Table, store: Store, described: Described, planned: Planned | None) -> None:
+    def __init__(
+        self, table: CronTable, store: Store, described: EntryDescription, planned: CheckedEntry | None
+    ) -> None:
         self.name = described.name
         self.expression = described.expression
         self.tz = described.tz
@@ -89,14 +91,14 @@ class CronEntry:
 class Cron(Mapping[str, CronEntry]):
     """By name: this app's entries, and those of the live servers or, if there is none, of the last."""
 
-    def __init__(self, source: DataContext) -> None:
-        self._source = source
-        self._table = Table(source.registry)
+    def __init__(self, source: DataContext, table: CronTable) -> None:
+        self._data = source
+        self._table = table
 
     def register(
         self,
         expression: str,
-        job: BaseJob[..., Any] | Call[Any] | type[IterableJob] | Task | str,
+        job: BaseJob[..., Any] | Call[Any] | type[JobClass] | DjangoTask | str,
         /,
         *,
         args: Sequence[Any] = (),
@@ -105,15 +107,15 @@ class Cron(Mapping[str, CronEntry]):
         name: str | None = None,
         description: str = "",
         shard: Shard | str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[CommonOptions],
     ) -> None:
         """Declare an entry, before a server starts. Nothing is checked until `verify`, which a server's boot calls."""
         given = {**options, "shard": shard} if shard else options
-        self._table.declared.append(Declared(expression, job, tz, name, description, args, kwargs, given))
+        self._table.declared.append(EntryDeclaration(expression, job, tz, name, description, args, kwargs, given))
 
     def verify(self) -> None:
         """Raise one `ConfigError` that lists every problem with this app's entries. It needs no Redis."""
-        self._table.plan()
+        self._table.check()
 
     def __getitem__(self, name: str) -> CronEntry:
         return self._entries()[name]
@@ -131,7 +133,7 @@ class Cron(Mapping[str, CronEntry]):
         return self._entries().items()
 
     def _entries(self) -> dict[str, CronEntry]:
-        store = self._source.current().store()
+        store = self._data.current().store()
         live = servers_by_version(store)
         any_server = bool(live or processes(store))
         found = {

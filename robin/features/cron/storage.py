@@ -24,7 +24,7 @@ LUA = LuaFolder("robin.features.cron", Key)
 
 
 @dataclass(frozen=True, slots=True)
-class Described:
+class EntryDescription:
     """What Redis stores about an entry, for display. Its arguments may be secret, so they are left out."""
 
     name: str
@@ -60,7 +60,7 @@ class EntryStates(NamedTuple):
     unclaimed_after: list[float | None]  # for each entry, the time after which no tick is claimed; None if paused
 
 
-def announce(store: Store, entries: Sequence[Described], *, first: bool) -> EntryStates:
+def announce(store: Store, entries: Sequence[EntryDescription], *, first: bool) -> EntryStates:
     """Register a server's entries, and read their states. `first` says that this is the server's first call."""
     args = [part for entry in entries for part in (entry.version, orjson.dumps(entry))]
     now, states = store.run("cron_announce", [int(first), *args])
@@ -77,11 +77,11 @@ def claim(store: Store, name: str, tick: int | None, jid: str, parts: Iterable[P
     return None if reply == 0 else decode_rejected(reply)
 
 
-def announced(store: Store) -> list[Described]:
+def announced(store: Store) -> list[EntryDescription]:
     """Every version that servers have announced, from the oldest."""
     records = sorted(value.split(b" ", 2) for value in store.read([("HVALS", store.keys.of(Key.cron))])[0])
-    names = [field.name for field in fields(Described)]
-    return [Described(*map(orjson.loads(description).get, names)) for _, _, description in records]
+    names = [field.name for field in fields(EntryDescription)]
+    return [EntryDescription(*map(orjson.loads(description).get, names)) for _, _, description in records]
 
 
 def set_paused(store: Store, name: str, paused: bool) -> None:

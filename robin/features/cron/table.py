@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from robin.client.handle import Handle
 from robin.client.job import BaseJob
+from robin.client.job_class import job_behind
 from robin.client.prepared import Call
 from robin.client.registry import Registry
 from robin.client.request import PushRequest
@@ -15,8 +16,7 @@ from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ConfigError, RobinError
 from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
-from robin.features.cron.storage import Described
-from robin.features.iterable.job import job_behind
+from robin.features.cron.storage import EntryDescription
 from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.model import validators
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Declared:
+class EntryDeclaration:
     """An entry as it was given, with nothing checked."""
 
     expression: object
@@ -47,24 +47,28 @@ class Declared:
 
 
 @dataclass(frozen=True, slots=True)
-class Planned:
+class CheckedEntry:
     """An entry that is ready to fire."""
 
-    described: Described
+    described: EntryDescription
     schedule: Schedule
-    route: PushTemplate
+    template: PushTemplate
     args: Sequence[Any] = field(repr=False)
     kwargs: Mapping[str, Any] = field(repr=False)
 
 
-class Table:
+class CronTable:
     def __init__(self, registry: Registry) -> None:
-        self.declared: list[Declared] = []
+        self.declared: list[EntryDeclaration] = []
         self._registry = registry
 
-    def plan(self) -> dict[str, Planned]:
+    def check(self) -> dict[str, CheckedEntry]:
         """Every entry, by name. Raises one `ConfigError` that lists all that is wrong with them."""
-        of_jobs = [Declared(each.cron[0], each, each.cron[1]) for each in self._registry.definitions() if each.cron]
+        of_jobs = [
+            EntryDeclaration(expression, definition, definition.given_options.get("tz"))
+            for definition in self._registry.definitions()
+            if (expression := definition.given_options.get("cron")) is not None
+        ]
         entries = [*of_jobs, *self.declared]
         problems: list[str] = []
         planned = {each.shown: self._plan(each, problems) for each in entries}
@@ -76,30 +80,32 @@ class Table:
             raise ConfigError(f"The cron entries have {len(problems)} problem{'s' * (len(problems) > 1)}:{lines}")
         return {name: entry for name, entry in planned.items() if entry}
 
-    def fire(self, entry: Planned, tick: int | None, store: Store) -> Handle[Any] | None:
+    def fire(self, entry: CheckedEntry, tick: int | None, store: Store) -> Handle[Any] | None:
         """Push its job for a tick, or at someone's wish. Returns None if the tick is not this process's to push."""
         client, name = self._registry.client, entry.described.name
         stamps = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
-        route = replace(entry.route, template={**entry.route.template, **stamps})
+        template = entry.template.with_fields(stamps)
         # Middleware may change the arguments in place, and the next tick needs them as they were.
         with client.using(store):
-            handle, held = client.collect(lambda: client.push(route, *deepcopy((entry.args, entry.kwargs))))
-        parcel = held.parcels.pop(store, None) or PushRequest(store)
-        jid = handle.jid if handle._receive in parcel.receipts else ""
-        if (reply := storage.claim(store, name, tick, jid, parcel.groups)) is None:
+            handle, held = client.collect(lambda: client.push(template, *deepcopy((entry.args, entry.kwargs))))
+        request = held.requests.pop(store, None) or PushRequest(store)
+        jid = handle.jid if request.has_callback(handle._receive_reply) else ""
+        if (rejected := storage.claim(store, name, tick, jid, request.parts())) is None:
             return None
-        parcel.acknowledge(reply)
+        request.receive_reply(rejected)
         held.send()  # whatever a middleware has pushed to other shards
         return handle
 
-    def on(self, store: Store) -> dict[str, Planned]:
+    def on(self, store: Store) -> dict[str, CheckedEntry]:
         """The entries that are for this store, or for every one."""
-        client, entries = self._registry.client, self.plan().items()
+        client, entries = self._registry.client, self.check().items()
         return {
-            name: each for name, each in entries if each.route.shard is None or client.store_for(each.route) is store
+            name: each
+            for name, each in entries
+            if each.template.options.shard is None or client.store_for(each.template) is store
         }
 
-    def _plan(self, entry: Declared, problems: list[str]) -> Planned | None:
+    def _plan(self, entry: EntryDeclaration, problems: list[str]) -> CheckedEntry | None:
         def attempt(step: Callable[[], T]) -> T | None:
             try:
                 return step()
@@ -118,11 +124,11 @@ class Table:
         call = target and attempt(lambda: self._call(*target, overrides or {}))
         if not (name and zone and schedule and call):
             return None
-        job = call[0].template
-        described = Described(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
-        return Planned(described, schedule, *call)
+        job = call[0].fields
+        described = EntryDescription(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
+        return CheckedEntry(described, schedule, *call)
 
-    def _target(self, entry: Declared) -> tuple[Definition, Mapping[str, Any], Any, Any]:
+    def _target(self, entry: EntryDeclaration) -> tuple[Definition, Mapping[str, Any], Any, Any]:
         """The job, the options that it came with, and its arguments."""
         job = job_behind(entry.job)
         if isinstance(job, Call):
@@ -145,8 +151,8 @@ class Table:
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("It takes args as a list and kwargs as a dict, as in args=[1].")
         client = self._registry.client
-        route, kwargs = client.route(definition, {**own, **overrides}), dict(kwargs or {})
-        if route.shard is not None:
-            client.stores.find(route.shard)
-        client.encode(route, route.payload("0" * 24, args, kwargs, client.config))
-        return route, list(args), kwargs
+        template, kwargs = client.template(definition, {**own, **overrides}), dict(kwargs or {})
+        if template.options.shard is not None:
+            client.stores.find(template.options.shard)
+        client.encode(template, template.payload("0" * 24, args, kwargs, client.config))
+        return template, list(args), kwargs

@@ -29,49 +29,49 @@ def require_keys(keys: Keys, job: str) -> None:
         )
 
 
-def seal_arguments(keys: Keys, job: Payload) -> Payload:
+def encrypt_arguments(keys: Keys, job: Payload) -> Payload:
     """The job as Redis may see it. Its arguments must be plain JSON."""
     require_keys(keys, job["class"])
     secret = orjson.dumps({name: job[name] for name in ("args", "kwargs") if name in job})
     rest = {name: value for name, value in job.items() if name != "kwargs"}
-    return {**rest, "args": [], "encrypted": _seal(keys, secret, "arguments", job["jid"], job["class"])}
+    return {**rest, "args": [], "encrypted": _encrypt(keys, secret, "arguments", job["jid"], job["class"])}
 
 
-def open_arguments(keys: Keys, job: Payload) -> Payload:
+def decrypt_arguments(keys: Keys, job: Payload) -> Payload:
     """`args`, and `kwargs` if there are any."""
-    opened: Payload = orjson.loads(_open(keys, job["encrypted"], "arguments", job.get("jid"), job["class"]))
+    opened: Payload = orjson.loads(_decrypt(keys, job["encrypted"], "arguments", job.get("jid"), job["class"]))
     return opened
 
 
-def seal_result(keys: Keys, name: str, jid: str, record: bytes) -> bytes:
+def encrypt_result(keys: Keys, name: str, jid: str, record: bytes) -> bytes:
     require_keys(keys, name)
-    return orjson.dumps({"status": "done", "encrypted": _seal(keys, record, "result", jid)})
+    return orjson.dumps({"status": "done", "encrypted": _encrypt(keys, record, "result", jid)})
 
 
-def open_result(keys: Keys, jid: str, record: bytes) -> bytes:
+def decrypt_result(keys: Keys, jid: str, record: bytes) -> bytes:
     """The record of a job's ending, whether or not it was encrypted."""
     sealed = record.startswith(b'{"status":"done","encrypted":')
-    return _open(keys, orjson.loads(record)["encrypted"], "result", jid) if sealed else record
+    return _decrypt(keys, orjson.loads(record)["encrypted"], "result", jid) if sealed else record
 
 
-def seal_cursor(keys: Keys, jid: str, cursor: object) -> str:
-    return _seal(keys, orjson.dumps(cursor), "cursor", jid)
+def encrypt_cursor(keys: Keys, jid: str, cursor: object) -> str:
+    return _encrypt(keys, orjson.dumps(cursor), "cursor", jid)
 
 
-def open_cursor(keys: Keys, jid: str, field: object) -> Any:
-    return orjson.loads(_open(keys, field, "cursor", jid))
+def decrypt_cursor(keys: Keys, jid: str, field: object) -> Any:
+    return orjson.loads(_decrypt(keys, field, "cursor", jid))
 
 
-def seal_calls(keys: Keys, calls: object) -> str:
+def encrypt_calls(keys: Keys, calls: object) -> str:
     """For jobs that wait inside another, to be pushed when it ends."""
-    return _seal(keys, orjson.dumps(calls), "later calls", "")
+    return _encrypt(keys, orjson.dumps(calls), "later calls", "")
 
 
-def open_calls(keys: Keys, field: str) -> Any:
-    return orjson.loads(_open(keys, field, "later calls", ""))
+def decrypt_calls(keys: Keys, field: str) -> Any:
+    return orjson.loads(_decrypt(keys, field, "later calls", ""))
 
 
-def key_of(keys: Keys, job: Payload) -> Keys:
+def keys_for(keys: Keys, job: Payload) -> Keys:
     """The key of the job's arguments, if they are encrypted. Its producer has that one, and may lack a newer."""
     return {number: keys[number] for number in keys if str(job.get("encrypted")).startswith(f"{number}:")} or keys
 
@@ -87,13 +87,13 @@ def _cipher(key: bytes) -> Any:
     return AESGCM(key)
 
 
-def _seal(keys: Keys, secret: bytes, *bound_to: object) -> str:
+def _encrypt(keys: Keys, secret: bytes, *bound_to: object) -> str:
     number, nonce = max(keys), os.urandom(_NONCE_BYTES)
     sealed = nonce + _cipher(keys[number]).encrypt(nonce, secret, orjson.dumps(bound_to))
     return f"{number}:{base64.b64encode(sealed).decode()}"
 
 
-def _open(keys: Keys, field: object, what: str, jid: object, *more: object) -> bytes:
+def _decrypt(keys: Keys, field: object, what: str, jid: object, *more: object) -> bytes:
     from cryptography.exceptions import InvalidTag
 
     subject = f"Can't decrypt the {what} of job {quoted(jid)}"

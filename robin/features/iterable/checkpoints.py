@@ -1,63 +1,60 @@
-"""An iterable job's position, which travels in its own bytes, and the duty of saving it while the job runs."""
-
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+"""An iterable job's checkpoint is stored in the job's own payload. A service saves it while the job runs."""
 
 from robin.config import Config
 from robin.features.encryption import cipher
 from robin.features.iterable import storage
+from robin.features.iterable.state import Checkpoint, iteration_state
+from robin.jobs.feature import FeatureService, ServerContext
 from robin.model import payload
-from robin.model.context import RunningJob
-from robin.model.iteration_state import Checkpoint, IterationState
-from robin.worker.execute.runner import Runner
-from robin.worker.services.service import Service
-from robin.worker.state import ServerState
+from robin.model.run import Run
 
 
-def position_in(job: RunningJob, chosen: Mapping[str, Any], config: Config) -> IterationState:
-    mark = None
-    if type(stored := job.payload.get("iteration")) is dict:
-        sealed, done = stored.get("encrypted"), stored.get("done")
-        cursor = cipher.open_cursor(config.encryption_keys, job.jid, sealed) if sealed else stored.get("cursor")
-        mark = Checkpoint(cursor, done if type(done) is int else 0)
-    runtime = chosen["max_iteration_runtime"] or config.max_iteration_runtime
-    return IterationState(mark, runtime, config.shutdown_timeout, saved=mark)
+def read_checkpoint(run: Run, config: Config) -> Checkpoint | None:
+    """Return the checkpoint that an earlier run left, if one did."""
+    if type(stored := run.payload.get("iteration")) is not dict:
+        return None
+    encrypted, done = stored.get("encrypted"), stored.get("done")
+    cursor = cipher.decrypt_cursor(config.encryption_keys, run.jid, encrypted) if encrypted else stored.get("cursor")
+    return Checkpoint(cursor, done if type(done) is int else 0)
 
 
-def with_mark(raw: bytes, mark: Checkpoint | None, config: Config) -> bytes:
-    """The job's bytes, to resume from `mark`."""
-    if mark is None:
+def with_checkpoint(raw: bytes, checkpoint: Checkpoint | None, config: Config) -> bytes:
+    """Return the job's bytes, changed so that it resumes from `checkpoint`."""
+    if checkpoint is None:
         return raw
     job = payload.decode(raw)
-    earlier, cursor = job.get("iteration"), {"cursor": mark.cursor}
+    earlier, cursor = job.get("iteration"), {"cursor": checkpoint.cursor}
     if "encrypted" in job:
-        keys = cipher.key_of(config.encryption_keys, job)
-        cursor = {"encrypted": cipher.seal_cursor(keys, str(job.get("jid", "")), mark.cursor)}
-    job["iteration"] = {**cursor, "done": mark.done}
+        keys = cipher.keys_for(config.encryption_keys, job)
+        cursor = {"encrypted": cipher.encrypt_cursor(keys, str(job.get("jid", "")), checkpoint.cursor)}
+    job["iteration"] = {**cursor, "done": checkpoint.done}
     job.pop("expires_at", None)  # it has started
-    if not (type(earlier) is dict and earlier.get("done") == mark.done) and mark.done:
-        job.pop("limited_count", None)  # a limit that lets it get further is no failure, however often it is hit
+    if checkpoint.done and not (type(earlier) is dict and earlier.get("done") == checkpoint.done):
+        job.pop("limited_count", None)  # a job that gets further each time may meet a rate limit any number of times
     return payload.encode(job)
 
 
-class Checkpoints(Service):
-    """On a thread of its own, so that no item waits for Redis, and a slow item does not hold up those before it."""
+class CheckpointSaver(FeatureService):
+    """Saves from its own thread, so that no item waits for Redis, and a slow item does not delay earlier ones' save."""
 
-    def __init__(self, state: ServerState, runners: Callable[[], Iterable[Runner]]) -> None:
-        super().__init__("checkpoints", state)
-        self._seats = runners
-        self._connection = state.store.connect()
+    def __init__(self, server: ServerContext) -> None:
+        super().__init__("checkpoints", server)
+        self._connection = server.store.connect()
+
+    def on_quiet(self) -> None:
+        """Save at once, because the process may exit during an item that can't be interrupted."""
+        self.wake()
 
     def tick(self) -> float:
-        state = self._state
-        for job, field, raw, _ in filter(None, (runner.run for runner in self._seats())):
-            if (position := job._position) and (mark := position.mark) is not position.saved:
-                advanced, stored = position.advanced, with_mark(raw, mark, state.config)
-                held = storage.save_checkpoint(
-                    state.store, self._connection, state.identity, field, stored, advanced=advanced
+        server = self._server
+        for run in server.active_runs():
+            if (state := iteration_state.get(run)) and (checkpoint := state.checkpoint) is not state.saved:
+                advanced, job = state.advanced, with_checkpoint(run.raw, checkpoint, server.config)
+                still_ours = storage.save_checkpoint(
+                    server.store, self._connection, server.identity, run.inflight_id, job, advanced=advanced
                 )
-                position.saved, position.lost = mark, not held
-        return state.config.checkpoint_interval
+                state.saved, state.lost = checkpoint, not still_ours
+        return server.config.checkpoint_interval
 
     def close(self) -> None:
         self._connection.close()

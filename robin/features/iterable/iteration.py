@@ -11,142 +11,157 @@ from contextlib import aclosing
 from typing import Any
 
 from robin.config import Config
-from robin.errors import DefinitionError, Shutdown
+from robin.errors import DefinitionError, NotInJob, Shutdown
+from robin.features.iterable.state import Checkpoint, IterationState, iteration_state
 from robin.jobs.middleware import Layer, around, around_async
 from robin.jobs.serialization import plain_copy
 from robin.logs import log
-from robin.model.context import Progress, current_job
-from robin.model.iteration_state import Checkpoint, IterationState
+from robin.model.run import Progress, current_run
 from robin.model.text import quoted
 
-_PROGRESS_EVERY = 1.0
+_PROGRESS_INTERVAL = 1.0
 
 
-def runner(kind: Any, config: Callable[[], Config]) -> Callable[..., Any]:
-    """The function that stands for the class as a job."""
+def as_function(job_class: Any, get_config: Callable[[], Config]) -> Callable[..., Any]:
+    """Return the function that a worker calls to run the class."""
 
     async def run_async(*args: Any, **kwargs: Any) -> Any:
-        return await _Run(kind(*args, **kwargs), config(), is_async=True).run()
+        return await _Iteration(job_class(*args, **kwargs), get_config(), is_async=True).run()
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        # One coroutine serves both kinds. With nothing async in the class, it ends at its first step.
+        # One coroutine serves both kinds of job. With nothing async in the class, it ends at its first step.
         try:
-            _Run(kind(*args, **kwargs), config(), is_async=False).run().send(None)
+            _Iteration(job_class(*args, **kwargs), get_config(), is_async=False).run().send(None)
         except StopIteration as ended:
             return ended.value
-        raise DefinitionError(f"A method of {kind.__qualname__} awaits, so its each_iteration must be async def.")
+        raise DefinitionError(f"A method of {job_class.__qualname__} awaits, so its each_iteration must be async def.")
 
-    function = run_async if inspect.iscoroutinefunction(kind.each_iteration) else run
-    function.__module__, function.__name__, function.__qualname__ = kind.__module__, kind.__name__, kind.__qualname__
+    function = run_async if inspect.iscoroutinefunction(job_class.each_iteration) else run
+    for attribute in ("__module__", "__name__", "__qualname__"):
+        setattr(function, attribute, getattr(job_class, attribute))
     return function
 
 
-class _Run:
-    def __init__(self, target: Any, config: Config, *, is_async: bool) -> None:
-        self._target = target
+class _Iteration:
+    """One run of an iterable job. `job` is the instance of the user's class."""
+
+    def __init__(self, job: Any, config: Config, *, is_async: bool) -> None:
+        if (run := current_run.get()) is None:
+            raise NotInJob("An iterable job runs on a server, or through perform_inline.")
+        self._job = job
         self._config = config
         self._is_async = is_async
-        self._job = current_job()
-        self._position = self._job._position = self._job._position or IterationState()
-        self._shown: Progress | None = None
+        self._run = run
+        self._state = iteration_state.get(run) or iteration_state.set(run, IterationState())
+        self._own_progress: Progress | None = None
         self._total: int | None = None
 
     async def run(self) -> Any:
-        target, position = self._target, self._position
-        await _result(target.on_resume() if position.mark else target.on_start())
-        position.mark = position.mark or Checkpoint()
+        """Work through the items, with the hooks around them, and return the job's result."""
+        job, state = self._job, self._state
+        await _await_if_needed(job.on_resume() if state.checkpoint else job.on_start())
+        state.checkpoint = state.checkpoint or Checkpoint()
         try:
-            finished = await self._iterate(position.mark)
+            finished = await self._iterate(state.checkpoint)
         except (Shutdown, asyncio.CancelledError):
-            if self._job.stopping:
-                await _result(target.on_stop())
+            if self._run.environment.is_stopping():
+                await _await_if_needed(job.on_stop())
             raise
         finally:
-            position.item = None
+            state.item = None
         if finished:
-            self._job._saw_cancel = False  # it came too late to change anything
-            return await _result(target.on_complete())
-        if not position.paused:
-            await _result(target.on_cancel())
-        return await _result(target.on_stop())
+            self._run.saw_cancel = False  # any cancellation came too late to change anything
+            return await _await_if_needed(job.on_complete())
+        if not state.paused:
+            await _await_if_needed(job.on_cancel())
+        return await _await_if_needed(job.on_stop())
 
-    async def _iterate(self, mark: Checkpoint) -> bool:
-        """Returns whether every item is done."""
-        job, position, clock = self._job, self._position, time.monotonic
-        pairs = await _result(self._target.build_iterator(cursor=copy.deepcopy(mark.cursor)))
-        self._total = mark.done + len(pairs) if isinstance(pairs, Sized) else None
-        show_at, turn_ends = 0.0, clock() + (position.max_runtime or math.inf)
-        slow_after, done, wrapper = position.slow_after or math.inf, mark.done, self._target.around_iteration
+    async def _iterate(self, start: Checkpoint) -> bool:
+        """Work through the items after `start`, and return whether they are all done."""
+        run, state, clock = self._run, self._state, time.monotonic
+        pairs = await _await_if_needed(self._job.build_iterator(cursor=copy.deepcopy(start.cursor)))
+        self._total = start.done + len(pairs) if isinstance(pairs, Sized) else None
+        report_at, pause_at = 0.0, clock() + (state.max_runtime or math.inf)
+        slow_item_seconds, done, wrapper = state.slow_item_seconds or math.inf, start.done, self._job.around_iteration
         layers = [Layer(lambda _: wrapper(), None, inspect.isasyncgenfunction(wrapper))]
-        async with aclosing(self._each(pairs)) as each:
-            async for pair in each:
-                began = clock()
-                if job.cancelled:
+        async with aclosing(self._as_async(pairs)) as iterator:
+            async for pair in iterator:
+                started_at = clock()
+                if run.check_cancelled():
                     return False
-                if job.stopping or position.lost or (began >= turn_ends and position.advanced):
-                    position.paused = "stopping" if job.stopping or position.lost else "turn"
+                if run.environment.is_stopping() or state.lost:
+                    state.paused = "stopping"
                     return False
-                if began >= show_at:
-                    show_at = began + _PROGRESS_EVERY
-                    self._show(done)
-                position.item, cursor = self._checked(pair)
+                if started_at >= pause_at and state.advanced:
+                    state.paused = "max_runtime"
+                    return False
+                if started_at >= report_at:
+                    report_at = started_at + _PROGRESS_INTERVAL
+                    self._report_progress(done)
+                state.item, cursor = self._check_pair(pair)
                 if self._is_async:
-                    await around_async(layers, job, self._work)
+                    await around_async(layers, None, self._work_on_item)
                 else:
-                    around(layers, job, self._work)
-                position.mark, position.advanced = Checkpoint(cursor, done := done + 1), True
-                if (took := clock() - began) > slow_after:
+                    around(layers, None, self._work_on_item)
+                state.checkpoint, state.advanced = Checkpoint(cursor, done := done + 1), True
+                if (took := clock() - started_at) > slow_item_seconds:
                     log(
                         logging.WARNING,
-                        f"One item took {took:.1f} s, which is longer than shutdown_timeout ({slow_after:g} s). "
+                        f"One item took {took:.1f} s, which is longer than shutdown_timeout ({slow_item_seconds:g} s). "
                         "A deploy could interrupt such an item half-way, and it would then be done again.",
                     )
-                    slow_after = math.inf
+                    slow_item_seconds = math.inf
         return True
 
-    def _work(self) -> Any:
-        return self._target.each_iteration(self._position.item)
+    def _work_on_item(self) -> Any:
+        return self._job.each_iteration(self._state.item)
 
-    async def _each(self, pairs: object) -> AsyncGenerator[Any, None]:
-        """The job's own iterator is closed with this one, so that a file or a query is not left open."""
+    async def _as_async(self, pairs: object) -> AsyncGenerator[Any, None]:
+        """Closing this closes the job's own iterator, so that a file or a query is not left open."""
         if isinstance(pairs, AsyncIterable):
-            later = aiter(pairs)
+            async_iterator = aiter(pairs)
             try:
-                async for pair in later:
+                async for pair in async_iterator:
                     yield pair
             finally:
-                await _result(getattr(later, "aclose", tuple)())
+                if hasattr(async_iterator, "aclose"):
+                    await _await_if_needed(async_iterator.aclose())
         elif isinstance(pairs, Iterable):
-            now = iter(pairs)
+            iterator = iter(pairs)
             try:
-                for pair in now:
+                for pair in iterator:
                     yield pair
             finally:
-                getattr(now, "close", tuple)()
+                if hasattr(iterator, "close"):
+                    iterator.close()
         else:
             raise self._misuse(f"returned a {type(pairs).__name__}")
 
-    def _checked(self, pair: object) -> tuple[Any, Any]:
-        """The item, and a copy of its cursor. A cursor that can't be stored fails the job before its item is done."""
+    def _check_pair(self, pair: object) -> tuple[Any, Any]:
+        """Return the item, and a copy of its cursor. A cursor that can't be stored fails the job before the item."""
         if not (isinstance(pair, tuple) and len(pair) == 2 and pair[1] is not None):
             raise self._misuse("gave something else")
-        if type(pair[1]) is int and abs(pair[1]) < 2**63:
-            return pair
-        return pair[0], plain_copy(self._job.name, "its cursor", pair[1], self._config)
+        item, cursor = pair
+        if type(cursor) is int and abs(cursor) < 2**63:
+            return item, cursor
+        return item, plain_copy(self._run.name, "its cursor", cursor, self._config)
 
-    def _show(self, done: int) -> None:
-        """A job that reports its own progress is left to it."""
-        job, total = self._job, self._total
-        if job._progress is self._shown:
-            job.progress(100 * done / total if total else None, f"{done:,} of {total:,}" if total else f"{done:,} done")
-            self._shown = job._progress
+    def _report_progress(self, done: int) -> None:
+        """Report the count of items, unless the job reports progress of its own."""
+        run, total = self._run, self._total
+        if run.progress is self._own_progress:
+            if total:
+                run.report_progress(100 * done / total, f"{done:,} of {total:,}")
+            else:
+                run.report_progress(None, f"{done:,} done")
+            self._own_progress = run.progress
 
     def _misuse(self, problem: str) -> DefinitionError:
         return DefinitionError(
-            f"Job {quoted(self._job.name)}: build_iterator must give (item, cursor) pairs, with a cursor that is not "
+            f"Job {quoted(self._run.name)}: build_iterator must give (item, cursor) pairs, with a cursor that is not "
             f"None, but it {problem}. For a list, return robin.iterate.sequence(items, cursor=cursor)."
         )
 
 
-async def _result(returned: Any) -> Any:
+async def _await_if_needed(returned: Any) -> Any:
     return await returned if inspect.isawaitable(returned) else returned

@@ -1,52 +1,106 @@
-"""What a handle asks about its job."""
+"""Answers a handle's questions: where its job is, how far it has come, and what it returned."""
 
+import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import Any
 
+from robin.client.handle import Handle
 from robin.data import locating, processes
 from robin.data.context import DataContext
+from robin.errors import ResultError, ResultTimeout
 from robin.features.encryption import cipher
-from robin.features.results import storage
-from robin.model import result
-from robin.model.context import Progress
-from robin.model.result import Status
+from robin.features.results import record, storage
+from robin.jobs.definition import Definition
+from robin.jobs.options import Options
+from robin.jobs.validation import Validator
+from robin.model import validators
+from robin.model.run import Progress
+from robin.model.status import Status
+from robin.model.text import quoted
+from robin.model.validators import Duration
 from robin.store import cancellations
 from robin.store.store import Store
+from robin.system.threads import off_loop
 
 
+@dataclass(frozen=True, slots=True)
 class JobTracker:
-    def __init__(self, source: Callable[[], DataContext]) -> None:
-        self._source = source
+    """The app's `Tracker`.
+
+    Attributes:
+        data: Gives the data API for the store that the job is in.
+        job_without_result: The job's name, if it is known to have no `keep_result`.
+        validator: Converts the result, for `validate=True`.
+    """
+
+    data: Callable[[], DataContext]
+    job_without_result: str | None = None
+    validator: Validator | None = None
+
+    def for_job(self, definition: Definition | None, options: Options) -> "JobTracker":
+        if definition is None:
+            return self
+        keeps_nothing = not (definition.remote or options.keep_result)
+        validator = definition.validator if options.validate else None
+        return JobTracker(self.data, definition.name if keeps_nothing else None, validator)
 
     def on(self, store: Store) -> "JobTracker":
-        return JobTracker(lambda: self._source().on(store))
+        return replace(self, data=lambda: self.data().on(store))
 
     def status(self, jid: str) -> Status:
-        if (record := self.ending(jid)) is None:
-            if cancellations.is_cancelled(self._source().store(), jid):
+        store = self.data().store()
+        if (text := storage.read_record(store, jid)) is None:
+            if cancellations.is_cancelled(store, jid):
                 return Status.CANCELLED
-            if entry := locating.locate(self._source(), jid):
+            if entry := locating.locate(self.data(), jid):
                 return entry.status
-            record = self.ending(jid)  # it may have ended during the search
-        return Status.UNKNOWN if record is None else result.status_in(record)
+            text = storage.read_record(store, jid)  # it may have ended during the search
+        return Status.UNKNOWN if text is None else record.status_in(text)
 
     def progress(self, jid: str) -> Progress | None:
-        held = locating.in_flight(self._source(), jid)
-        running = processes.running(self._source(), held[0]) if held else []
+        held = locating.in_flight(self.data(), jid)
+        running = processes.running(self.data(), held[0]) if held else []
         return next((work.progress for work in running if work.jid == jid), None)
 
     def cancel(self, jids: Sequence[str]) -> None:
-        cancellations.cancel(self._source().store(), jids)
+        cancellations.cancel(self.data().store(), jids)
 
-    def ending(self, jid: str) -> bytes | None:
-        return storage.read_record(self._source().store(), jid)
+    def result(self, handle: Handle[Any], timeout: Duration | None) -> object:
+        seconds, store = self._timeout_seconds(handle, timeout), self.data().store()
+        if (text := storage.read_record(store, handle.jid)) is None:
+            with store.waiters().expect(storage.record_key(store, handle.jid)) as future:
+                try:
+                    text = future.result(seconds)
+                except TimeoutError:
+                    raise _timeout_error(handle, seconds) from None
+        return self._read_result(text, handle.jid)
 
-    def result_in(self, record: bytes, jid: str) -> Any:
-        keys = self._source().registry.client.config.encryption_keys
-        return result.result_in(cipher.open_result(keys, jid, record), jid)
+    async def result_async(self, handle: Handle[Any], timeout: Duration | None) -> object:
+        seconds, store = self._timeout_seconds(handle, timeout), self.data().store()
+        if (text := await off_loop(lambda: storage.read_record(store, handle.jid))) is None:
+            with store.waiters().expect(storage.record_key(store, handle.jid)) as future:
+                try:
+                    text = await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+                except TimeoutError:
+                    raise _timeout_error(handle, seconds) from None
+        return self._read_result(text, handle.jid)
 
-    def expect_ending(self, jid: str) -> AbstractContextManager[Future[bytes]]:
-        store = self._source().store()
-        return store.waiters().expect(storage.record_key(store, jid))
+    def _timeout_seconds(self, handle: Handle[Any], timeout: Duration | None) -> float | None:
+        """Return how long to wait, or raise if no result can ever come."""
+        if name := self.job_without_result:
+            raise ResultError(f"Job {quoted(name)} keeps no result. Give it keep_result, as in keep_result=3600.")
+        if handle.duplicate_of:
+            raise ResultError("The job was a duplicate. To wait for the first, use app.handle(handle.duplicate_of).")
+        if not handle.pushed:
+            raise ResultError("The job was not pushed: a middleware held it back, or it is still waiting to be sent.")
+        return None if timeout is None else validators.duration("timeout", timeout)
+
+    def _read_result(self, text: bytes, jid: str) -> object:
+        keys = self.data().registry.client.config.encryption_keys
+        result = record.result_in(cipher.decrypt_result(keys, jid, text), jid)
+        return self.validator.load_result(result) if self.validator else result
+
+
+def _timeout_error(handle: Handle[Any], seconds: float | None) -> ResultTimeout:
+    return ResultTimeout(f"Job {quoted(handle.jid)} had no result after {seconds:g} s. It may still be waiting.")

@@ -11,22 +11,22 @@ from importlib.util import find_spec
 from typing import Any
 
 from robin.app import Robin
+from robin.app.running_job import current_job_or_none
 from robin.config import loading
 from robin.integrations.app_discovery import AppWrapper
 from robin.integrations.celery import apps, exceptions, result, server_setup
+from robin.integrations.celery.adapter import define
 from robin.integrations.celery.apps import Proxy
 from robin.integrations.celery.backend import ResultBackend
 from robin.integrations.celery.canvas import Signature, signature
 from robin.integrations.celery.conf import Conf
 from robin.integrations.celery.request import local_calls
 from robin.integrations.celery.result import AsyncResult, GroupResult
-from robin.integrations.celery.running import define
 from robin.integrations.celery.sending import Sender
 from robin.integrations.celery.signals import Signal
 from robin.integrations.celery.task import Task
 from robin.integrations.celery.unsupported import refuse
 from robin.integrations.celery.workflows import Workflows
-from robin.model.context import running
 
 _UNSUPPORTED = (
     "worker_main start Worker Beat steps user_options events amqp backend connection connection_for_read "
@@ -141,7 +141,7 @@ class Celery(AppWrapper):
     @property
     def current_task(self) -> Task | None:
         """The task that is running in this thread, or None."""
-        job, calls = running.get(), local_calls.get()
+        job, calls = current_job_or_none(), local_calls.get()
         return self._find_task(calls[-1][0].name if calls else job.name if job else "")  # type: ignore[attr-defined]
 
     def set_current(self) -> None:

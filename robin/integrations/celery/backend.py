@@ -115,7 +115,9 @@ class ResultBackend:
 
     def _decode_record(self, task_id: str, raw_record: bytes) -> dict[str, Any]:
         """Decrypt a job's result record if it is encrypted, and parse it."""
-        record: dict[str, Any] = json.loads(cipher.open_result(self._app().config.encryption_keys, task_id, raw_record))
+        record: dict[str, Any] = json.loads(
+            cipher.decrypt_result(self._app().config.encryption_keys, task_id, raw_record)
+        )
         return record
 
 

@@ -62,12 +62,12 @@ def decode(value: Any) -> Any:
 
 def pack(signatures: Sequence[Any], keys: cipher.Keys) -> Any:
     """Encode signatures for storage. If the app has keys, encrypt them, since any may have secret arguments."""
-    return cipher.seal_calls(keys, encode(signatures)) if keys else encode(signatures)
+    return cipher.encrypt_calls(keys, encode(signatures)) if keys else encode(signatures)
 
 
 def unpack(stored: Any, keys: cipher.Keys) -> Any:
     """Reverse `pack`, and return the signatures as dicts."""
-    return decode(cipher.open_calls(keys, stored) if isinstance(stored, str) else list(stored))
+    return decode(cipher.decrypt_calls(keys, stored) if isinstance(stored, str) else list(stored))
 
 
 def encode_error(error: BaseException) -> dict[str, Any]:

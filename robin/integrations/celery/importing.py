@@ -109,8 +109,8 @@ class MessageImporter:
         the messages.
         """
         client, moved, counts = self._app._client, [], Counter[str]()
-        held = client.together()
-        held.__enter__()
+        block = client.together()
+        block.__enter__()
         try:
             for position, (raw, queue) in enumerate(messages):
                 headers: dict[str, Any] = {}
@@ -137,9 +137,9 @@ class MessageImporter:
                         {"key": key, "task": headers.get("task"), "id": headers.get("id"), "why": reason}
                     )
         finally:
-            held.close()
-        for parcel in () if self._dry_run else held.parcels.values():
-            parcel.send()
+            block.close()
+        for request in () if self._dry_run else block.requests.values():
+            request.send()
         self.report.moved += counts
         return moved
 

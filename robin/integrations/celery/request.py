@@ -5,8 +5,9 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
+from robin.app.running_job import RunningJob
 from robin.integrations.celery import codec
-from robin.model.context import RunningJob
+from robin.model.run import RunState
 from robin.worker.state import hostname
 
 
@@ -78,3 +79,6 @@ class Context:
 
 local_calls: ContextVar[tuple[tuple[object, Context], ...]] = ContextVar("robin.celery.calls", default=())
 """A stack of the tasks that are being called directly or eagerly, each with its request. The innermost is last."""
+
+run_request: RunState[Context] = RunState()
+"""The request of a task that a worker is running. It is made when it is first asked for."""

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from robin.app.running_job import current_job_or_none
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.canvas import as_list, signature
 from robin.integrations.celery.lifecycle import Lifecycle
@@ -15,7 +15,6 @@ from robin.integrations.celery.task import Task, uuid
 from robin.jobs import options as job_options
 from robin.logs import format_error
 from robin.model import validators
-from robin.model.context import running
 
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
@@ -71,7 +70,7 @@ class Sender:
         definition = task._job._definition if task and task.typing else name
         if eager and task:
             if not isinstance(definition, str):
-                definition.check(len(plain_args), plain_kwargs)
+                definition.check_arguments(len(plain_args), plain_kwargs)
             return self.apply(task, codec.decode(plain_args), codec.decode(plain_kwargs), call_options)
 
         options = self.resolve_options(name, args, kwargs, call_options)
@@ -93,7 +92,7 @@ class Sender:
             **(workflow_fields or {}),
             "headers": {key: headers[key] for key in headers.keys() - standard_headers},
         }
-        if (parent := running.get()) is not None:
+        if (parent := current_job_or_none()) is not None:
             fields |= {"parent_id": parent.jid, "root_id": parent.payload.get("celery", {}).get("root_id", parent.jid)}
         ignored = options.get("ignore_result", task.ignore_result if task else None)
         if fields.get("keep") and not fields.get("chain"):
@@ -168,9 +167,9 @@ def push(
     client: Any, job: Any, args: Any, kwargs: Any, jid: str, options: Mapping[str, Any], fields: Mapping[str, Any]
 ) -> Any:
     """Push a job with Robin's push `options`, and store the non-empty `fields` in the payload's `celery` field."""
-    route = client.route(job, job_options.check(options, job_options.PUSH_OPTIONS))
+    template = client.template(job, job_options.check(options, job_options.PUSH_OPTIONS))
     if stored_fields := {name: value for name, value in fields.items() if value}:
         for name in stored_fields.keys() & {"link", "link_error", "chain"}:
             stored_fields[name] = codec.pack(stored_fields[name], client.config.encryption_keys)
-        route = replace(route, template={**route.template, "celery": codec.encode(stored_fields)})
-    return client.push(route, args, kwargs, jid)
+        template = template.with_fields({"celery": codec.encode(stored_fields)})
+    return client.push(template, args, kwargs, jid)

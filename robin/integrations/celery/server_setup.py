@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 
 from robin import events
 from robin.app import Robin
+from robin.app.running_job import current_job_or_none
 from robin.integrations.celery import codec, conf, routing, schedules, signals
-from robin.integrations.celery import running as tasks
+from robin.integrations.celery import adapter
 from robin.integrations.celery.lifecycle import to_celery_error
 from robin.integrations.celery.request import Context
 from robin.integrations.celery.unsupported import refuse
 from robin.logs import log
-from robin.model.context import running
 from robin.model.payload import Payload
 from robin.worker.state import hostname
 
@@ -131,7 +131,7 @@ def connect_signals(app: "Celery", robin: Robin) -> None:
 def _on_event(app: "Celery", name: str, data: Mapping[str, Any]) -> None:
     """Treat a task as revoked when Robin reports that its job was cancelled or has expired."""
     if name in (events.JOB_CANCELLED, events.JOB_EXPIRED) and (task := app._find_task(data["job"]["class"])):
-        tasks.revoked(task, data["job"], expired=name == events.JOB_EXPIRED)
+        adapter.revoked(task, data["job"], expired=name == events.JOB_EXPIRED)
 
 
 def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
@@ -144,7 +144,7 @@ def _on_death(app: "Celery", payload: Payload, error: BaseException) -> None:
         and not getattr(error, "_failure_reported", False)
         and (task := app._find_task(payload["class"]))
     ):
-        request = task.request if running.get() else Context(id=payload.get("jid"), task=task.name)
+        request = task.request if current_job_or_none() else Context(id=payload.get("jid"), task=task.name)
         app._workflows.fail(payload, request, to_celery_error(error, task))
 
 

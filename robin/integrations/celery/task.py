@@ -5,11 +5,12 @@ import uuid as uuid_module
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+from robin.app.running_job import current_job, current_job_or_none
 from robin.client.job import BaseJob
 from robin.integrations.celery import exceptions
-from robin.integrations.celery.request import Context, local_calls
+from robin.integrations.celery.request import Context, local_calls, run_request
 from robin.integrations.celery.unsupported import refuse
-from robin.model.context import running
+from robin.model.run import current_run
 
 if TYPE_CHECKING:
     from robin.integrations.celery.app import Celery
@@ -184,13 +185,14 @@ class Task:
         for task, request in reversed(local_calls.get()):
             if task is self:
                 return request
-        if (job := running.get()) is None or job.name != self.name:
+        if (run := current_run.get()) is None or run.name != self.name:
             return cast(Context, vars(self).setdefault("_default_request", Context()))
-        if job._request is None:
-            soft = job.payload.get("celery", {}).get("soft_time_limit", self.soft_time_limit)
-            job._request = Context.from_job(job, [job.payload.get("timeout", self.time_limit), soft])
-            vars(job._request).update(self.app._workflows.request_fields(job.payload))
-        return cast(Context, job._request)
+        if (made := run_request.get(run)) is None:
+            soft = run.payload.get("celery", {}).get("soft_time_limit", self.soft_time_limit)
+            made = Context.from_job(current_job(), [run.payload.get("timeout", self.time_limit), soft])
+            vars(made).update(self.app._workflows.request_fields(run.payload))
+            run_request.set(run, made)
+        return made
 
     def push_request(self, **fields: Any) -> None:
         """Set `request` to the given values until `pop_request` is called. This is mostly useful in tests.
@@ -423,7 +425,7 @@ class Task:
         if (task_id := task_id or request.id) and not request.is_eager:
             self.app._backend.write(task_id, state or "PENDING", meta)
         current, total = (meta.get("current"), meta.get("total")) if isinstance(meta, Mapping) else (None, None)
-        if (job := running.get()) and job.jid == task_id and type(current) is type(total) is int and total:
+        if (job := current_job_or_none()) and job.jid == task_id and type(current) is type(total) is int and total:
             job.progress(100 * current / total, state)
 
     def AsyncResult(self, task_id: str) -> "AsyncResult":

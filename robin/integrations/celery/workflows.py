@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from robin.app.running_job import RunningJob, current_job
 from robin.errors import OverLimit, StoreError
 from robin.features.batches.status import BatchStatus
 from robin.integrations.celery import codec, exceptions, routing, states
@@ -20,7 +21,6 @@ from robin.integrations.celery.canvas import Signature, as_list, chain, group, l
 from robin.integrations.celery.request import Context
 from robin.integrations.celery.result import GroupResult
 from robin.logs import format_error
-from robin.model.context import RunningJob, current_job
 from robin.model.payload import Payload
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from asgiref.sync import SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.core.cache import caches
 from django.db import connections
 
-from robin.model.context import RunningJob
+from robin.app.running_job import RunningJob
 from robin.system.threads import on_loop
 
 

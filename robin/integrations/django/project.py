@@ -59,7 +59,8 @@ def install(app: Robin, *, transactional_push: bool = False, signals: bool = Tru
     if transactional_push:
         if app.config.push_deferrer not in (None, transactions.defer):
             raise ConfigError("transactional_push is a push_deferrer, and an app has only one. Set one or the other.")
-        app.config.push_deferrer, app._client.witness = transactions.defer, transactions.witness
+        app.config.push_deferrer = transactions.defer
+        app._client.new_commit_flag = transactions.new_commit_flag
 
 
 def _send_signal(name: str, data: dict[str, Any]) -> None:

@@ -16,12 +16,12 @@ from django.utils import timezone
 
 from robin import errors
 from robin.app import Robin
+from robin.app.running_job import RunningJob
 from robin.features.encryption import cipher
 from robin.features.results import metadata
 from robin.features.results.metadata import MetadataEntry
 from robin.integrations.django.task_api import base, normalize_json, signals
 from robin.logs import format_error
-from robin.model.context import RunningJob
 from robin.model.payload import Payload, seconds_of
 from robin.model.text import shorten
 from robin.worker.state import hostname
@@ -44,11 +44,11 @@ def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
         return None
     if "enqueued_at" not in job:
         task = task.using(run_after=_to_django_time(note["job"].at))
-    arguments = cipher.open_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
+    arguments = cipher.decrypt_arguments(app.config.encryption_keys, job) if "encrypted" in job else job
     result = _with_attempts(task, job, arguments, note)
     if ending is None:
         return result
-    record = json.loads(cipher.open_result(app.config.encryption_keys, jid, ending))
+    record = json.loads(cipher.decrypt_result(app.config.encryption_keys, jid, ending))
     return _finished_result(result, record, max(entry.at for entry in note.values()))
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Unpack
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
+from robin.app.running_job import current_job
 from robin.client.job import BaseJob
 from robin.errors import ConfigError, DefinitionError
 from robin.integrations.django import task_api, task_results
@@ -17,7 +18,6 @@ from robin.integrations.django.task_api import BaseTaskBackend, Task
 from robin.integrations.django.task_results import Attempt
 from robin.jobs import options
 from robin.jobs.options import JobOptions
-from robin.model.context import current_job
 from robin.model.payload import Payload
 from robin.system.threads import off_loop
 
@@ -127,7 +127,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
                 **getattr(task.func, "robin_options", {}),
             }
             job = _jobs[task.func] = get_app().job(_job_function(task), **{**self._defaults, **task_options})
-            job._definition.noted = True
+            job._definition.extra_fields["noted"] = True  # so that get_result can read the job by its id
             _tasks.update(dict.fromkeys((job.name, *job._definition.aliases), task))
 
     def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

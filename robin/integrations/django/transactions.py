@@ -70,7 +70,7 @@ def defer(payloads: list[Payload], send: Callable[[], None]) -> bool:
     return _hold_until_commit(cast(Deferred, send))
 
 
-def witness() -> CommitFlag | None:
+def new_commit_flag() -> CommitFlag | None:
     """Return a flag that is set when the open transactions commit, or None if none is open."""
     return made if _hold_until_commit(made := CommitFlag()) else None
 

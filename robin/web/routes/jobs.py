@@ -17,9 +17,10 @@ from robin.data import locating, processes
 from robin.data.collection import Entries
 from robin.data.entries import Entry
 from robin.data.sets import JobSet
+from robin.features.results import storage as results
 from robin.model import payload
 from robin.model.payload import Payload
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.model.text import printable, shorten, without_passwords
 from robin.web import paging
 from robin.web.context import RouteContext
@@ -141,12 +142,12 @@ def job_details(context: RouteContext, info_functions: Mapping[str, Callable[[Pa
             else location.find_near(context.offset, row_id)
         )
     if (entry := entry or context.app.locate(row_id)) is None:
-        ending = context.app._tracking.on(context.store).ending(row_id)
+        ending = results.read_record(context.store, row_id)
         if ending is None:
             raise NotFound("No such job is waiting, running or dead.")
         return {"id": row_id, "ended": json.loads(ending)["status"]}
     context.require("read", location_name := _location_name(context, entry))
-    job, source = entry.payload, context.app._source.current()
+    job, source = entry.payload, context.app._data.current()
     in_flight = locating.in_flight(source, row_id) if entry.status is Status.RUNNING else None
     work = (
         next((run for run in processes.running(source, in_flight[0]) if run.jid == row_id), None) if in_flight else None
@@ -197,7 +198,7 @@ def change_jobs(context: RouteContext, verb: str) -> int:
         jobs, matches = location.jobs, _search_filter(context)
         if matches and not isinstance(jobs, JobSet):
             raise BadRequest("In a queue, choose jobs one by one, or by their name.")
-        jobs = JobSet(jobs._source, jobs._status, jobs._name, matches) if isinstance(jobs, JobSet) else jobs
+        jobs = JobSet(jobs._data, jobs._status, jobs._name, matches) if isinstance(jobs, JobSet) else jobs
         return {
             "retry": jobs.retry_all,
             "delete": jobs.clear,

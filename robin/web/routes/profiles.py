@@ -5,7 +5,7 @@ from typing import Any
 
 from werkzeug.exceptions import NotFound
 
-from robin.data.profiles import Profile
+from robin.features.profiling.api import Profile
 from robin.web import paging
 from robin.web.context import RouteContext
 

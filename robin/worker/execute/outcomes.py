@@ -1,158 +1,122 @@
-"""The outcome for each way in which a run can end, or fail to begin, and the reports that go with it."""
+"""Builds the outcome for each way in which a run can fail or be skipped, and tells the app's handlers."""
 
 import logging
 import os
 import traceback
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
 from robin import errors, events
-from robin.features.encryption import cipher
-from robin.jobs import options
-from robin.jobs.definition import Definition
-from robin.jobs.middleware import NOT_RUN
-from robin.jobs.serialization import encode_result
+from robin.jobs.feature import CannotRun, Lifetime
 from robin.logs import log
-from robin.model import outcome
-from robin.model.context import RunEnvironment, RunningJob, running
-from robin.model.outcome import Outcome
-from robin.model.payload import decode, encode
-from robin.model.result import CANCELLED_FOR, ResultRecord, Status
+from robin.model.outcome import Cancelled, Die, Drop, Expired, Outcome, PushBack, Reschedule
+from robin.model.payload import decode
+from robin.model.run import Run, RunEnvironment, current_run
 from robin.model.text import quoted
-from robin.worker.execute.retry_policy import Failure, RetryPolicy, reread
+from robin.worker.execute.plan import ExecutionPlan
+from robin.worker.execute.retry_policy import Failure, RetryPolicy
 from robin.worker.state import ServerState
 
 _OWN_CODE = os.path.dirname(errors.__file__) + os.sep
+_DELAY_AFTER_OWN_FAULT = 60.0
 
 
 class OutcomeBuilder:
-    def __init__(self, state: ServerState, place: RunEnvironment) -> None:
+    """One method for each thing that can happen to a job, other than success."""
+
+    def __init__(self, state: ServerState, environment: RunEnvironment) -> None:
         self._state = state
         self._hooks = state.hooks
-        self._place = place
+        self._features = state.features
+        self._environment = environment
         self._policy = RetryPolicy(state.config, state.hooks)
 
-    def returned(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
-        """A result that can't be kept is reported, and the job is done all the same."""
-        if job._saw_cancel:
-            return self.cancelled(chosen, job)
-        result, seconds, config = job._returned, chosen["keep_result"], self._state.config
-        try:
-            if result is NOT_RUN:
-                return outcome.Done(seconds and ResultRecord.without_result(job.jid, seconds, Status.DISCARDED))
-            if chosen["validate"]:
-                result = definition.validator.dump_result(result, config.strict_args)
-            return outcome.Done(
-                seconds and ResultRecord(job.jid, seconds, self._record(definition, chosen, job, result))
-            )
-        except Exception as error:
-            self._hooks.report(error, "result", job=job.payload)
-            return outcome.Done(seconds and ResultRecord.without_result(job.jid, seconds, Status.DONE, error))
-
-    def cancelled(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
-        self._hooks.emit(events.JOB_CANCELLED, job=job.payload)
-        if not (job.jid in self._place.cancelled or chosen.get("keep_result") or job.payload.get("keep_result")):
-            return outcome.Cancelled(None)  # with its batch, which may have millions, and nobody waits for it
-        return outcome.Cancelled(ResultRecord.without_result(job.jid, CANCELLED_FOR, Status.CANCELLED))
-
-    def expired(self, chosen: Mapping[str, Any], job: RunningJob) -> Outcome:
-        self._hooks.emit(events.JOB_EXPIRED, job=job.payload)
-        seconds = chosen["keep_result"]
-        return outcome.Expired(seconds and ResultRecord.without_result(job.jid, seconds, Status.EXPIRED))
-
-    def unreadable(self, chosen: Mapping[str, Any], job: RunningJob, raw: bytes, error: Exception) -> Outcome:
-        self._hooks.report(error, "queue", job=job.payload)
-        return self._policy.when_unreadable(chosen, raw, job.queue, error, self._state.now())
-
-    def interrupted(self, job: RunningJob, raw: bytes, *, to_back: bool = False) -> Outcome:
-        """`raw` is empty if the job is unchanged. The way to the back of its queue is through the schedule."""
-        self._hooks.emit(events.JOB_INTERRUPTED, job=job.payload)
-        return outcome.Reschedule(encode(reread(raw, job.queue)), 0.0) if to_back else outcome.PushBack(raw)
-
-    def raised(
-        self, definition: Definition, defined: Mapping[str, Any], job: RunningJob, raw: bytes, error: BaseException
-    ) -> Outcome:
-        stored = decode(raw)
-        signature, chosen, now = definition.signature, options.for_run(defined, stored), self._state.now()
-        given = job._decrypted or stored
-        if isinstance(error, TypeError) and (
-            mismatch := signature.mismatch(len(given["args"]), given.get("kwargs", ()))
-        ):
-            return self.unknown(job, raw, f"Here, job {quoted(job.name)} takes ({signature.shown}): {mismatch}.")
-        if (over := _over_limit(error)) and (later := self._policy.when_limited(raw, job.queue, over)):
-            release(error)
-            self._hooks.emit(events.JOB_RATE_LIMITED, job=stored, limiter=over.limiter, delay=later.delay)
-            return later
+    def raised(self, plan: ExecutionPlan, run: Run, error: BaseException) -> Outcome:
+        """The job's code raised `error`."""
+        raw, now = run.updated_raw or run.raw, self._state.now()
+        job = decode(raw)  # afresh, because the job's code may have changed its arguments
+        if isinstance(error, TypeError):
+            signature, given = plan.definition.signature, run.arguments or job
+            if mismatch := signature.mismatch(len(given["args"]), given.get("kwargs", ())):
+                return self.unknown(run, f"Here, job {quoted(run.name)} takes ({signature.text}): {mismatch}.")
+        if outcome := self._features.on_error(self._state, run, error):
+            clear_frames(error)
+            return outcome
         _hide_own_frames(error)
+        options = plan.options.overridden_by(job)
         if not isinstance(error, (errors.Retry, errors.Discard)):
-            # A handler may change what it is given.
-            self._hooks.report(error, "job", job=decode(raw) if self._hooks.has("error") else stored)
-        if job.cancelled:
-            release(error)
-            return self.cancelled(chosen, job)
+            # A handler may change what it is given, so it gets a copy of its own.
+            self._hooks.report(error, "job", job=decode(raw) if self._hooks.has("error") else job)
+        if run.check_cancelled():
+            clear_frames(error)
+            return self.cancelled(run)
         if isinstance(error, errors.Discard):
-            result: Outcome = outcome.Drop({**stored, "discarded_at": int(now * 1000)}, error, failed=False)
-        else:
-            result = self._policy.after_failure(Failure(definition, chosen, stored, job.queue, error, now))
-        if isinstance(result, outcome.Drop) and (seconds := chosen["keep_result"]):
-            return replace(result, ending=ResultRecord.without_result(job.jid, seconds, Status.DISCARDED, error))
-        return result
+            return Drop({**job, "discarded_at": int(now * 1000)}, error, failed=False)
+        self._features.remove_fields(job, Lifetime.ONE_RUN)["queue"] = run.queue
+        return self._policy.after_failure(Failure(plan.definition, options, job, error, now))
 
-    def unknown(self, job: RunningJob, raw: bytes, reason: str) -> Outcome:
-        result = self._policy.when_unknown(raw, job.queue, reason, self._state.now())
-        if isinstance(result, outcome.Die):
-            self._hooks.report(result.error, "queue", job=result.payload)
+    def cancelled(self, run: Run) -> Outcome:
+        """The job was cancelled before it started, or learned of that as it ran."""
+        self._hooks.emit(events.JOB_CANCELLED, job=run.payload)
+        return Cancelled()
+
+    def expired(self, run: Run) -> Outcome:
+        """The job did not start in time."""
+        self._hooks.emit(events.JOB_EXPIRED, job=run.payload)
+        return Expired()
+
+    def interrupted(self, run: Run) -> Outcome:
+        """The shutdown timeout ended the run."""
+        self._hooks.emit(events.JOB_INTERRUPTED, job=run.payload)
+        return PushBack(run.updated_raw)
+
+    def unreadable(self, plan: ExecutionPlan, run: Run, problem: CannotRun) -> Outcome:
+        """A feature could not read what the job needs."""
+        self._hooks.report(problem.error, "queue", job=run.payload)
+        job = self._features.payload_for_next_run(run)
+        failure = Failure(plan.definition, plan.options, job, problem.error, self._state.now())
+        return self._policy.when_unreadable(failure, temporary=problem.temporary)
+
+    def unknown(self, run: Run, reason: str) -> Outcome:
+        """This process has no job of that name, or its job does not take those arguments."""
+        outcome = self._policy.when_unknown(self._features.payload_for_next_run(run), reason, self._state.now())
+        if isinstance(outcome, Die):
+            self._hooks.report(outcome.error, "queue", job=outcome.payload)
         else:
-            if "unknown_at" not in job.payload:
+            if "unknown_at" not in run.payload:
                 log(logging.WARNING, f"{reason} Rescheduling it, in case a deploy is under way.")
-            self._hooks.emit(events.JOB_UNKNOWN, job=job.payload, reason=reason)
-        return result
+            self._hooks.emit(events.JOB_UNKNOWN, job=run.payload, reason=reason)
+        return outcome
 
     def corrupt(self, raw: bytes, queue: str, problem: errors.CorruptJob) -> Outcome:
+        """What was fetched is not a job."""
+        self._state.recorder.count("", queue, "died")
         error = errors.CorruptJob(f"An entry of queue {quoted(queue)} went to the dead set as it was. {problem}")
         self._hooks.report(error, "queue", queue=queue)
         self._hooks.emit(events.JOB_CORRUPT, queue=queue, reason=str(problem))
-        return outcome.Die(raw, None, error)
+        return Die(raw, None, error)
 
-    def announce(self, result: outcome.Die | outcome.Drop) -> None:
-        """Tell the handlers of a job that will not run again."""
-        if result.payload is None:
+    def after_own_fault(self, raw: bytes, fault: BaseException) -> Outcome:
+        """Robin's own code raised, as it may with `MemoryError`. The job is tried again later, unchanged."""
+        self._hooks.report(fault, "robin")
+        return Reschedule(raw, _DELAY_AFTER_OWN_FAULT)
+
+    def announce_last_run(self, outcome: Die | Drop) -> None:
+        """Tell the event and death handlers of a job that will not run again."""
+        if outcome.payload is None:
             return
-        token = running.set(RunningJob(result.payload, str(result.payload.get("queue")), self._place))
+        token = current_run.set(Run(outcome.payload, str(outcome.payload.get("queue")), self._environment))
         try:
-            died = isinstance(result, outcome.Die)
-            self._hooks.emit(events.JOB_DIED if died else events.JOB_DISCARDED, job=result.payload)
-            if isinstance(result, outcome.Die) or result.failed:
-                self._hooks.fire("death", result.payload, result.error)
+            self._hooks.emit(events.JOB_DIED if isinstance(outcome, Die) else events.JOB_DISCARDED, job=outcome.payload)
+            if isinstance(outcome, Die) or outcome.failed:
+                self._hooks.fire("death", outcome.payload, outcome.error)
         finally:
-            running.reset(token)
-
-    def _record(self, definition: Definition, chosen: Mapping[str, Any], job: RunningJob, result: object) -> bytes:
-        config, secret = self._state.config, chosen["encrypt"] or "encrypted" in job.payload
-        record = encode_result(definition.name, result, config, secret=secret)
-        keys = cipher.key_of(config.encryption_keys, job.payload)
-        return cipher.seal_result(keys, definition.name, job.jid, record) if secret else record
+            current_run.reset(token)
 
 
-def _over_limit(error: BaseException) -> errors.OverLimit | None:
-    """The error, or the first of a task group's, if the job has no fault but a limit."""
-    if isinstance(error, BaseExceptionGroup):
-        each = list(map(_over_limit, error.exceptions))
-        return each[0] if all(each) else None
-    return error if isinstance(error, errors.OverLimit) else None
-
-
-def _hide_own_frames(error: BaseException) -> None:
-    """Start the traceback in the app's code."""
-    while (first := error.__traceback__) and first.tb_next and first.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
-        error.__traceback__ = first.tb_next
-
-
-def release(error: BaseException) -> None:
+def clear_frames(error: BaseException) -> None:
     """Free the local variables of a failed job, even if something still refers to its exception."""
     if error.__cause__ is error.__context__ is None and not isinstance(error, BaseExceptionGroup):
-        return traceback.clear_frames(error.__traceback__)
+        traceback.clear_frames(error.__traceback__)
+        return
     seen, todo = set(), [error]
     while todo:
         if id(each := todo.pop()) not in seen:
@@ -160,4 +124,9 @@ def release(error: BaseException) -> None:
             traceback.clear_frames(each.__traceback__)
             todo += [linked for linked in (each.__cause__, each.__context__) if linked is not None]
             todo += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-    return None
+
+
+def _hide_own_frames(error: BaseException) -> None:
+    """Make the traceback start in the app's code."""
+    while (first := error.__traceback__) and first.tb_next and first.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
+        error.__traceback__ = first.tb_next

@@ -1,42 +1,109 @@
-"""What the executor knows of a job before it runs."""
+"""How to run a job, worked out once from its options and from what the features declare."""
 
-from collections.abc import Callable, Collection, Mapping
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from robin.jobs import options
 from robin.jobs.definition import Definition
+from robin.jobs.feature import RunSteps, Wrapper
+from robin.jobs.options import RUN_OPTIONS, Options
+from robin.model.outcome import Done, Operations, Outcome
 from robin.model.payload import Payload
+from robin.model.run import Run
+from robin.store.inflight import clear_recoveries_operation
 from robin.telemetry.recorder import Meter
+from robin.worker.state import ServerState
 
-# The fields that change how a job runs. The other options in a payload matter only once it has failed.
-_OPTIONS = frozenset({"timeout", "logging", "log_level", "keep_result", "validate", "max_iteration_runtime"})
-_WRAPPED = frozenset({"encrypted", "callback", "profile"})
-_TIDIED_AFTER = frozenset({"recovered_at", "unique_key"})  # its strikes or its lock must go with it
-UNUSUAL = _OPTIONS | _TIDIED_AFTER | _WRAPPED | {"timed_out_at", "expires_at"}
+_MAX_CACHED_PLANS = 4096
 
 
 @dataclass(frozen=True, slots=True)
 class ExecutionPlan:
+    """What to do for the runs of one job whose payloads have the same fields. See `RunSteps` for the last five.
+
+    Attributes:
+        definition: The job.
+        options: Its options, with those from the payload that affect a run.
+        meter: Where its runs are counted.
+        is_async: Whether it runs on the event loop.
+        needs_checks: Whether something may stop it from running, other than a cancellation.
+        needs_wrapping: Whether anything but middleware stands between the worker and the job's function.
+    """
+
     definition: Definition
-    function: Callable[..., Any]
-    options: Mapping[str, Any]
+    options: Options
     meter: Meter
     is_async: bool
-    iterable: bool
-    bare: bool  # there is nothing to do before it runs
-    in_bulk: bool  # a plain acknowledgement will do when it returns
+    needs_checks: bool
+    needs_wrapping: bool
+    before: tuple[Callable[[Run], Outcome | None], ...]
+    wrap_middleware: tuple[Wrapper, ...]
+    wrap_function: tuple[Wrapper, ...]
+    after: tuple[Callable[[Run, BaseException | None], Outcome | None], ...]
+    operations: tuple[Callable[[Run, Outcome], Operations], ...]
 
-    @classmethod
-    def of(
-        cls, job: Definition, chosen: Mapping[str, Any], meter: Meter, fields: Collection[str] = ()
-    ) -> "ExecutionPlan":
-        bare = not (chosen["logging"] or chosen["timeout"] or chosen["validate"] or job.iterable)
-        bare = bare and _WRAPPED.isdisjoint(fields)
-        in_bulk = not (chosen["keep_result"] or chosen["validate"]) and _TIDIED_AFTER.isdisjoint(fields)
-        return cls(job, job.function, chosen, meter, job.is_async, bool(job.iterable), bare, in_bulk)
 
-    def given(self, payload: Payload) -> "ExecutionPlan":
-        """For a run whose payload has unusual fields."""
-        chosen = self.options if _OPTIONS.isdisjoint(payload) else options.for_run(self.options, payload)
-        return ExecutionPlan.of(self.definition, chosen, self.meter, payload)
+class Plans:
+    """Makes and caches the plans.
+
+    Attributes:
+        special_fields: The payload fields that change a job's plan.
+        plain: The plans for payloads that have none of those, by job name.
+    """
+
+    def __init__(self, state: ServerState) -> None:
+        self.special_fields = state.features.run_fields | RUN_OPTIONS
+        self.plain: dict[str, ExecutionPlan] = {}
+        self._state = state
+        self._compile_cached = functools.lru_cache(_MAX_CACHED_PLANS, typed=True)(self._compile)
+
+    def for_name(self, name: str) -> ExecutionPlan | None:
+        """Make the plan for a plain payload. Returns `None` if this process has no such job."""
+        if (definition := self._state.app.registry.to_run(name)) is None:
+            return None
+        plan = self.plain[name] = self._compile(definition, frozenset())
+        return plan
+
+    def for_payload(self, definition: Definition, payload: Payload) -> ExecutionPlan:
+        """Return the plan for a payload that has special fields."""
+        fields = self.special_fields.intersection(payload)
+        if not fields & RUN_OPTIONS:
+            return self._compile_cached(definition, fields)
+        overrides = {name: payload[name] for name in fields & RUN_OPTIONS}
+        try:
+            return self._compile_cached(definition, fields, **overrides)
+        except TypeError:  # another producer has put a list or an object there, which can't be a cache key
+            return self._compile(definition, fields, **overrides)
+
+    def _compile(self, definition: Definition, fields: frozenset[str], /, **overrides: Any) -> ExecutionPlan:
+        state = self._state
+        options = state.app.client.options_of(definition).overridden_by(overrides)
+        steps = [
+            feature_steps
+            for feature in state.features.all
+            if (feature_steps := feature.run_steps(state, definition, options, fields))
+        ]
+        if "recovered_at" in fields:
+            steps.append(RunSteps(operations=_clear_recoveries))
+        before = tuple(each.before for each in steps if each.before)
+        wrap_middleware = tuple(each.wrap_middleware for each in steps if each.wrap_middleware)
+        wrap_function = tuple(each.wrap_function for each in steps if each.wrap_function)
+        return ExecutionPlan(
+            definition,
+            options,
+            state.recorder.meter(definition.name),
+            definition.is_async,
+            needs_checks=bool(before or fields & {"timed_out_at", "expires_at"}),
+            needs_wrapping=bool(options.validate or wrap_middleware or wrap_function),
+            before=before,
+            wrap_middleware=wrap_middleware,
+            wrap_function=wrap_function,
+            after=tuple(each.after for each in steps if each.after),
+            operations=tuple(each.operations for each in steps if each.operations),
+        )
+
+
+def _clear_recoveries(run: Run, outcome: Outcome) -> Operations:
+    """A success forgets the crashes that were counted against the job. Redis does that itself for other outcomes."""
+    return (clear_recoveries_operation(run.raw),) if type(outcome) is Done else ()

@@ -1,4 +1,4 @@
-"""A place on a thread or a loop, through which job code is called and can be interrupted."""
+"""Runners call a job's code, on a thread or on a task, and can interrupt it."""
 
 import asyncio
 import ctypes
@@ -8,27 +8,34 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from robin.errors import Interrupt
-from robin.jobs.invoke import finished
-from robin.model.context import RunningJob
-
-Run: TypeAlias = tuple[RunningJob, bytes, bytes, float]
-"""A running job, its in-flight field, its bytes, and when it started by the monotonic clock."""
+from robin.jobs.invoke import run_if_coroutine
+from robin.model.run import Run
 
 _raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
 
 
-class _Nudge(BaseException):
-    """Raised in the thread that sends an interrupt, to lower the interpreter's flag that one is pending.
+class _ClearPendingFlag(BaseException):
+    """Raised in the thread that sends an interrupt, to clear the interpreter's flag that one is pending.
 
-    While a blocked job leaves that flag up, Python 3.11 hangs every thread that a debugger or profiler traces. The
-    job's own thread raises the flag again when it takes the GIL.
+    While a blocked job leaves that flag set, Python 3.11 hangs every thread that a debugger or profiler traces. The
+    job's own thread sets the flag again when it takes the GIL.
     """
 
 
 class Runner(ABC):
+    """Runs one job at a time.
+
+    Attributes:
+        name: How the heartbeat shows it.
+        run: The run whose code is executing now, if any.
+        deadline: When that run times out, by the monotonic clock.
+        stuck: Whether that run has ignored its timeout for `timeout_grace`.
+        pending_interrupt: The interrupt that has been sent to the latest run, if any.
+    """
+
     __slots__ = ("deadline", "name", "pending_interrupt", "run", "stuck")
 
     def __init__(self, name: str) -> None:
@@ -40,31 +47,38 @@ class Runner(ABC):
 
     @abstractmethod
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
-        """End the job, if `run` is still going. A blocking call sees that only when it returns."""
+        """Raise `kind` in the job, if `run` is still executing. A blocking call sees it only when it returns."""
 
 
 class ThreadRunner(Runner):
-    __slots__ = ("active", "thread")
+    """A worker thread's runner.
+
+    Attributes:
+        thread_id: The thread's id.
+        active: False once the thread is to exit after its current job.
+    """
+
+    __slots__ = ("active", "thread_id")
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.thread = 0
+        self.thread_id = 0
         self.active = True
 
-    def call(self, function: Callable[..., Any], job: RunningJob, field: bytes, raw: bytes) -> BaseException | None:
-        """Call job code, and return what it raised. No interrupt can land after this returns."""
-        payload = job.payload
+    def call(self, function: Callable[..., Any], run: Run) -> BaseException | None:
+        """Call `function` with the payload's arguments, and return what it raised. No interrupt lands afterwards."""
+        payload = run.payload
         error = None
         try:
             try:
                 self.pending_interrupt = None
-                self.run = (job, field, raw, time.monotonic())
+                self.run = run
                 if "kwargs" in payload:
                     returned = function(*payload["args"], **payload["kwargs"])
                 else:
                     returned = function(*payload["args"])
                 if returned is not None:
-                    job._returned = finished(returned)
+                    run.returned = run_if_coroutine(returned)
                 self.run = None
             except BaseException as raised:
                 self.run = None
@@ -79,9 +93,9 @@ class ThreadRunner(Runner):
             del error  # its traceback holds this frame, and the cycle would keep the job's memory alive
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
-        thread, exception = ctypes.c_ulong(self.thread), ctypes.py_object(kind)
-        own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_Nudge)
-        with suppress(_Nudge):
+        thread, exception = ctypes.c_ulong(self.thread_id), ctypes.py_object(kind)
+        own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_ClearPendingFlag)
+        with suppress(_ClearPendingFlag):
             # No thread switch can come between the test and the call, which keeps the GIL.
             if self.run is run and not self.pending_interrupt:
                 self.pending_interrupt = kind
@@ -91,27 +105,23 @@ class ThreadRunner(Runner):
 
 
 class TaskRunner(Runner):
-    """An interrupt cancels the job's task, and the job's `CancelledError` is then taken for that interrupt."""
+    """An async job's runner. An interrupt cancels its task, and the `CancelledError` is reported as that interrupt."""
 
     __slots__ = ("task",)
     task: "asyncio.Task[Any]"
 
-    async def call(
-        self, function: Callable[..., Any], job: RunningJob, field: bytes, raw: bytes
-    ) -> BaseException | None:
-        payload = job.payload
-        self.run = (job, field, raw, time.monotonic())
+    async def call(self, function: Callable[..., Any], run: Run) -> BaseException | None:
+        """Await `function` with the payload's arguments, and return what it raised."""
+        payload = run.payload
+        self.run = run
         try:
             if "kwargs" in payload:
-                job._returned = await function(*payload["args"], **payload["kwargs"])
+                run.returned = await function(*payload["args"], **payload["kwargs"])
             else:
-                job._returned = await function(*payload["args"])
+                run.returned = await function(*payload["args"])
         except asyncio.CancelledError as cancelled:
-            return (
-                self.pending_interrupt().with_traceback(cancelled.__traceback__)
-                if self.pending_interrupt
-                else cancelled
-            )
+            interrupt = self.pending_interrupt
+            return interrupt().with_traceback(cancelled.__traceback__) if interrupt else cancelled
         except BaseException as error:
             return error
         finally:

@@ -1,262 +1,299 @@
-"""A capsule's traffic with Redis: one round trip acknowledges what has finished and fetches what comes next."""
+"""A capsule's traffic with Redis. One round trip records the jobs that have finished and fetches the next ones."""
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import repeat
+from operator import attrgetter
 from typing import TypeAlias, TypeVar
 
 from robin import events
 from robin.logs import log
 from robin.model.outcome import DONE, Outcome
 from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition
-from robin.worker.execute.async_pool import AsyncPool
-from robin.worker.fetch.prefetch import PrefetchWindow
+from robin.store.store import Store
+from robin.system.service import Service
+from robin.worker.async_pool import AsyncPool
 from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspects import SuspectGate
 from robin.worker.fetch.transitions import transition_for
-from robin.worker.services.service import Service
 from robin.worker.state import ServerState
 
 T = TypeVar("T")
 FetchedJob: TypeAlias = tuple[bytes, bytes, str]
-"""A job's in-flight field, its bytes and its queue."""
+"""`(inflight_id, raw, queue)`. It is a plain tuple, because `zip` makes those with no Python call for each job."""
 
 ACK_AFTER = 0.002
-GIVE_BACK_AFTER = 0.02
-_MAX_AHEAD_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
+"""The seconds for which an outcome waits for a fetch to carry it, before it is sent by itself."""
+
+PREFETCH_TTL = 0.02
+"""The seconds after which a fetched job that no worker has started goes back to its queue."""
+
+PREFETCH_SECONDS = 0.004
+"""How much work a capsule fetches ahead of its workers, or one round trip's worth if that is longer."""
+
+_MAX_PREFETCH_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
+
+
+class PrefetchWindow:
+    """How many jobs to fetch beyond one for each idle worker. It follows how fast jobs have lately finished."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the recent rate, and prefetch nothing."""
+        self.size = 0
+        self._finished = 0.0
+        self._seconds = 0.0
+
+    def adapt(self, finished: int, seconds: float, round_trip: float, max_size: int) -> None:
+        """Take into account that `finished` jobs ended in the `seconds` between the last reply and this request."""
+        # Halving the past each time lets one long wait outweigh several slow jobs that happen to end together.
+        self._finished = self._finished / 2 + finished
+        self._seconds = self._seconds / 2 + seconds
+        fitting = self._finished / max(self._seconds, 1e-6) * max(PREFETCH_SECONDS, round_trip)
+        self.size = int(min(fitting, max(1, 2 * self.size), max_size))
 
 
 class Fetcher(Service):
-    """Workers take jobs from `ready`, and hand each to `settle`; neither takes a lock.
+    """Workers take jobs from `prefetched`, and pass each outcome to `complete`. Neither takes a lock.
 
-    One worker at a time calls `fetch`. The service's own thread sends what no fetch has carried within
-    `ACK_AFTER`, gives back jobs that no worker takes, and checks for jobs that nobody holds.
+    When `prefetched` is empty, one worker at a time calls `fetch`. The service's own thread does the rest: it sends
+    the outcomes that no fetch has carried, and puts back the jobs that no worker has started or that nobody holds.
+
+    Attributes:
+        prefetched: The jobs that are in flight here and wait for a worker.
+        finished: How many outcomes have been recorded.
     """
 
     def __init__(
         self,
         state: ServerState,
-        number: int,
-        lanes: QueueWatcher,
-        loop: AsyncPool,
-        gate: SuspectGate,
-        register: Callable[[], None],
+        store: Store,
+        capsule_number: int,
+        queues: QueueWatcher,
+        async_pool: AsyncPool,
+        suspects: SuspectGate,
+        on_unregistered: Callable[[], None],
     ) -> None:
-        super().__init__(f"exchange-{number}", state)
-        self.ready: deque[FetchedJob] = deque()
+        super().__init__(f"fetcher-{capsule_number}", state.report_failure)
+        self.prefetched: deque[FetchedJob] = deque()
         self.finished = 0
+        self._state = state
+        self._queues = queues
+        self._async_pool = async_pool
+        self._suspects = suspects
+        self._on_unregistered = on_unregistered
         self._acks: deque[bytes] = deque()
-        self._moves: deque[Transition] = deque()
-        self._dozing = False
-        self._lanes = lanes
-        self._loop = loop
-        self._gate = gate
-        self._register = register
+        self._transitions: deque[Transition] = deque()
+        self._idle = False  # whether the service's thread must be woken when there is something to send
+
+        # These belong to the worker that is fetching.
         self._window = PrefetchWindow()
-        self._replied_at = self._stale_at = 0.0
+        self._replied_at = self._prefetch_expires_at = 0.0
         self._round_trip = 0.0
-        self._job_bytes = 1
-        self._spare = 0  # jobs fetched last time, less the workers that were waiting for them
+        self._average_job_bytes = 1
+        self._extra_fetched = 0  # the jobs that were fetched last time, less the workers that were waiting for them
 
-        self._trip = threading.Lock()  # guards the link and everything below
-        self._connection = state.store.connect()
-        self._flight = InFlight(state.store, self._connection, state.identity, number)
-        self._held: set[bytes] = set()
+        self._io_lock = threading.Lock()  # guards the connection and everything below
+        self._connection = store.connect()
+        self._inflight = InFlight(store, self._connection, state.identity, capsule_number)
+        self._held_ids: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
-        self._unsent_moves: list[Transition] = []
-        self._suspect: bytes | None = None
-        self._in_doubt = False
+        self._unsent_transitions: list[Transition] = []
+        self._suspect_id: bytes | None = None
+        self._reply_lost = False
         self._sent_at = 0.0
-        self._next_check = time.monotonic() + state.config.orphan_check_interval
-        gate.on_free.append(lanes.wake)
-        loop.on_room, loop.on_crowded = lanes.wake, self.wake
+        self._check_orphans_at = time.monotonic() + state.config.orphan_check_interval
 
-    def settle(self, field: bytes, outcome: Outcome) -> None:
-        """Record the way out of a job, with the next round trip."""
+    def complete(self, inflight_id: bytes, outcome: Outcome) -> None:
+        """Record a job's outcome with the next round trip."""
         if outcome is DONE:
-            self._acks.append(field)
+            self._acks.append(inflight_id)
         else:
-            self._moves.append(transition_for(field, outcome))
-        if self._dozing:
+            self._transitions.append(transition_for(inflight_id, outcome))
+        if self._idle:
             self.wake()
 
-    def fetch(self, waiting: Callable[[], int]) -> FetchedJob | None:
-        """Fill `ready` and return a job for the caller, or wait a while for one and return None."""
-        lanes = self._lanes
-        lanes.refresh()
-        skipping = self._loop.crowded()
-        if not (lanes.nonempty(skipping) or (lanes.suspect_lane(skipping) and self._gate.free)):
-            if not skipping:  # a wait for the loop is part of its jobs' time, by which the window is sized
+    def fetch(self, count_idle_workers: Callable[[], int]) -> FetchedJob | None:
+        """Fill `prefetched` and return one job for the caller. With no job to fetch, wait a while and return `None`."""
+        queues = self._queues
+        queues.refresh()
+        skipping = self._async_pool.saturated_queues
+        if not (queues.nonempty(skipping) or (queues.suspect_lane(skipping) and self._suspects.free)):
+            if not skipping:  # waiting for the event loop is part of its jobs' time, by which the window is sized
                 self._reset_window()
-            lanes.wait()
-            skipping = self._loop.crowded()
-        suspects = lanes.suspect_lane(skipping)
-        if self._state.quiet.is_set() or not (suspects or lanes.nonempty(skipping)):
+            queues.wait()
+            skipping = self._async_pool.saturated_queues
+        suspect_lane = queues.suspect_lane(skipping)
+        if self._state.quiet.is_set() or not (suspect_lane or queues.nonempty(skipping)):
             return None
-        workers = waiting()
-        count = self._count(workers)
-        if suspects and self._gate.enter():
-            jobs = self._fetch_suspect(lanes.plan(suspects, skipping, count, workers), count)
-        elif steps := lanes.plan(None, skipping, count, workers):
-            jobs = self._fetch(steps, count)
+
+        workers = count_idle_workers()
+        count = self._count_to_fetch(workers)
+        if suspect_lane and self._suspects.enter():
+            jobs = self._fetch_with_suspect(queues.plan(suspect_lane, skipping, count, workers), count)
+        elif plan := queues.plan(None, skipping, count, workers):
+            jobs = self._fetch(plan, count)
         else:
             return None
-        self._spare = len(jobs) - workers
+        self._extra_fetched = len(jobs) - workers
         if not jobs:
             self._reset_window()
             return None
-        self._job_bytes = 1 + (len(jobs[0][1]) + len(jobs[-1][1])) // 2
-        self._stale_at = self._replied_at + self._patience
-        self.ready.extend(jobs[1:])
+
+        (_, first_raw, _), (_, last_raw, _) = jobs[0], jobs[-1]
+        self._average_job_bytes = 1 + (len(first_raw) + len(last_raw)) // 2
+        self._prefetch_expires_at = self._replied_at + self._prefetch_ttl
+        self.prefetched.extend(jobs[1:])
         if self._state.quiet.is_set():
-            self.ready.appendleft(jobs[0])
-            self.give_back()
+            self.prefetched.appendleft(jobs[0])
+            self.requeue_prefetched()
             return None
-        if self.ready and self._dozing:
+        if self.prefetched and self._idle:
             self.wake()
         return jobs[0]
 
-    def give_back(self) -> None:
-        """Return the jobs that no worker has taken to the front of their queues."""
+    def requeue_prefetched(self) -> None:
+        """Return the jobs that no worker has started to the front of their queues."""
         self._reset_window()
-        fields = self._loop.shed()
+        inflight_ids = self._async_pool.drop_overflow()
         with suppress(IndexError):
             while True:
-                fields.append(self.ready.pop()[0])
-        self._moves.extend(
-            [Transition(field, "back") for field in fields]
-        )  # at once, so that one trip restores their order
-        self._lanes.refund(fields)
+                inflight_id, _, _ = self.prefetched.pop()
+                inflight_ids.append(inflight_id)
+        # They are added at once, so that one round trip carries them all and restores their order.
+        self._transitions.extend([Transition(inflight_id, "back") for inflight_id in inflight_ids])
+        self._queues.refund(inflight_ids)
         self.wake()
 
     def flush(self) -> None:
-        """Send what has been settled, now."""
-        with self._trip:
+        """Send the outcomes now."""
+        with self._io_lock:
             self._send()
 
     @property
-    def unrecorded(self) -> bool:
-        """Whether a job has been settled here and not yet in Redis."""
-        unsent = self._unsent_acks, self._unsent_moves
-        return any((self._acks, self._moves, *unsent))
+    def has_unsent(self) -> bool:
+        """Whether an outcome has been given to `complete` and is not yet in Redis."""
+        return bool(self._acks or self._transitions or self._unsent_acks or self._unsent_transitions)
 
     def tick(self) -> float:
-        self._dozing = True  # before looking, so that a job which is settled just after is not missed
-        if not (
-            self.unrecorded
-            or self.ready
-            or self._loop.waiting
-            or self._in_doubt
-            or time.monotonic() >= self._next_check
-        ):
-            return self._next_check - time.monotonic()
-        self._dozing = False
+        self._idle = True  # before looking, so that an outcome which comes just after wakes this thread
+        has_work = self.has_unsent or self.prefetched or self._async_pool.waiting or self._reply_lost
+        if not has_work and (wait := self._check_orphans_at - time.monotonic()) > 0:
+            return wait
+        self._idle = False
         time.sleep(ACK_AFTER)
         now = time.monotonic()
-        if (self.ready and now >= self._stale_at) or now >= (self._loop.excess_since or now) + self._patience:
-            self.give_back()
-        with self._trip:
+        overflow_expires_at = (self._async_pool.overflow_since or now) + self._prefetch_ttl
+        if (self.prefetched and now >= self._prefetch_expires_at) or now >= overflow_expires_at:
+            self.requeue_prefetched()
+        with self._io_lock:
             if now - self._sent_at >= ACK_AFTER:
                 self._send()
-            if now >= self._next_check:
-                self._put_back_orphans()
+            if now >= self._check_orphans_at:
+                self._requeue_orphans()
         return 0
 
     def close(self) -> None:
-        with self._trip:
+        with self._io_lock:
             self._connection.close()
 
     @property
-    def _patience(self) -> float:
-        return max(GIVE_BACK_AFTER, 4 * self._round_trip)
+    def _prefetch_ttl(self) -> float:
+        return max(PREFETCH_TTL, 4 * self._round_trip)
 
-    def _count(self, workers: int) -> int:
-        most = self._state.config.fetch_batch
+    def _count_to_fetch(self, idle_workers: int) -> int:
+        max_count = self._state.config.fetch_batch
         if self._replied_at:
-            finished = max(0, self._spare + workers)
-            self._window.adapt(finished, time.monotonic() - self._replied_at, self._round_trip, most)
-        return min(workers + min(self._window.size, _MAX_AHEAD_BYTES // self._job_bytes), most)
+            finished = max(0, self._extra_fetched + idle_workers)
+            self._window.adapt(finished, time.monotonic() - self._replied_at, self._round_trip, max_count)
+        return min(idle_workers + min(self._window.size, _MAX_PREFETCH_BYTES // self._average_job_bytes), max_count)
 
     def _reset_window(self) -> None:
         self._window.reset()
         self._replied_at = 0.0
 
-    def _fetch_suspect(self, steps: FetchPlan, count: int) -> list[FetchedJob]:
-        """The suspect comes first, so the caller runs it. The gate stays shut until its outcome is in Redis."""
-        jobs: list[FetchedJob] = []
+    def _fetch_with_suspect(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
+        """The suspect comes first, so the caller runs it. No other is fetched until its outcome is in Redis."""
+        first_id = b""
         try:
-            jobs = self._fetch(steps, count)
+            jobs = self._fetch(plan, count)
+            first_id = next((inflight_id for inflight_id, _, _ in jobs), b"")
         finally:
-            if jobs and jobs[0][0].split(b":")[1].startswith(b"s"):
-                self._suspect = jobs[0][0]
+            if first_id.partition(b":")[2].startswith(b"s"):
+                self._suspect_id = first_id
             else:
-                self._gate.leave()
+                self._suspects.leave()
         return jobs
 
-    def _fetch(self, steps: FetchPlan, count: int) -> list[FetchedJob]:
-        with self._trip:
-            started = time.monotonic()
-            hauls = self._send(steps, count)
+    def _fetch(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
+        """Fetch up to `count` jobs, and return them in the order to run them."""
+        with self._io_lock:
+            sent_at = time.monotonic()
+            results = self._send(plan, count)
             self._replied_at = time.monotonic()
-        if hauls is None:
-            self._register()  # this process was taken for dead, or Redis lost its data
+        if results is None:
+            self._on_unregistered()  # this process was taken for dead, or Redis lost its data
             time.sleep(0.02)
             return []
-        # The quickest of the recent trips: the others also measure large replies, and waits for the GIL.
-        took = self._replied_at - started
+        # Keep the quickest of the recent trips. The others also measure large replies, and waits for the GIL.
+        took = self._replied_at - sent_at
         self._round_trip = min(took, self._round_trip * 1.01 or took)
-        return self._lanes.record(
-            [(haul, list(zip(haul.inflight_ids, haul.jobs, repeat(haul.lane.queue)))) for haul in hauls]
+        return self._queues.record(
+            [(result, list(zip(result.inflight_ids, result.jobs, repeat(result.lane.queue)))) for result in results]
         )
 
-    def _send(self, steps: FetchPlan = (), count: int = 0) -> list[FetchResult] | None:
-        if self._in_doubt:
-            self._round((), 0)
-            self._put_back_orphans()
-        return self._round(steps, count)
+    def _send(self, plan: FetchPlan = (), count: int = 0) -> Sequence[FetchResult] | None:
+        """Make the round trip. If the last fetch's reply was lost, first put back whatever that fetch took."""
+        if self._reply_lost:
+            self._fetch_and_ack((), 0)
+            self._requeue_orphans()
+        return self._fetch_and_ack(plan, count)
 
-    def _round(self, steps: FetchPlan, count: int) -> list[FetchResult] | None:
-        acks, moves = self._unsent_acks, self._unsent_moves
-        _transfer(self._acks, acks)
-        _transfer(self._moves, moves)
-        if not (acks or moves or steps):
+    def _fetch_and_ack(self, plan: FetchPlan, count: int) -> Sequence[FetchResult] | None:
+        acks, transitions = self._unsent_acks, self._unsent_transitions
+        _move_all(self._acks, acks)
+        _move_all(self._transitions, transitions)
+        if not (acks or transitions or plan):
             return []
         try:
-            hauls = self._flight.fetch_and_ack(acks, moves, steps, count)
-            if hauls and self._flight.cancelled_at != self._state.cancelled.stamp:
-                self._state.cancelled.update(self._connection)
+            results = self._inflight.fetch_and_ack(acks, transitions, plan, count)
+            if results and self._inflight.cancelled_at != self._state.cancellations.stamp:
+                self._state.cancellations.update(self._connection)
         except Exception:
-            # Acknowledgements are safe to repeat. A fetch is not: the hash shows later what it took.
-            if steps:
-                self._in_doubt = True
+            # Outcomes are safe to send again. A fetch is not: the in-flight hash shows later what it took.
+            if plan:
+                self._reply_lost = True
                 self.wake()
             raise
         self._sent_at = time.monotonic()
-        self._held.difference_update(acks, [move.inflight_id for move in moves])
-        self.finished += len(acks) + len([move for move in moves if move.destination != "back"])
-        self._unsent_acks, self._unsent_moves = [], []
-        for haul in hauls or ():
-            self._held.update(haul.inflight_ids)
-        if self._suspect is not None and self._suspect not in self._held:
-            self._suspect = None
-            self._gate.leave()
-        return hauls
+        self._held_ids.difference_update(acks, map(attrgetter("inflight_id"), transitions))
+        self.finished += len(acks) + len(transitions) - [each.destination for each in transitions].count("back")
+        self._unsent_acks, self._unsent_transitions = [], []
+        for result in results or ():
+            self._held_ids.update(result.inflight_ids)
+        if self._suspect_id is not None and self._suspect_id not in self._held_ids:
+            self._suspect_id = None
+            self._suspects.leave()
+        return results
 
-    def _put_back_orphans(self) -> None:
-        orphans = [field for field in self._flight.inflight_ids() if field not in self._held]
+    def _requeue_orphans(self) -> None:
+        """An orphan is a job that Redis has in flight here, and that this process does not know of."""
+        orphans = [each for each in self._inflight.inflight_ids() if each not in self._held_ids]
         if orphans:
-            self._flight.fetch_and_ack((), [Transition(field, "back") for field in orphans])
+            self._inflight.fetch_and_ack((), [Transition(inflight_id, "back") for inflight_id in orphans])
             log(logging.WARNING, f"Put back {len(orphans)} in-flight jobs that no worker held.")
             self._state.recorder.count("", "", *["orphaned"] * len(orphans))
             self._state.hooks.emit(events.JOBS_ORPHANED, count=len(orphans))
-        self._in_doubt = False
-        self._next_check = time.monotonic() + self._state.config.orphan_check_interval
+        self._reply_lost = False
+        self._check_orphans_at = time.monotonic() + self._state.config.orphan_check_interval
 
 
-def _transfer(source: deque[T], target: list[T]) -> None:
-    """Move what is there now, while other threads may add more."""
+def _move_all(source: deque[T], target: list[T]) -> None:
+    """Move what is in `source` now, while other threads may add more."""
     target.extend(map(deque.popleft, repeat(source, len(source))))

@@ -11,10 +11,11 @@ import psutil
 from robin import events
 from robin.logs import log
 from robin.model import payload
+from robin.model.run import Run
 from robin.store import heartbeat
 from robin.store.inflight import slot_of
-from robin.worker.execute.runner import Run, Runner
-from robin.worker.services.service import Service
+from robin.system.service import Service
+from robin.worker.execute.runner import Runner
 from robin.worker.state import ServerState
 
 _SLOW = 0.05
@@ -26,15 +27,17 @@ class Heartbeat(Service):
     def __init__(
         self,
         state: ServerState,
-        info: Callable[[], Mapping[str, object]],
+        *,
+        describe: Callable[[], Mapping[str, object]],
         runners: Callable[[], Iterable[Runner]],
+        on_beat: Callable[[], None],
         on_lapse: Callable[[], None],
         dead_limits: Mapping[str, tuple[int | None, float]],
     ) -> None:
-        super().__init__("heartbeat", state)
-        self.steady_since = self.last_beat = 0.0
-        self.on_beat: Callable[[], None] = lambda: None
-        self._info = info
+        super().__init__("heartbeat", state.report_failure)
+        self._state = state
+        self._on_beat = on_beat
+        self._describe = describe
         self._seats = runners
         self._on_lapse = on_lapse
         self._dead_limits = dead_limits
@@ -44,17 +47,16 @@ class Heartbeat(Service):
         self._process = psutil.Process()
         self._round_trips: deque[float] = deque(maxlen=5)
         self._failing = False
-        state.outage.on_begin = self.wake
 
     @property
     def healthy(self) -> bool:
-        return not self._failing and time.monotonic() - self.last_beat < self._state.config.heartbeat_ttl
+        return not self._failing and time.monotonic() - self._state.last_beat_at < self._state.config.heartbeat_ttl
 
     def wake(self) -> None:
         self._due = 0.0
         super().wake()
 
-    def soon(self) -> None:
+    def beat_soon(self) -> None:
         """A job has made progress. Beat early, but not so often that it would take up much of the time."""
         if not self._news:
             self._news = True
@@ -64,7 +66,7 @@ class Heartbeat(Service):
         if (now := time.monotonic()) >= self._due:
             self._due = now + self._state.config.heartbeat_interval
             self.beat()
-            self.on_beat()
+            self._on_beat()
             self._state.fire_in_background("heartbeat")
         elif self._news and now >= self._rested_at:
             self.beat()
@@ -73,7 +75,7 @@ class Heartbeat(Service):
     def beat(self) -> None:
         state, config, began = self._state, self._state.config, time.thread_time()
         self._news = False
-        info, work = self._info(), self._work()
+        info, work = self._describe(), self._work()
         record: dict[str, str | bytes | int] = {
             "info": orjson.dumps(info, default=list),
             "concurrency": str(info["concurrency"]),
@@ -97,11 +99,11 @@ class Heartbeat(Service):
         except Exception:
             self._failing, self._due = True, 0.0
             raise
-        now, earlier = time.monotonic(), self.last_beat
+        now, earlier = time.monotonic(), self._state.last_beat_at
         state.set_clock(beat.now)
         if self._failing or not beat.was_alive:
-            self.steady_since = now
-        self.last_beat, self._failing = now, False
+            self._state.beating_since = now
+        self._state.last_beat_at, self._failing = now, False
         state.outage.over()
         if earlier and not beat.was_alive:
             self._lapsed()
@@ -113,18 +115,18 @@ class Heartbeat(Service):
 
     def _work(self) -> dict[str, bytes]:
         return {
-            f"{runner.name} {slot_of(run[1]).decode()}": self._describe(run)
+            f"{runner.name} {slot_of(run.inflight_id).decode()}": self._describe_run(run)
             for runner in self._seats()
             if (run := runner.run)
         }
 
-    def _describe(self, run: Run) -> bytes:
-        job, _, raw, started = run
+    def _describe_run(self, run: Run) -> bytes:
+        raw, capsule = run.raw, run.environment.capsule
         if len(raw) > _LARGE_JOB_BYTES:  # it is in the in-flight hash already, and need not travel on every beat
-            raw = payload.encode({"class": job.name, "args": [], "jid": job.jid, "queue": job.queue, "elided": True})
-        run_at = int(self._state.now() - (time.monotonic() - started))
-        own = {"capsule": job.capsule and job.capsule.name, "progress": job._progress}
-        return orjson.dumps({"queue": job.queue, "payload": raw.decode(), "run_at": run_at, **own})
+            raw = payload.encode({"class": run.name, "args": [], "jid": run.jid, "queue": run.queue, "elided": True})
+        run_at = int(self._state.now() - (time.monotonic() - (run.started_at or 0.0)))
+        own = {"capsule": capsule and capsule.name, "progress": run.progress}
+        return orjson.dumps({"queue": run.queue, "payload": raw.decode(), "run_at": run_at, **own})
 
     def _lapsed(self) -> None:
         self._on_lapse()

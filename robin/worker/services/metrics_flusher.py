@@ -3,21 +3,19 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from robin import events
 from robin.data import stats
 from robin.errors import StoreError
-from robin.features.batches import storage as batches
 from robin.logs import log
 from robin.store import metrics
 from robin.system import prometheus
+from robin.system.service import Service
 from robin.telemetry import gil, records
 from robin.telemetry.aggregator import Aggregator
 from robin.telemetry.records import Record
 from robin.telemetry.statsd import Statsd
-from robin.worker.services.service import Service
 from robin.worker.state import ServerState
 
 _SAMPLE_EVERY_BEATS = 3
@@ -25,13 +23,12 @@ _SAMPLES_EVERY = 1.0
 
 
 class MetricsFlusher(Service):
-    def __init__(self, state: ServerState, busy: Callable[[], int], leading: Callable[[], bool]) -> None:
-        super().__init__("metrics", state)
+    def __init__(self, state: ServerState) -> None:
+        super().__init__("metrics", state.report_failure)
+        self._state = state
         config = state.config
         self.samples = prometheus.Samples()  # replaced whole, so that any thread may read it
         self.gil = gil.ContentionMonitor() if config.gil_monitoring else None
-        self._busy = busy
-        self._leading = leading
         self._ledger = Aggregator()
         self._statsd = Statsd(config.statsd) if config.statsd and config.metrics else None
         self._timed: dict[tuple[str, str], Record] = {}  # for StatsD, by job name and queue
@@ -46,14 +43,14 @@ class MetricsFlusher(Service):
 
     def tick(self) -> float:
         if self.gil:
-            self.gil.sample(self._busy())
+            self.gil.sample(len(self._state.active_runs()))
         with self._lock:
             self._sum(time.monotonic() >= self._samples_due)
             if (beats := self._beats) > self._reported:
                 sampling = (beats - 1) // _SAMPLE_EVERY_BEATS > (self._reported - 1) // _SAMPLE_EVERY_BEATS
                 self._reported = beats
                 self._check_gil()
-                self._send(sampling=sampling and self._leading())
+                self._send(sampling=sampling and self._state.is_leader)
         return min(max(self._state.config.heartbeat_interval / gil.WINDOW_SAMPLES, 0.05), 0.25)
 
     def close(self) -> None:
@@ -66,7 +63,7 @@ class MetricsFlusher(Service):
 
     def _sum(self, with_samples: bool) -> None:
         state, statsd = self._state, self._statsd
-        for harvest in state.recorder.harvest():
+        for harvest in state.recorder.take_snapshots():
             record = self._ledger.add_snapshot(harvest, state.now(), state.now() - time.monotonic())
             if statsd:
                 tags = [("class", harvest.job), ("queue", harvest.queue)] if harvest.job else []
@@ -88,7 +85,8 @@ class MetricsFlusher(Service):
                 metrics.add(state.store, self._connection, minute, unsent[minute], state.config.metrics_retention_days)
                 del unsent[minute]
             if self._statsd:
-                self._count_batches(self._statsd)
+                for feature in state.features.all:
+                    feature.send_metrics(state.store, self._connection, self._statsd)
         if self._statsd:
             self._count_jobs(self._statsd)
             self._statsd.flush()
@@ -104,14 +102,6 @@ class MetricsFlusher(Service):
                 self._statsd.gauge("queue.latency", totals.latency[queue], [("queue", queue)])
         for name in ("enqueued", "scheduled", "retries", "dead", "processes", "busy") if self._statsd else ():
             self._statsd.gauge(f"cluster.{name}", getattr(totals, name))  # type: ignore[union-attr]
-
-    def _count_batches(self, statsd: Statsd) -> None:
-        for event, age, labels in batches.take_events(self._state.store, self._connection):
-            tags = [("tag", label) for label in labels]
-            statsd.count(f"batch.{event}", 1, tags)
-            if event == "complete":
-                statsd.timing("batch.duration", age, 1, tags)
-                statsd.distribution("batch.duration_dist", [age], tags)
 
     def _count_jobs(self, statsd: Statsd) -> None:
         timed, self._timed = self._timed, {}

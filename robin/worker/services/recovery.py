@@ -1,57 +1,41 @@
-"""The leader's duty of tidying up after dead processes, their jobs and batches, and of telling the handlers."""
+"""The leader's duty of tidying up after dead processes and their jobs, and of telling the handlers."""
 
 import logging
 import math
-import time
 
 from robin import events
 from robin.errors import CorruptJob, PoisonJob
-from robin.features.batches import storage
 from robin.logs import log
 from robin.model import payload
 from robin.model.text import quoted
 from robin.store import heartbeat
-from robin.worker.services.election import Election
-from robin.worker.services.heartbeat import Heartbeat
-from robin.worker.services.service import Service
+from robin.system.service import Service
 from robin.worker.state import ServerState
 
 
 class Recovery(Service):
-    def __init__(self, state: ServerState, election: Election, heartbeat: Heartbeat) -> None:
-        super().__init__("recovery", state)
-        self._election = election
-        self._heartbeat = heartbeat
+    def __init__(self, state: ServerState) -> None:
+        super().__init__("recovery", state.report_failure)
+        self._state = state
         self._connection = state.store.connect()
 
     def tick(self) -> float:
-        if not self._election.leading:
+        if not self._state.is_leader:
             self._connection.close()
             return math.inf
         store = self._state.store
         expired, notices = heartbeat.find_dead_processes(store, self._connection)
         for notice in notices:
             self._announce(notice)
-        settled = self._others_had_time()
+        settled = self._state.can_trust_expiries()
         for identity in expired if settled else ():
             back, dead = heartbeat.recover(store, self._connection, identity, "expired")
             if back or dead:
                 log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {back} of its jobs.")
-        abandoned, more = storage.sweep(store, self._connection) if settled else ([], False)
-        for bid in abandoned:
-            log(logging.WARNING, f"The process that was adding jobs to batch {bid} is gone, so it can't succeed.")
-            self._state.hooks.emit(events.BATCH_ABANDONED, bid=bid)
-        return 0 if notices or more else min(1.0, self._state.config.heartbeat_interval)
+        return 0 if notices else min(1.0, self._state.config.heartbeat_interval)
 
     def close(self) -> None:
         self._connection.close()
-
-    def _others_had_time(self) -> bool:
-        """After Redis was away, every heartbeat has expired. The living need a few intervals to beat again."""
-        config, heartbeat, outage, now = self._state.config, self._heartbeat, self._state.outage, time.monotonic()
-        if outage.ongoing or now - heartbeat.last_beat > 2 * config.heartbeat_interval:
-            return False
-        return now - max(heartbeat.steady_since, outage.ended_at) >= max(3 * config.heartbeat_interval, 1.5)
 
     def _announce(self, notice: heartbeat.Recovered) -> None:
         hooks = self._state.hooks

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from robin.store import heartbeat
-from robin.worker.services.service import Service
+from robin.system.service import Service
 from robin.worker.state import ServerState
 
 
 class RemoteCommands(Service):
     def __init__(self, state: ServerState, obey: Callable[[str], None]) -> None:
-        super().__init__("inbox", state)
+        super().__init__("inbox", state.report_failure)
+        self._state = state
         self._obey = obey
         self._watch = state.store.watch()
 
@@ -21,8 +22,8 @@ class RemoteCommands(Service):
         state = self._state
         commands = heartbeat.commands_key(state.store, state.identity)
         pending, any_cancelled = self._watch.exists_and_watch([commands, state.store.keys.cancelled_at])
-        if any_cancelled or state.cancelled.jids:
-            state.cancelled.update(self._watch)
+        if any_cancelled or state.cancellations.jids:
+            state.cancellations.update(self._watch)
         if not pending:
             self._watch.changes(state.config.heartbeat_interval)
         elif command := self._watch.call("RPOP", commands):

@@ -5,8 +5,7 @@ import time
 
 from robin.errors import CorruptJob
 from robin.store import schedule
-from robin.worker.services.election import Election
-from robin.worker.services.service import Service
+from robin.system.service import Service
 from robin.worker.state import ServerState
 
 _MIN_GAP = 0.002  # between rounds, however fast jobs are being scheduled
@@ -15,9 +14,9 @@ _MIN_GAP = 0.002  # between rounds, however fast jobs are being scheduled
 class Scheduler(Service):
     """Sleeps until the next job is due, or until a hint says that the schedule or the retry set has changed."""
 
-    def __init__(self, state: ServerState, election: Election) -> None:
-        super().__init__("scheduler", state)
-        self._election = election
+    def __init__(self, state: ServerState) -> None:
+        super().__init__("scheduler", state.report_failure)
+        self._state = state
         self._watch = state.store.watch()
 
     def wake(self) -> None:
@@ -25,7 +24,7 @@ class Scheduler(Service):
         self._watch.wake()
 
     def tick(self) -> float:
-        if not self._election.leading:
+        if not self._state.is_leader:
             self._watch.close()
             return math.inf
         store, started = self._state.store, time.monotonic()

@@ -3,30 +3,25 @@
 import math
 from collections.abc import Iterable
 
-from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.data.sets import JobSet
-from robin.features.cron import storage
-from robin.features.cron.api import servers_by_version
-from robin.model.result import Status
+from robin.model.status import Status
 from robin.store import schedule
-from robin.worker.services.election import Election
-from robin.worker.services.service import Service
+from robin.system.service import Service
 from robin.worker.state import ServerState
 
 _MAX_MARKS = 100_000
 
 
 class Sweeper(Service):
-    def __init__(self, state: ServerState, election: Election, source: DataContext, keep: Iterable[str]) -> None:
-        super().__init__("sweeper", state)
-        self._election = election
-        self._source = source
+    def __init__(self, state: ServerState, keep: Iterable[str]) -> None:
+        super().__init__("sweeper", state.report_failure)
+        self._state = state
         self._keep = {name.encode() for name in keep}
         self._connection = state.store.connect()
 
     def tick(self) -> float:
-        if not self._election.leading:
+        if not self._state.is_leader:
             return math.inf
         store, interval = self._state.store, self._state.config.sweep_interval
         try:
@@ -34,13 +29,11 @@ class Sweeper(Service):
                 return left
             schedule.sweep_queues(store, self._connection, self._keep)
             self._drop_old_marks()
-            storage.sweep(store, servers_by_version(store))
+            for feature in self._state.features.all:
+                feature.sweep(store)
             return interval
         finally:
             self._connection.close()
-
-    def close(self) -> None:
-        """It holds its connection only during a round."""
 
     def _drop_old_marks(self) -> None:
         """A job may be due after its mark's time is up, so any such job goes first."""
@@ -50,8 +43,8 @@ class Sweeper(Service):
             return
 
         def marked(entry: Entry) -> bool:
-            return entry.jid in jids or (str(entry.payload.get("bid")) in jids and "callback" not in entry.payload)
+            return entry.jid in jids or self._state.features.parent_id(entry.payload) in jids
 
         for status in (Status.SCHEDULED, Status.RETRYING):
-            JobSet(self._source, status, keep=marked).clear()
+            JobSet(self._state.app.data, status, keep=marked).clear()
         self._connection.call("ZREM", key, *old)

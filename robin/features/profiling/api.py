@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from robin.features.profiling import firefox
 from robin.features.profiling import storage as profiles
+from robin.features.profiling.sampler import Frame, unpack
 from robin.store.store import Store
-from robin.telemetry import firefox
-from robin.telemetry.profiling import Frame, unpack
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from robin.telemetry.profiling import Frame
+from robin.features.profiling.sampler import Frame
 
 _MAX_SAMPLES = 50_000
 _FRAME_COLUMNS = "location relevantForJS innerWindowID implementation optimizations line column category subcategory"

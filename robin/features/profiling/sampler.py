@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     line: int
 
 
-class Sampling:
+class Sampler:
     """`seconds` stays None if another run was being profiled."""
 
     def __init__(self) -> None:

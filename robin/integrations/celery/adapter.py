@@ -13,15 +13,17 @@ from datetime import datetime
 from typing import Any
 
 from robin import errors
+from robin.app.running_job import current_job
 from robin.errors import ConfigError
 from robin.features.encryption import cipher
 from robin.features.limiters.limiter import Limiter
 from robin.integrations.celery import codec, exceptions, routing, signals, states
 from robin.integrations.celery.codec import CONTAINERS
 from robin.integrations.celery.lifecycle import Lifecycle, to_celery_error
+from robin.integrations.celery.request import run_request
 from robin.integrations.celery.task import Task
 from robin.integrations.celery.unsupported import refuse
-from robin.model.context import RunningJob, running
+from robin.model.run import Run, current_run
 from robin.model.text import message_of
 from robin.worker.execute.runner import ThreadRunner
 
@@ -96,7 +98,7 @@ class TaskAdapter:
         task, lifecycle = self._task, self._lifecycle
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            job: Any = running.get()
+            job: Any = current_run.get()
             fields = job.payload.get("celery", _NO_FIELDS)
             if fields or self._needs_prepare:
                 self._prepare(job, fields)
@@ -107,8 +109,8 @@ class TaskAdapter:
                 value = lifecycle.run(
                     args, kwargs, functools.partial(_call_with_soft_limit, soft_limit, job) if soft_limit else None
                 )
-                if job._request and job._request._retry:
-                    raise job._request._retry
+                if job.feature_state and (retry := _requested_retry(job)):
+                    raise retry
                 return (
                     self._handle_success(job, fields, value)
                     if fields or self._keeps_result or "keep_result" in job.payload
@@ -124,7 +126,7 @@ class TaskAdapter:
         function.__qualname__ = task.name.rpartition(".")[2]
         return function  # type: ignore[no-any-return]
 
-    def _prepare(self, job: RunningJob, fields: dict[str, Any]) -> None:
+    def _prepare(self, job: Run, fields: dict[str, Any]) -> None:
         """Before the task runs: discard it if it has expired, apply its rate limit, and record the STARTED state."""
         task = self._task
         if time.time() > fields.get("expires", math.inf):
@@ -138,22 +140,22 @@ class TaskAdapter:
             with suppress(errors.StoreError):
                 task.app._backend.write(job.jid, states.STARTED, {"hostname": task.request.hostname})
 
-    def _handle_success(self, job: RunningJob, fields: dict[str, Any], value: Any) -> Any:
+    def _handle_success(self, job: Run, fields: dict[str, Any], value: Any) -> Any:
         """Send the task's callbacks and the next step of its chain. Return the result to store, if it is kept."""
         if fields.get("link") or fields.get("chain"):
             try:
-                self._task.app._workflows.send_followers(job, self._task.request, value)
+                self._task.app._workflows.send_followers(current_job(), self._task.request, value)
             except errors.StoreError as error:
                 raise exceptions.Reject(error, requeue=True) from None  # run again, or the next tasks are lost
         return codec.encode(value) if job.payload.get("keep_result", self._keeps_result) else None
 
-    def _handle_failure(self, job: RunningJob, error: BaseException) -> BaseException:
+    def _handle_failure(self, job: Run, error: BaseException) -> BaseException:
         """Return the exception that tells Robin's worker what to do with the job.
 
         For a retry or a failure, record the state first. For a failure, also fail the rest of the chain and call the
         error callbacks.
         """
-        task, error = self._task, (job._request and job._request._retry) or error
+        task, error = self._task, _requested_retry(job) or error
         keeps_result = job.payload.get("keep_result", self._keeps_result) or task.store_errors_even_if_ignored
         if isinstance(error, exceptions.Reject) and error.requeue:
             return errors.OverLimit(reschedule=_UNLIMITED, backoff=lambda *_: 0)  # requeues without counting a retry
@@ -186,7 +188,7 @@ def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
     )
 
 
-def _to_robin_retry(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys) -> errors.Retry:
+def _to_robin_retry(retry: exceptions.Retry, job: Run, keys: cipher.Keys) -> errors.Retry:
     """Convert Celery's `Retry` to Robin's, with its delay and any new queue, priority or arguments."""
     wait = routing.to_timestamp(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
     robin_retry, options = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
@@ -194,18 +196,24 @@ def _to_robin_retry(retry: exceptions.Retry, job: RunningJob, keys: cipher.Keys)
     robin_retry._changes = {name: push_options[name] for name in options.keys() & push_options.keys()}
     arguments: dict[str, Any] = {name: codec.encode(options[name]) for name in ("args", "kwargs") if name in options}
     if arguments and "encrypted" in job.payload:
-        arguments = cipher.seal_arguments(keys, {"class": job.name, "jid": job.jid, **arguments})
+        arguments = cipher.encrypt_arguments(keys, {"class": job.name, "jid": job.jid, **arguments})
     robin_retry._changes |= arguments
     return robin_retry
 
 
-def _call_with_soft_limit(seconds: float, job: RunningJob, call: Callable[[], Any]) -> Any:
+def _requested_retry(job: Run) -> BaseException | None:
+    """Return the `Retry` that the task's `retry()` made, which counts even if the task caught it."""
+    request = run_request.get(job)
+    return request._retry if request else None
+
+
+def _call_with_soft_limit(seconds: float, job: Run, call: Callable[[], Any]) -> Any:
     """Return `call()`, and raise `SoftTimeLimitExceeded` inside it if it runs for longer than `seconds`.
 
     The call gets its own `ThreadRunner`, which makes sure that the exception is raised only in the task's code.
     """
     runner, returned = ThreadRunner("soft limit"), list[Any]()
-    runner.thread = threading.get_ident()
+    runner.thread_id = threading.get_ident()
 
     def interrupt() -> None:
         if run := runner.run:
@@ -218,7 +226,7 @@ def _call_with_soft_limit(seconds: float, job: RunningJob, call: Callable[[], An
     timer = threading.Timer(seconds, interrupt)
     timer.daemon = True
     try:
-        error = runner.call(timed, job, b"", b"")
+        error = runner.call(timed, job)
     finally:
         timer.cancel()
     if error is not None:

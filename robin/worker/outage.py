@@ -13,14 +13,9 @@ from robin.logs import log
 _REPEAT_AFTER = 60.0
 
 
-def pause_after(failures: int) -> float:
-    """The seconds to wait before trying Redis again."""
-    return min(0.05 * 2.0 ** min(failures - 1, 10), 1.0)
-
-
 class Outage:
-    def __init__(self, hooks: Hooks) -> None:
-        self.on_begin: Callable[[], None] = lambda: None
+    def __init__(self, hooks: Hooks, on_begin: Callable[[], None]) -> None:
+        self._on_begin = on_begin
         self.ended_at = time.monotonic()
         self._hooks = hooks
         self._lock = threading.Lock()
@@ -46,7 +41,7 @@ class Outage:
             self._told[kind] = now
         self._hooks.report(error, "redis" if isinstance(error, StoreError) else "robin")
         if begins:
-            self.on_begin()
+            self._on_begin()
             self._hooks.emit(events.REDIS_DOWN, reason=str(error))
 
     def over(self) -> None:

@@ -1,0 +1,52 @@
+"""Reschedules a job that raised `OverLimit`, without using any of its retries."""
+
+from robin import backoff, events
+from robin.config import Config
+from robin.errors import OverLimit
+from robin.hooks import Hooks
+from robin.jobs.feature import Feature, Lifetime, PayloadField, ServerContext
+from robin.model import payload, validators
+from robin.model.outcome import Outcome, Reschedule
+from robin.model.payload import Payload
+from robin.model.run import Run
+
+
+class LimitersFeature(Feature):
+    """A limiter works anywhere, with no help from the server. This is only about what follows when it has no room."""
+
+    fields = (PayloadField("limited_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),)
+
+    def on_error(self, server: ServerContext, run: Run, error: BaseException) -> Outcome | None:
+        if (over_limit := _as_over_limit(error)) is None:
+            return None
+        outcome = reschedule(server.features.payload_for_next_run(run), over_limit, server.config, server.hooks)
+        if outcome:
+            job = payload.decode(run.updated_raw or run.raw)
+            server.hooks.emit(events.JOB_RATE_LIMITED, job=job, limiter=over_limit.limiter, delay=outcome.delay)
+        return outcome
+
+
+def reschedule(job: Payload, error: OverLimit, config: Config, hooks: Hooks) -> Reschedule | None:
+    """Return when the job should try again, or `None` once it has been rescheduled as often as it may be."""
+
+    def seconds(description: str, value: object) -> float | None:
+        checked: float | None = hooks.guard("retry delay", validators.offset, description, value)
+        return None if checked is None else max(0.0, checked)
+
+    count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
+    if count > (error.reschedule if type(error.reschedule) is int else config.max_rate_limit_retries):
+        return None
+    if error.retry_after is not None:  # a job may raise it with an HTTP header's text
+        error.retry_after = seconds("OverLimit's retry_after", error.retry_after)
+    stored, handler = payload.encode(job), error.backoff or config.rate_limit_backoff
+    answer = hooks.guard("rate limit backoff", handler, count, error, job) if handler else None
+    delay = None if answer is None else seconds("A rate limit backoff's answer", answer)
+    return Reschedule(stored, backoff.after_limit(count, error.retry_after) if delay is None else delay)
+
+
+def _as_over_limit(error: BaseException) -> OverLimit | None:
+    """Return the error if it is an `OverLimit`. For a task group's errors, return the first if they all are."""
+    if isinstance(error, BaseExceptionGroup):
+        found = list(map(_as_over_limit, error.exceptions))
+        return found[0] if all(found) else None
+    return error if isinstance(error, OverLimit) else None

@@ -1,0 +1,258 @@
+"""The interface through which a feature takes part in a job's life. It is internal to Robin.
+
+The core never imports a feature. Each feature has one `Feature` subclass, which overrides only the methods that it
+needs, and `robin.app.features` registers it. A feature's part inside Redis is in its own `lua/hooks.lua`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+from robin.config import Config
+from robin.hooks import Hooks
+from robin.jobs.definition import Definition
+from robin.jobs.options import Options
+from robin.model.outcome import Operations, Outcome
+from robin.model.payload import Payload, decode
+from robin.model.run import Run
+from robin.store.redis.connection import Connection
+from robin.store.store import Store
+from robin.system.service import Service
+from robin.telemetry.statsd import Statsd
+
+Wrapper: TypeAlias = Callable[[Run, Callable[..., Any]], Callable[..., Any]]
+"""Takes a run and a function, and returns the function to call in its place."""
+
+
+class Lifetime(Enum):
+    """When Robin removes a field from a job's payload."""
+
+    WHOLE_JOB = auto()
+    ONE_RUN = auto()
+    UNTIL_MANUAL_RETRY = auto()
+    UNTIL_ARGUMENTS_CHANGE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class PayloadField:
+    """A field of a job's payload, and what its presence means to the core.
+
+    Attributes:
+        name: The field's stored name.
+        affects_push: A job that has it goes through `Feature.before_push`, and through the push hooks in Lua.
+        affects_run: A job that has it may need other `RunSteps` than a job that lacks it.
+        lifetime: When it is removed.
+    """
+
+    name: str
+    affects_push: bool = False
+    affects_run: bool = False
+    lifetime: Lifetime = Lifetime.WHOLE_JOB
+
+
+@dataclass(frozen=True, slots=True)
+class RunSteps:
+    """What one feature does during a run, in the order in which the steps happen. Each is optional.
+
+    Attributes:
+        before: Prepares the run. If it returns an outcome, the job's code is not called. It may raise `CannotRun`.
+        wrap_middleware: Wraps the whole call, middleware included.
+        wrap_function: Wraps only the job's function.
+        after: Is given what the job raised, if anything. It may return the outcome. It may block.
+        operations: Returns work for Redis to do in the same step that records the outcome. It must not block.
+    """
+
+    before: Callable[[Run], Outcome | None] | None = None
+    wrap_middleware: Wrapper | None = None
+    wrap_function: Wrapper | None = None
+    after: Callable[[Run, BaseException | None], Outcome | None] | None = None
+    operations: Callable[[Run, Outcome], Operations] | None = None
+
+
+class CannotRun(Exception):
+    """Raised by a `before` step that can't read the job. The job is kept, whatever its retry options say.
+
+    It is retried if the problem is `temporary`, and goes to the dead set otherwise.
+    """
+
+    def __init__(self, error: Exception, *, temporary: bool) -> None:
+        self.error = error
+        self.temporary = temporary
+
+
+class ServerContext(Protocol):
+    """What a feature may use of the server process that it runs in."""
+
+    config: Config
+    store: Store
+    hooks: Hooks
+    features: "FeatureSet"
+    identity: str
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether this process holds the leader's lease."""
+
+    def now(self) -> float:
+        """Redis's time, in epoch seconds."""
+
+    def active_runs(self) -> list[Run]:
+        """The runs whose code is executing now."""
+
+    def can_trust_expiries(self) -> bool:
+        """Whether live processes have had time to renew their heartbeats since Redis was last away."""
+
+    def report_failure(self, error: Exception) -> None:
+        """Report an error in background work. Repeats are logged once a minute."""
+
+
+class FeatureService(Service):
+    """A feature's background work in a server.
+
+    Attributes:
+        for_leader: If true, it runs only in processes that stand for leader, and is woken when one is elected.
+    """
+
+    for_leader: ClassVar[bool] = False
+
+    def __init__(self, name: str, server: ServerContext) -> None:
+        super().__init__(name, server.report_failure)
+        self._server = server
+
+    def heartbeat_info(self) -> dict[str, object]:
+        """What to add to the process's description of itself."""
+        return {}
+
+    def handle_command(self, command: str) -> bool:
+        """Carry out a remote command if it is this feature's, and return whether it was."""
+        return False
+
+    def on_quiet(self) -> None:
+        """Called when the process stops taking jobs. It must not block."""
+
+
+class Feature:
+    """The base of every feature. Each method's default does nothing.
+
+    Attributes:
+        fields: The payload fields that the feature owns.
+    """
+
+    fields: ClassVar[Sequence[PayloadField]] = ()
+
+    def before_push(self, payload: Payload, definition: Definition | None, options: Options) -> Payload:
+        """Return the payload to store. `definition` is `None` for a job that is defined in another program."""
+        return payload
+
+    def run_steps(
+        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+    ) -> RunSteps | None:
+        """Return what to do in the runs of this job whose payloads have these `fields`. The answer is cached."""
+        return None
+
+    def on_error(self, server: ServerContext, run: Run, error: BaseException) -> Outcome | None:
+        """Return the outcome for an exception from any job, or `None` to let it count as a failure."""
+        return None
+
+    def parent_id(self, payload: Payload) -> str | None:
+        """Return the id of the thing whose cancellation also cancels this job."""
+        return None
+
+    def read_arguments(self, payload: Payload) -> Payload:
+        """Return a stored job with its `args` and `kwargs` readable, for an operator who is changing them."""
+        return payload
+
+    def store_arguments(self, payload: Payload, options: Options) -> Payload:
+        """Return the job to store, after an operator has changed its arguments."""
+        return payload
+
+    def check(self) -> None:
+        """Raise `ConfigError` to stop a server's boot."""
+
+    def services(self, server: ServerContext) -> Sequence[FeatureService]:
+        """Return the feature's background work for a new server."""
+        return ()
+
+    def sweep(self, store: Store) -> None:
+        """Delete what is no longer needed. The leader calls this once every `sweep_interval`."""
+
+    def send_metrics(self, store: Store, connection: Connection, statsd: Statsd) -> None:
+        """Send the feature's figures to StatsD. Each server calls this after a heartbeat."""
+
+
+_CORE_FIELDS = (
+    PayloadField("expires_in", affects_push=True),
+    PayloadField("indexed", affects_push=True),
+    PayloadField("expires_at", affects_run=True, lifetime=Lifetime.UNTIL_MANUAL_RETRY),
+    PayloadField("recovered_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
+    PayloadField("timed_out_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
+    PayloadField("unknown_at", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
+)
+
+
+class FeatureSet:
+    """An app's features, in the order in which their steps come before a run. At a push the order is reversed.
+
+    Attributes:
+        push_fields: The payload fields that affect a push.
+        run_fields: The payload fields that affect a run.
+    """
+
+    def __init__(self) -> None:
+        self.register(())
+
+    def register(self, features: Iterable[Feature]) -> None:
+        """Set the features. They need the app's client, which needs this set, so they come after it is made."""
+        self.all = tuple(features)
+        fields = [*_CORE_FIELDS, *(field for feature in self.all for field in feature.fields)]
+        self.push_fields = frozenset(field.name for field in fields if field.affects_push)
+        self.run_fields = frozenset(field.name for field in fields if field.affects_run)
+        self._by_lifetime = {kind: {field.name for field in fields if field.lifetime is kind} for kind in Lifetime}
+        # These two are called for many jobs, so the features that keep the default are left out.
+        self._with_parents = [each for each in self.all if type(each).parent_id is not Feature.parent_id]
+        self._with_on_error = [each for each in self.all if type(each).on_error is not Feature.on_error]
+
+    def before_push(self, payload: Payload, definition: Definition | None, options: Options) -> Payload:
+        """Pass a new job through every feature's `before_push`."""
+        for feature in reversed(self.all):
+            payload = feature.before_push(payload, definition, options)
+        return payload
+
+    def on_error(self, server: ServerContext, run: Run, error: BaseException) -> Outcome | None:
+        """Return the first outcome that a feature gives for this exception."""
+        for feature in self._with_on_error:
+            if outcome := feature.on_error(server, run, error):
+                return outcome
+        return None
+
+    def parent_id(self, payload: Payload) -> str | None:
+        """Return the id of the thing whose cancellation also cancels this job, if there is one."""
+        for feature in self._with_parents:
+            if (parent_id := feature.parent_id(payload)) is not None:
+                return parent_id
+        return None
+
+    def read_arguments(self, payload: Payload) -> Payload:
+        """Pass a stored job through every feature's `read_arguments`."""
+        for feature in self.all:
+            payload = feature.read_arguments(payload)
+        return payload
+
+    def store_arguments(self, payload: Payload, options: Options) -> Payload:
+        """Pass a changed job through every feature's `store_arguments`."""
+        for feature in reversed(self.all):
+            payload = feature.store_arguments(payload, options)
+        return payload
+
+    def remove_fields(self, payload: Payload, lifetime: Lifetime) -> Payload:
+        """Remove the fields whose lifetime has ended from `payload`, and return it."""
+        for name in self._by_lifetime[lifetime].intersection(payload):
+            del payload[name]
+        return payload
+
+    def payload_for_next_run(self, run: Run) -> Payload:
+        """A fresh copy of the job to store again, free of any change that its code has made to its arguments."""
+        payload = self.remove_fields(decode(run.updated_raw or run.raw), Lifetime.ONE_RUN)
+        payload["queue"] = run.queue
+        return payload

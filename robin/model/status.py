@@ -1,0 +1,31 @@
+"""Where a job is in its life."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """Where a job is, or how it ended. Each member equals its name in lower case.
+
+    Attributes:
+        SCHEDULED: It waits for its time to come.
+        QUEUED: It waits for a worker.
+        RUNNING: A process has fetched it.
+        RETRYING: It has failed, and waits for its next try.
+        DONE: It returned.
+        DEAD: It has failed for the last time, and is in a dead set.
+        DISCARDED: It was dropped or deleted.
+        CANCELLED: It was cancelled.
+        EXPIRED: It did not start within its `expires_in`.
+        UNKNOWN: Redis has no trace of it. It never existed, or it has ended and kept no result.
+    """
+
+    SCHEDULED = "scheduled"
+    QUEUED = "queued"
+    RUNNING = "running"
+    RETRYING = "retrying"
+    DONE = "done"
+    DEAD = "dead"
+    DISCARDED = "discarded"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    UNKNOWN = "unknown"
