@@ -124,7 +124,7 @@ def constant(wait: Duration, *, jitter: float = 0.0) -> Backoff:
     return check("backoff", {"initial": wait, "cap": validators.LONGEST, "jitter": jitter})
 
 
-def scatter(seconds: float) -> float:
+def add_jitter(seconds: float) -> float:
     """Add random jitter of up to 10%, and at most 10 seconds, so that jobs that failed together retry apart."""
     return seconds + _random.uniform(0, min(seconds / 10, 10))
 

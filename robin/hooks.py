@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from robin.errors import ConfigError, DefinitionError, RobinError
 from robin.logs import log, logger
-from robin.model.text import class_name, message_of, unknown
+from robin.model.text import class_name, message_of, unknown_name_message
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,11 +38,11 @@ def check_handler(kind: str, handler: object, parameters: tuple[str, ...]) -> No
 def check_lifecycle(event: str) -> None:
     """Raise `ConfigError` unless `event` is one that `app.on` accepts."""
     if event not in LIFECYCLE:
-        raise ConfigError(unknown("lifecycle event", event, LIFECYCLE))
+        raise ConfigError(unknown_name_message("lifecycle event", event, LIFECYCLE))
 
 
 class Hooks:
-    """An app's handlers, by kind. Except in `boot`, a handler that raises is reported, and the others still run."""
+    """An app's handlers, by kind. Except in `fire_or_raise`, one that raises is reported, and the others still run."""
 
     def __init__(self) -> None:
         self._handlers: dict[str, list[Callable[..., object]]] = {kind: [] for kind in _PARAMETERS}
@@ -57,7 +57,7 @@ class Hooks:
         """Return whether any handler of this kind is registered."""
         return bool(self._handlers[kind])
 
-    def boot(self, kind: str) -> None:
+    def fire_or_raise(self, kind: str) -> None:
         """Call the handlers of this kind and let their exceptions propagate, so that a failure stops the startup."""
         for handler in self._handlers[kind]:
             handler()
@@ -65,9 +65,9 @@ class Hooks:
     def fire(self, kind: str, *arguments: object) -> None:
         """Call the handlers of this kind, in the order in which they were registered, and report any that raise."""
         for handler in self._handlers[kind]:
-            self.guard(f"{kind} handler", handler, *arguments)
+            self.call_safely(f"{kind} handler", handler, *arguments)
 
-    def guard(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:
+    def call_safely(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:
         """Call one of the app's functions and return its result. If it raises, report the error and return None."""
         try:
             return function(*arguments)

@@ -56,7 +56,7 @@ def sequence(items: Sequence[T], *, cursor: int | None) -> _RemainingItems[T]:
         raise ConfigError(
             f"sequence needs items in a fixed order, such as a list, not a {type(items).__name__}. Pass sorted() of it."
         )
-    return _RemainingItems(items, 0 if cursor is None else validators.whole(0)("The cursor", cursor) + 1)
+    return _RemainingItems(items, 0 if cursor is None else validators.integer(0)("The cursor", cursor) + 1)
 
 
 def queryset(rows: Iterable[T], *, cursor: Any, batch_size: int = 1000) -> paging.Rows[T]:

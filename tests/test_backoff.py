@@ -53,8 +53,8 @@ def test_the_defaults_and_options_are_the_documented_ones():
     [
         (lambda: backoff.constant(100, jitter=0.2).delay(1), 80, 120),
         (lambda: backoff.exponential(100, cap=100).delay(9), 80, 100),
-        (lambda: backoff.scatter(50), 50, 55),
-        (lambda: backoff.scatter(1000), 1000, 1010),
+        (lambda: backoff.add_jitter(50), 50, 55),
+        (lambda: backoff.add_jitter(1000), 1000, 1010),
         (lambda: backoff.after_limit(2, None), 10, 12.5),
         (lambda: backoff.after_limit(1, 40), 40, 50),
         (lambda: backoff.after_limit(100, None), 300, 375),

@@ -17,7 +17,7 @@ from robin.client.registry import Registry
 from robin.client.together import Together
 from robin.config import Config, capsules, loading
 from robin.config.settings import Settings, check_setting, settings_help
-from robin.data.api import ReadsData
+from robin.data.api import DataAPI
 from robin.data.context import DataContext
 from robin.errors import ArgumentError, ConfigError
 from robin.features.batches.batch import Batch
@@ -54,7 +54,7 @@ OnEvent = TypeVar("OnEvent", bound=Callable[[str, dict[str, Any]], object])
 Configure = TypeVar("Configure", bound=Callable[[Config], object])
 
 
-class Robin(DefinesJobs, ReadsData):
+class Robin(DefinesJobs, DataAPI):
     """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
 
     def __init__(

@@ -23,7 +23,7 @@ def load_for_server(external_settings: ExternalSettings) -> Robin:
     app = load_app(external_settings)
     startup_checks.capsules_of(app._parts, app.config)
     with reporting_app_errors():
-        app._hooks.boot("loaded")
+        app._hooks.fire_or_raise("loaded")
         startup_checks.check_jobs(app._parts)
     app._store().pool.close()  # creating the store also validates the URL
     log_setup.after_import(app.config)
@@ -69,5 +69,5 @@ def boot(server: Server, signals: Signals, *, warn: bool, attempt: Callable[[Cal
         if warn:
             log(logging.WARNING, warning)
     with reporting_app_errors():
-        server.state.hooks.boot("startup")
+        server.state.hooks.fire_or_raise("startup")
     signals.reclaim()

@@ -24,11 +24,11 @@ _RETRY_SECONDS = 0.25
 def main(app: Robin, master: MasterConnection) -> int:
     """Start a server in this child, run it until it stops, and return the exit status."""
     config = master.config
-    signals = Signals(SERVER_SIGNALS, of_app=config.app_handlers)
+    signals = Signals(SERVER_SIGNALS, app_handlers=config.app_handlers)
     try:
         with signals.booting():
             with reporting_app_errors():
-                app._hooks.boot("fork")
+                app._hooks.fire_or_raise("fork")
             signals.reclaim()
             server = Server(
                 app._parts,

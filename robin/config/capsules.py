@@ -9,7 +9,7 @@ from typing import Any
 from robin.errors import ConfigError
 from robin.model import queues, validators
 from robin.model.queues import Selection
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 from robin.model.validators import Check, optional
 
 DEFAULT = "default"
@@ -19,7 +19,7 @@ MAX_THREADS = 1000
 def concurrency(name: str, value: object) -> int | str:
     """Validate a number of threads, or a range of them such as "5-10"."""
     if not isinstance(value, str) or not re.search(r"\d\s*[-\u2013]", value):
-        return int(validators.whole(1, MAX_THREADS)(name, value))
+        return int(validators.integer(1, MAX_THREADS)(name, value))
     found = re.fullmatch(r"\s*(\d{1,9})\s*[-\u2013]\s*(\d{1,9})\s*", value)
     if not (found and 1 <= int(found[1]) <= int(found[2]) <= MAX_THREADS):
         validators.refuse(name, f'a range from fewer to more, such as "5-10", within 1 to {MAX_THREADS:,}', value)
@@ -34,7 +34,7 @@ def bounds(threads: int | str) -> tuple[int, int]:
 
 CHECKS: dict[str, Check] = {
     "concurrency": concurrency,
-    "async_concurrency": validators.whole(1, 10_000),
+    "async_concurrency": validators.integer(1, 10_000),
     "queues": queues.queue_list,
     "exclude_queues": queues.patterns,
     "min_priority": queues.priority,
@@ -63,7 +63,7 @@ def check_capsule(name: object, settings: object) -> dict[str, Any]:
             f"The settings of {capsule_label}", "a mapping, such as {concurrency: 1, queues: [ledger]}", settings
         )
     for key in settings.keys() - CHECKS.keys():
-        raise ConfigError(f"In {capsule_label}: {unknown('setting', key, CHECKS)}")
+        raise ConfigError(f"In {capsule_label}: {unknown_name_message('setting', key, CHECKS)}")
     return {key: CHECKS[key](f"The {key} of {capsule_label}", value) for key, value in settings.items()}
 
 
@@ -95,7 +95,7 @@ def resolve(settings: Mapping[str, Any], declared: Mapping[str, Mapping[str, Any
     for name in {**declared, **settings["capsules"]}:
         merged[name] = {**top_level, "queues": (), **declared.get(name, {}), **settings["capsules"].get(name, {})}
     for name in set(settings["only_capsules"]) - merged.keys():
-        raise ConfigError(unknown("capsule", name, merged))
+        raise ConfigError(unknown_name_message("capsule", name, merged))
     selections = {name: _build_selection(name, capsule) for name, capsule in merged.items()}
     return [
         CapsuleSettings(

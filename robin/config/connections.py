@@ -8,11 +8,11 @@ from typing import Any
 
 from robin.errors import ConfigError
 from robin.model import validators
-from robin.model.text import unknown
+from robin.model.text import unknown_name_message
 
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+))(?::([0-9]{1,5}))?")
 _SSL_PATH_KEYS = ("ca_certs", "ca_path", "certfile", "keyfile")
-_check_port = validators.whole(1, 65_535)
+_check_port = validators.integer(1, 65_535)
 
 
 def secret(name: str, value: object) -> str:
@@ -56,7 +56,7 @@ def ssl_params(name: str, value: object) -> Mapping[str, Any]:
         raise ConfigError(f'{name} must be a mapping, such as {{"ca_certs": "ca.pem"}}.')
     options = {str(key).removeprefix("ssl_"): item for key, item in value.items()}
     for key in options.keys() - checks.keys():
-        raise ConfigError(unknown(f"key of {name}", key, checks))
+        raise ConfigError(unknown_name_message(f"key of {name}", key, checks))
     return MappingProxyType({key: checks[key](f"{key} in {name}", item) for key, item in options.items()})
 
 

@@ -12,8 +12,8 @@ from robin.errors import ConfigError, OverLimit
 from robin.model import validators
 from robin.model.docstrings import describe_keywords
 from robin.model.queues import HIGHEST, LOWEST
-from robin.model.text import unknown
-from robin.model.validators import Check, Duration, interval, optional, whole
+from robin.model.text import unknown_name_message
+from robin.model.validators import Check, Duration, integer, interval, optional
 
 T = TypeVar("T")
 Addresses: TypeAlias = str | Sequence[str | Sequence[str | int] | Mapping[str, Any]]
@@ -78,7 +78,7 @@ def _swarm_count(name: str, value: object) -> int | float:
     """A whole number is a count of processes, and one with a decimal point is a count for each core."""
     if isinstance(value, float) or "." in str(value) or "," in str(value):
         return float(validators.number(0.01, 100)(f"{name}, as processes for each core,", value))
-    return int(whole(1, 1000)(name, value))
+    return int(integer(1, 1000)(name, value))
 
 
 @dataclass(kw_only=True)
@@ -176,7 +176,7 @@ class Config:
     url: str = _setting("redis://localhost:6379/0", _url, secret=True)
     key_prefix: str = _setting("robin:", validators.text)
     internal_key_prefix: str | None = _setting(None, optional(validators.text))
-    pool_size: int | None = _setting(None, optional(whole(1)))
+    pool_size: int | None = _setting(None, optional(integer(1)))
     pool_timeout: float = _setting(5.0, interval)
     connect_timeout: float = _setting(5.0, interval)
     read_timeout: float = _setting(5.0, interval)
@@ -199,7 +199,7 @@ class Config:
     # Jobs
     job_defaults: Mapping[str, Any] = _setting(MappingProxyType({}), _mapping)
     strict_args: bool | Literal["warn"] = _setting(True, _strictness)
-    max_job_bytes: int = _setting(8 * 2**20, whole(256, 256 * 2**20))
+    max_job_bytes: int = _setting(8 * 2**20, integer(256, 256 * 2**20))
     encryption_keys: Mapping[int, Any] = _setting(MappingProxyType({}), encryption_keys.check, secret=True)
     batch_keep_for: float = _setting(86_400.0, interval)
     max_iteration_runtime: float | None = _setting(None, optional(interval))
@@ -213,13 +213,13 @@ class Config:
     rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None = _setting(
         None, optional(validators.function)
     )
-    max_rate_limit_retries: int = _setting(20, whole(0))
+    max_rate_limit_retries: int = _setting(20, integer(0))
     backtrace_cleaner: Callable[[list[str]], list[str]] | None = _setting(None, optional(validators.function))
-    dead_max_jobs: int | None = _setting(10_000, optional(whole(1)))
+    dead_max_jobs: int | None = _setting(10_000, optional(integer(1)))
     dead_keep_for: float = _setting(180 * 86_400.0, interval)
     unknown_job_grace: float = _setting(3600.0, validators.duration)
     cancel_keep_for: float = _setting(30 * 86_400.0, interval)
-    max_recoveries: int = _setting(3, whole(0, 1000))
+    max_recoveries: int = _setting(3, integer(0, 1000))
 
     # The default capsule. Other capsules inherit all of these but `queues`.
     concurrency: int | str = _setting(10, _CAPSULE_CHECKS["concurrency"])
@@ -235,7 +235,7 @@ class Config:
     only_capsules: Any = _setting((), capsule_settings.check_names)
     shrink_after: float = _setting(10.0, interval)
     sweep_interval: float = _setting(3600.0, interval)
-    fetch_batch: int = _setting(1000, whole(1, 5000))
+    fetch_batch: int = _setting(1000, integer(1, 5000))
     fetch_timeout: float = _setting(2.0, interval)
     shutdown_timeout: float = _setting(25.0, interval)
     timeout_grace: float = _setting(2.0, interval)
@@ -250,20 +250,20 @@ class Config:
     tag: str | None = _setting(None, optional(validators.text))
     log_format: str | None = _setting(None, optional(validators.one_of("text", "json")))
     log_level: int | str | None = _setting(None, optional(validators.level))
-    health_port: int | None = _setting(None, optional(whole(1, 65_535)))
+    health_port: int | None = _setting(None, optional(integer(1, 65_535)))
     health_host: str = _setting("", validators.text)
     pidfile: str | None = _setting(None, optional(validators.label))
 
     # Metrics
     metrics: bool = _setting(True, validators.flag)
-    metrics_retention_days: int = _setting(90, whole(1, 3660))
+    metrics_retention_days: int = _setting(90, integer(1, 3660))
     statsd: Mapping[str, Any] | None = _setting(None, optional(statsd_settings.check))
     gil_monitoring: bool = _setting(True, validators.flag)
 
     # A swarm
     swarm_count: int | float = _setting(1.0, _swarm_count)
-    memory_limit_mb: int | None = _setting(None, optional(whole(1)))
-    max_jobs_per_child: int | None = _setting(None, optional(whole(1)))
+    memory_limit_mb: int | None = _setting(None, optional(integer(1)))
+    max_jobs_per_child: int | None = _setting(None, optional(integer(1)))
     stall_timeout: float = _setting(300.0, interval)
     boot_timeout: float = _setting(300.0, interval)
 
@@ -399,5 +399,5 @@ def check_setting(name: str, value: object, shown_as: str | None = None) -> Any:
     if name == "timeout":
         raise ConfigError('Unknown setting "timeout". Did you mean "shutdown_timeout", or timeout in job_defaults?')
     if name not in _CHECKS:
-        raise ConfigError(unknown("setting", name, SETTINGS))
+        raise ConfigError(unknown_name_message("setting", name, SETTINGS))
     return _CHECKS[name](shown_as or name, value)

@@ -6,7 +6,7 @@ from typing import Any
 
 from robin.errors import ConfigError
 from robin.model import validators
-from robin.model.text import unknown
+from robin.model.text import unknown_name_message
 from robin.model.validators import Check
 
 
@@ -18,7 +18,7 @@ def _tags(name: str, value: object) -> dict[str, str]:
 
 _OPTIONS: dict[str, tuple[Check, object]] = {
     "host": (validators.label, "127.0.0.1"),
-    "port": (validators.whole(1, 65_535), 8125),
+    "port": (validators.integer(1, 65_535), 8125),
     "prefix": (lambda name, value: value and validators.word(name, value), "robin"),
     "tags": (_tags, {}),
     "dogstatsd": (validators.flag, False),
@@ -32,7 +32,7 @@ def check(name: str, value: object) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         validators.refuse(name, "a mapping, such as {host: 127.0.0.1, dogstatsd: true}", value)
     for option in value.keys() - _OPTIONS.keys():
-        raise ConfigError(unknown(f"option of {name}", option, _OPTIONS))
+        raise ConfigError(unknown_name_message(f"option of {name}", option, _OPTIONS))
     options = {
         option: validate(f"{name}'s {option}", value.get(option, default))
         for option, (validate, default) in _OPTIONS.items()

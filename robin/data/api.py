@@ -18,7 +18,7 @@ from robin.model.status import Status
 from robin.model.validators import Duration
 
 
-class ReadsData:
+class DataAPI:
     """A base class of `Robin` that provides the data API. It needs only Redis, and is safe to use while servers run.
 
     Attributes:

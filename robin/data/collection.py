@@ -47,7 +47,7 @@ class Entries(ABC):
         """
         return (entry for page in self._pages(text.encode(errors="backslashreplace")) for entry in page)
 
-    def _window(self, start: int, count: int) -> list[Entry]:
+    def _slice(self, start: int, count: int) -> list[Entry]:
         """Return up to `count` entries from position `start`, for the dashboard's pages. It ignores any filter."""
         entries: list[Entry] = []
         for container in self._containers():

@@ -50,7 +50,7 @@ class Entry:
         self.raw = raw
         self.status = status
         self._data = context
-        self._shelf = container  # None for a running job
+        self._container = container  # None for a running job
         self._score = score
 
     @cached_property
@@ -191,7 +191,7 @@ class Entry:
         Returns:
             Whether the job was deleted or cancelled.
         """
-        if self._shelf is None:
+        if self._container is None:
             if not find_inflight(self._data.store(), jid_text(self.jid)):
                 return False
             cancellations.cancel(self._data.store(), [self.jid])
@@ -255,7 +255,7 @@ def move_entries(
     Returns:
         The entries that were still there, and so were moved.
     """
-    if not entries or (container := entries[0]._shelf) is None or container.kind == to:
+    if not entries or (container := entries[0]._container) is None or container.kind == to:
         return []
     moves = [listing.JobMove(entry.raw, rewrite(entry), wait(index)) for index, entry in enumerate(entries)]
     return [entries[index] for index in listing.move_jobs(entries[0]._data.store(), container, to, moves)]

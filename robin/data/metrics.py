@@ -116,7 +116,7 @@ class Metrics:
             >>> len(app.metrics.recent(15, job=send_receipt.name).periods)
             15
         """
-        return self._series(MINUTE, validators.whole(1, metrics.MINUTES_KEPT)("minutes", minutes), job, queue)
+        return self._series(MINUTE, validators.integer(1, metrics.MINUTES_KEPT)("minutes", minutes), job, queue)
 
     def hourly(self, hours: int = 24, *, job: str | None = None, queue: str | None = None) -> Series:
         """Read the metrics of each recent hour.
@@ -129,7 +129,7 @@ class Metrics:
         Returns:
             A series with one period for each hour.
         """
-        return self._series(HOUR, validators.whole(1, 24 * 3660)("hours", hours), job, queue)
+        return self._series(HOUR, validators.integer(1, 24 * 3660)("hours", hours), job, queue)
 
     def daily(self, days: int = 90, *, job: str | None = None, queue: str | None = None) -> Series:
         """Read the metrics of each recent day, in UTC.
@@ -142,7 +142,7 @@ class Metrics:
         Returns:
             A series with one period for each day.
         """
-        return self._series(DAY, validators.whole(1, 3660)("days", days), job, queue)
+        return self._series(DAY, validators.integer(1, 3660)("days", days), job, queue)
 
     def prometheus(self) -> str:
         """Report the current state of all queues, job sets and processes for Prometheus.

@@ -11,10 +11,10 @@ from robin.config.capsules import DEFAULT
 from robin.data.context import DataContext
 from robin.data.entries import Entry
 from robin.errors import ConfigError
-from robin.model.queues import Listed, Selection
+from robin.model.queues import Selection, WeightedQueue
 from robin.model.run import Progress
 from robin.model.status import Status
-from robin.model.text import unknown
+from robin.model.text import unknown_name_message
 from robin.store import heartbeat
 from robin.store.store import Store
 
@@ -106,7 +106,7 @@ class Process:
         """
         threads = capsules.concurrency("The concurrency", concurrency)
         if capsule not in self.capsules:
-            raise ConfigError(unknown("capsule", capsule, self.capsules))
+            raise ConfigError(unknown_name_message("capsule", capsule, self.capsules))
         return heartbeat.send_command(self._store, self.identity, f"RESIZE {threads} {capsule}")
 
     def takes(self, queue: str, priority: int = 0) -> bool:
@@ -120,7 +120,7 @@ class Process:
             `True` if the process is not quiet or stopping, and one of its capsules works that queue and priority.
         """
         return self.state == "running" and any(
-            selection.place(queue, priority) is not None for selection in self._selections
+            selection.match_index(queue, priority) is not None for selection in self._selections
         )
 
 
@@ -172,7 +172,7 @@ def _parse_process(
     """Build a `Process` from the fields of its heartbeat hash."""
     info = {**orjson.loads(info_json), "leader": leader}
     capsule_infos = info.get("capsules", [])
-    selections = [Selection.restored(capsule["selection"]) for capsule in capsule_infos]
+    selections = [Selection.from_json(capsule["selection"]) for capsule in capsule_infos]
     return Process(
         identity=identity.decode(),
         hostname=info.get("hostname", ""),
@@ -186,5 +186,5 @@ def _parse_process(
         beat=datetime.fromtimestamp(float(beat or 0), UTC),
         info=info,
         _store=store,
-        _selections=tuple(selections or [Selection(tuple(map(Listed, info.get("queues", ()))))]),
+        _selections=tuple(selections or [Selection(tuple(map(WeightedQueue, info.get("queues", ()))))]),
     )

@@ -26,14 +26,14 @@ class JobSet(Entries):
     """
 
     def __init__(
-        self, context: DataContext, status: Status, name: str = "", keep: Callable[[Entry], bool] | None = None
+        self, context: DataContext, status: Status, name: str = "", predicate: Callable[[Entry], bool] | None = None
     ) -> None:
         super().__init__(context, status)
         self._name = name
-        self._keep = keep
+        self._predicate = predicate
 
     def __len__(self) -> int:
-        if self._keep:
+        if self._predicate:
             return sum(map(len, self._pages()))
         return int(self._data.store().read([("ZCARD", self._containers()[0].key)])[0])
 
@@ -65,11 +65,11 @@ class JobSet(Entries):
         wanted = {"queue": queue, "name": name, "error_class": error_name}
         earliest = float("-inf") if since is None else validators.moment("since", since)
 
-        def keep(entry: Entry) -> bool:
+        def predicate(entry: Entry) -> bool:
             matches = all(value is None or getattr(entry, field) == value for field, value in wanted.items())
-            return matches and (entry._score or 0) >= earliest and (self._keep is None or self._keep(entry))
+            return matches and (entry._score or 0) >= earliest and (self._predicate is None or self._predicate(entry))
 
-        return JobSet(self._data, self._status, self._name, keep)
+        return JobSet(self._data, self._status, self._name, predicate)
 
     def retry_all(self, spread_interval: Duration = 0, *, progress: OnProgress = None) -> int:
         """Enqueue every job in this set again, as `Entry.retry` does. Entries that are not valid jobs stay.
@@ -96,9 +96,9 @@ class JobSet(Entries):
                 entry.payload.get("spread") != started_at
                 and (seconds_of(entry.payload.get("created_at")) or 0) <= started_at
             )
-            return is_old and (self._keep is None or self._keep(entry))
+            return is_old and (self._predicate is None or self._predicate(entry))
 
-        remaining = JobSet(self._data, self._status, keep=not_yet_moved)
+        remaining = JobSet(self._data, self._status, predicate=not_yet_moved)
         while moved := remaining._retry_spread(
             spread_interval, lambda entry: entry._retried(extra_fields={"spread": started_at}), progress, total
         ):
@@ -115,7 +115,7 @@ class JobSet(Entries):
         return [JobContainer(keys.named_dead + self._name.encode() if self._name else keys.dead, "dead")]
 
     def _pages(self, text: bytes = b"") -> Iterator[list[Entry]]:
-        return (list(filter(self._keep, page)) for page in super()._pages(text))
+        return (list(filter(self._predicate, page)) for page in super()._pages(text))
 
 
 def dead_sets(context: DataContext) -> dict[str, JobSet]:

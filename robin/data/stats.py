@@ -75,7 +75,7 @@ class Stats:
             [0, 0, 0]
         """
         store, now = vars(self)["_origin"]
-        today, count = datetime.fromtimestamp(now, UTC).date(), validators.whole(1, 5 * 366)("days", days)
+        today, count = datetime.fromtimestamp(now, UTC).date(), validators.integer(1, 5 * 366)("days", days)
         dates = [today - timedelta(days_ago) for days_ago in reversed(range(count))]
         totals = (store.keys.processed, store.keys.failed)
         counts = store.read([("MGET", *(total + f":{day}".encode() for day in dates)) for total in totals])

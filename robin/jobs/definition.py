@@ -15,7 +15,7 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _MAX_CACHED_SHAPES = 256
 
 
-class Signature:
+class JobSignature:
     """A job's parameters, against which each push's arguments are checked.
 
     Attributes:
@@ -88,9 +88,9 @@ class Definition:
         return self.job_class or self.function
 
     @cached_property
-    def signature(self) -> Signature:
+    def signature(self) -> JobSignature:
         """The job's parameters."""
-        return Signature(self.declared)
+        return JobSignature(self.declared)
 
     @cached_property
     def validator(self) -> Validator:

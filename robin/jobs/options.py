@@ -15,7 +15,7 @@ from robin.errors import ConfigError
 from robin.model import queues, validators
 from robin.model.docstrings import describe_keywords
 from robin.model.payload import Payload
-from robin.model.text import class_name, quoted, unknown
+from robin.model.text import class_name, quoted, unknown_name_message
 from robin.model.validators import Check, Duration, Moment, interval, optional
 from robin.store.shards import Shard, check_shard
 
@@ -227,7 +227,7 @@ def check(given: Mapping[str, object], allowed: Mapping[str, Check]) -> dict[str
             raise ConfigError(f"\"{name}\" describes one job's definition. Give it to that job's decorator.")
         if name in PUSH_OPTIONS:
             raise ConfigError(f'"{name}" describes one push. Give it to set().')
-        raise ConfigError(unknown("option", name, allowed))
+        raise ConfigError(unknown_name_message("option", name, allowed))
     if "wait" in given and "at" in given:
         raise ConfigError('Give a push "wait" or "at", not both.')
     return {name: allowed[name](name, value) for name, value in given.items()}
@@ -252,7 +252,8 @@ def check_combination(job: str, options: Options, function: Callable[..., Any] |
         parameters = inspect.signature(function).parameters
         if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
             for name in set(options.unique_args) - parameters.keys():
-                raise ConfigError(f"Job {quoted(job)}, unique_args: {unknown('parameter', name, parameters)}")
+                problem = unknown_name_message("parameter", name, parameters)
+                raise ConfigError(f"Job {quoted(job)}, unique_args: {problem}")
 
 
 def as_payload_fields(given: Mapping[str, Any]) -> Payload:

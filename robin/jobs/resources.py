@@ -143,7 +143,7 @@ class Resources:
                 if factory not in cache.values:
                     manager = contextmanager(factory)()
                     cache.values[factory] = manager.__enter__()
-                    cache.stack.callback(self._hooks.guard, "resource", manager.__exit__, None, None, None)
+                    cache.stack.callback(self._hooks.call_safely, "resource", manager.__exit__, None, None, None)
         return cache.values[factory]
 
     async def _get_on_loop(self, factory: Any) -> Any:

@@ -12,13 +12,13 @@ from robin.model.text import quoted
 
 _NAME = re.compile(r"[^\s*,]{1,200}")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
-_check_weight = validators.whole(1, 1_000_000)
+_check_weight = validators.integer(1, 1_000_000)
 
 LOWEST, HIGHEST = -100, 100
-priority = validators.whole(LOWEST, HIGHEST)
+priority = validators.integer(LOWEST, HIGHEST)
 
 
-class Listed(NamedTuple):
+class WeightedQueue(NamedTuple):
     """A queue name or pattern in a server's list of queues. If none in the list has a weight, the order is strict."""
 
     name: str
@@ -37,16 +37,16 @@ class Selection:
         others: The selections of the app's other capsules, which may have a better match for a queue.
     """
 
-    queues: tuple[Listed, ...] = ()
+    queues: tuple[WeightedQueue, ...] = ()
     excluded: tuple[str, ...] = ()
     lowest: int = LOWEST
     highest: int = HIGHEST
     others: tuple["Selection", ...] = ()
 
     @classmethod
-    def restored(cls, state: Mapping[str, Any]) -> "Selection":
+    def from_json(cls, state: Mapping[str, Any]) -> "Selection":
         """Rebuild a selection from the JSON form that a heartbeat stores."""
-        queues, others = (Listed(*pair) for pair in state["queues"]), map(cls.restored, state["others"])
+        queues, others = (WeightedQueue(*pair) for pair in state["queues"]), map(cls.from_json, state["others"])
         return cls(tuple(queues), tuple(state["excluded"]), state["lowest"], state["highest"], tuple(others))
 
     @property
@@ -54,7 +54,7 @@ class Selection:
         """The queues that are listed by name, and not by a pattern."""
         return [listed.name for listed in self.queues if "*" not in listed.name]
 
-    def place(self, queue: str, priority: int) -> int | None:
+    def match_index(self, queue: str, priority: int) -> int | None:
         """Return the index in `queues` of the entry that matches a job, or None if this capsule doesn't work it.
 
         The index is 0 if `queues` is empty. If several capsules match, the most specific match wins: the queue's name,
@@ -106,7 +106,7 @@ def patterns(name: str, value: object) -> tuple[str, ...]:
     return tuple(map(_name_or_pattern, _flatten(name, value)))
 
 
-def queue_list(name: str, value: object) -> tuple[Listed, ...]:
+def queue_list(name: str, value: object) -> tuple[WeightedQueue, ...]:
     """Parse queues with optional weights: `"a,3,b"`, `["a,3", "b"]`, `[["a", 3], "b"]` or `{"a": 3, "b": 1}`."""
     listed: dict[str, int | None] = {}
     last = None
@@ -120,7 +120,7 @@ def queue_list(name: str, value: object) -> tuple[Listed, ...]:
             raise ConfigError(f"The weight {word} in {name} follows no queue. Write it after a name: mail,{word}.")
         else:
             listed[last], last = _check_weight(f"The weight of queue {quoted(last)}", word), None
-    return tuple(Listed(*pair) for pair in listed.items())
+    return tuple(WeightedQueue(*pair) for pair in listed.items())
 
 
 def _flatten(name: str, value: object, depth: int = 0) -> Iterator[str]:

@@ -56,7 +56,7 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str | None:
     return matches[0] if matches else None
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+def unknown_name_message(kind: str, name: object, known: Iterable[str]) -> str:
     """Build the error message for an unknown name, with the closest known name or the list of all of them."""
     names = sorted(known)
     match = nearest(str(name), names)

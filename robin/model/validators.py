@@ -1,7 +1,7 @@
 """Validators for the values of settings and options.
 
 A validator takes `(name, value)`, and returns the normalised value or raises a `ConfigError` that mentions the name.
-The value may be a string from a flag or an environment variable. `number`, `whole`, `one_of` and `optional` are not
+The value may be a string from a flag or an environment variable. `number`, `integer`, `one_of` and `optional` are not
 validators themselves, but return one.
 """
 
@@ -94,7 +94,7 @@ def number(low: float, high: float) -> Check:
     return check
 
 
-def whole(low: int, high: int = 10**15) -> Check:
+def integer(low: int, high: int = 10**15) -> Check:
     """Return a validator for an integer from `low` to `high`, inclusive."""
 
     def check(name: str, value: object) -> int:
@@ -122,7 +122,7 @@ def flag(name: str, value: object) -> bool:
 def flag_or_count(name: str, value: object) -> bool | int:
     """Validate a bool or a non-negative integer. 0 and 1 are read as integers."""
     if not math.isnan(_to_float(value)):
-        return int(whole(0)(name, value))
+        return int(integer(0)(name, value))
     if (boolean := as_flag(value)) is None:
         refuse(name, "true, false or a whole number", value)
     return boolean

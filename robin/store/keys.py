@@ -21,7 +21,7 @@ class Keys:
     failed: bytes
 
     # These are Robin's own.
-    internal_prefix: bytes  # + the value of a feature's `Key`
+    internal_prefix: bytes  # + the value of a feature's key enum, such as `BatchKey`
     format: bytes  # the version of the stored data's format
     registrations: bytes  # the processes that may have jobs in flight
     inflight: bytes  # + a process's identity: the jobs that it has fetched and not finished

@@ -10,7 +10,7 @@ from robin.config import Config
 from robin.config.settings import check_setting
 from robin.errors import ConfigError
 from robin.model import validators
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 from robin.store.redis import address
 from robin.store.redis.settings import STORE_SETTINGS, StoreSettings
 from robin.store.scripts import LuaFolder
@@ -31,7 +31,7 @@ class Shard:
 
     def __init__(self, stores: "Stores", settings: Mapping[str, Any], name: str | None) -> None:
         for setting in settings.keys() - STORE_SETTINGS:
-            raise ConfigError(unknown("setting of a shard", setting, STORE_SETTINGS))
+            raise ConfigError(unknown_name_message("setting of a shard", setting, STORE_SETTINGS))
         self.name = name
         self._stores = stores
         self._settings = {setting: check_setting(setting, value) for setting, value in settings.items()}
@@ -114,7 +114,7 @@ class Stores:
         # Text that is neither a name nor a URL may still hold a password, so the message does not quote it.
         if not (names and re.fullmatch(r"[\w.-]+", given)):
             raise ConfigError("A shard is a Redis URL, or a name from app.shard(url, name=) or the setting shards.")
-        raise ConfigError(unknown("shard", given, names))
+        raise ConfigError(unknown_name_message("shard", given, names))
 
 
 def check_shard(name: str, value: object) -> Shard | str:

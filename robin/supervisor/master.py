@@ -60,7 +60,7 @@ class Master:
     """
 
     def __init__(self, run_redis_task: Callable[[RedisTask], None], handover: Handover | None) -> None:
-        self._command = reexec.Command.of_this_process(resumed=handover is not None)
+        self._command = reexec.StartCommand.of_this_process(resumed=handover is not None)
         self._fleet = handover.fleet if handover else Fleet()
         self._systemd = Systemd(handover.systemd_phase if handover else "starting")
         self._pidfile = handover.pidfile if handover else None
@@ -229,7 +229,9 @@ class Master:
     def _fork(self, action: actions.Fork) -> None:
         """Fork a child. If the system refuses, the fleet treats that as a child that could not boot."""
         assert self._app is not None
-        handlers = {number: handler for number, handler in self._signals.of_app.items() if number in SERVER_SIGNALS}
+        handlers = {
+            number: handler for number, handler in self._signals.app_handlers.items() if number in SERVER_SIGNALS
+        }
         child_config = ChildConfig(action.slot, action.wait_for_redis, app_handlers=handlers)
         try:
             self._children.add(action.child_id, ChildProcess.fork(self._forker, child_config, self._app.main))

@@ -29,7 +29,7 @@ _PREFLIGHT_VARIABLE = "_ROBIN_TRIAL"
 
 
 @dataclass(frozen=True, slots=True)
-class Command:
+class StartCommand:
     """The command that started the master, with its working folder and environment."""
 
     arguments: list[str]
@@ -37,7 +37,7 @@ class Command:
     environment: dict[str, str]
 
     @classmethod
-    def of_this_process(cls, *, resumed: bool) -> "Command":
+    def of_this_process(cls, *, resumed: bool) -> "StartCommand":
         """Capture this process's command. `resumed` means that it took over from a previous master.
 
         Call this before the app is imported, because the app may change the working folder and the environment.
@@ -71,7 +71,7 @@ def _has_shebang(path: str) -> bool:
         return script.read(2) == b"#!"
 
 
-def replace_process(command: Command, make_handover: Callable[[], Handover]) -> None:
+def replace_process(command: StartCommand, make_handover: Callable[[], Handover]) -> None:
     """Replace this process with `command`, which calls `take_handover`. Raises `OSError` if the exec fails.
 
     `make_handover` runs with signals blocked. They stay blocked until the new master is ready for them.
@@ -110,7 +110,7 @@ def take_handover() -> Handover | None:
 class PreflightProcess:
     """The master's side of a preflight check. Making one starts the subprocess."""
 
-    def __init__(self, command: Command, timeout: float) -> None:
+    def __init__(self, command: StartCommand, timeout: float) -> None:
         self._deadline = time.monotonic() + timeout
         self._timeout_message = f"It took over boot_timeout ({timeout:g} s)."
         self._result_file = private(anonymous_file())

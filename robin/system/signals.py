@@ -28,11 +28,11 @@ class Signals:
     Wait for `fileno` to become readable, and then call `read`.
 
     Attributes:
-        of_app: The handlers that the app's code had installed for these signals, by signal number.
+        app_handlers: The handlers that the app's code had installed for these signals, by signal number.
     """
 
-    def __init__(self, numbers: Iterable[int], *, of_app: Handlers | None = None) -> None:
-        self.of_app = dict(of_app or {})
+    def __init__(self, numbers: Iterable[int], *, app_handlers: Handlers | None = None) -> None:
+        self.app_handlers = dict(app_handlers or {})
         self._booting = self._stop_requested = False
         self._numbers = tuple(numbers)
         self._reader, self._writer = socket.socketpair()
@@ -43,12 +43,12 @@ class Signals:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def reclaim(self) -> None:
-        """Install the handlers. Call it again after importing the app: any that the app set are moved to `of_app`."""
+        """Install the handlers. Call it again after importing the app: any that it set move to `app_handlers`."""
         signal.set_wakeup_fd(self._writer.fileno(), warn_on_full_buffer=False)
         for number in self._numbers:
             previous = signal.signal(number, self._handle)
             if callable(previous) and previous not in (self._handle, signal.default_int_handler):
-                self.of_app[number] = previous
+                self.app_handlers[number] = previous
 
     @contextmanager
     def booting(self) -> Iterator[None]:

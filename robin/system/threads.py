@@ -11,7 +11,7 @@ from robin.system.fork_safety import PerProcess
 
 T = TypeVar("T")
 
-before_leaving: list[Callable[[], object]] = []
+before_off_loop: list[Callable[[], object]] = []
 """Functions that `off_loop` calls on the event loop's thread, in the context that it passes to the other thread.
 
 An integration uses one to copy thread-local state, such as an open transaction, into a context variable.
@@ -36,6 +36,6 @@ def on_loop() -> bool:
 def off_loop(function: Callable[[], T], purpose: str = "aio") -> "asyncio.Future[T]":
     """Call `function` on a thread, with the caller's context variables. Each `purpose` has its own thread pool."""
     pool, context = _pool(purpose).get(), contextvars.copy_context()
-    for callback in before_leaving:
+    for callback in before_off_loop:
         context.run(callback)
     return asyncio.get_running_loop().run_in_executor(pool, context.run, function)

@@ -10,7 +10,7 @@ from robin import errors
 from robin.model.outcome import Die, Drop, Outcome, Reschedule
 from robin.model.payload import decode, seconds_of
 from robin.model.run import current_run
-from robin.model.text import unknown
+from robin.model.text import unknown_name_message
 from robin.store import heartbeat, schedule
 from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
@@ -75,7 +75,7 @@ class Drainer:
             if isinstance(outcome, Die | Drop):
                 self._executor.outcomes.announce_last_run(outcome)
         if isinstance(outcome, Reschedule) and self._app.registry.to_push(name := decode(raw)["class"]) is None:
-            return errors.UnknownJob(unknown("job", name, self._app.registry))
+            return errors.UnknownJob(unknown_name_message("job", name, self._app.registry))
         error = getattr(outcome, "error", None)
         return None if isinstance(error, errors.Retry | errors.Discard | errors.Kill) else error
 

@@ -93,10 +93,10 @@ class FakeJobs:
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
         name = target.name if isinstance(target, BaseJob) else target
         found = []
-        for source in map(self._app._data.on, list(self._stores.values())):
-            queued = [entry for queue in Queues(source).values() for entry in queue]
+        for data in map(self._app._data.on, list(self._stores.values())):
+            queued = [entry for queue in Queues(data).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
-            found += [*queued, *JobSet(source, Status.SCHEDULED), *JobSet(source, Status.RETRYING)]
+            found += [*queued, *JobSet(data, Status.SCHEDULED), *JobSet(data, Status.RETRYING)]
         for entry in (entry for entry in found if entry.encrypted):
             entry.payload.update(cipher.decrypt_arguments(self._app.config.encryption_keys, entry.payload))
         return [entry for entry in found if name in (None, entry.name)]
@@ -255,7 +255,7 @@ class FakeJobs:
         ticks = []
         for entry in table.check().values():
             store, tick = client.store_for(entry.template), own_store.now()
-            storage.announce(store, [entry.described], first=True)
+            storage.announce(store, [entry.summary], first=True)
             while (tick := entry.schedule.after(tick)) <= own_store.now() + seconds:
                 ticks.append((tick, entry, store))
                 if len(ticks) > MAX_RUNS:

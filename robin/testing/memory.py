@@ -10,7 +10,7 @@ from typing import Any, cast
 import hiredis
 
 from robin.errors import ResultTimeout
-from robin.features.results.storage import Key as ResultKey
+from robin.features.results.storage import ResultKey
 from robin.store.redis.connection import Connection
 from robin.store.redis.key_waiters import KeyWaiters
 from robin.store.redis.settings import StoreSettings

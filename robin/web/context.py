@@ -16,7 +16,7 @@ from robin.web.request import Request
 
 T = TypeVar("T")
 
-_check_offset = validators.whole(0, 10**12)
+_check_offset = validators.integer(0, 10**12)
 _SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can hold these characters, but UTF-8 can't encode them
 
 

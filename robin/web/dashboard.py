@@ -13,7 +13,7 @@ from robin.errors import ConfigError, StoreError
 from robin.hooks import check_handler
 from robin.model import validators
 from robin.model.payload import Payload
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 from robin.store.shards import Shard
 from robin.store.store import Store
 from robin.system import prometheus
@@ -93,7 +93,7 @@ class Dashboard(Mountable):
             validators.label("A cluster's name", name): target for name, target in (clusters or {}).items()
         }
         streaming = validators.one_of("poll", "stream")("live_updates", live_updates) == "stream"
-        self._streams = EventStreams(validators.whole(1, 10_000)("max_streams", max_streams)) if streaming else None
+        self._streams = EventStreams(validators.integer(1, 10_000)("max_streams", max_streams)) if streaming else None
         self._assets_path = assets_path and assets_path.rstrip("/") + "/"
         self._content_security_policy = guards.content_security_policy(assets_path)
         self._extensions: dict[str, RegisteredExtension] = {}
@@ -170,7 +170,7 @@ class Dashboard(Mountable):
             if path.startswith("api/"):
                 context.require("read", "dashboard")
                 if requested_cluster not in clusters:
-                    raise NotFound(unknown("cluster", requested_cluster, clusters))
+                    raise NotFound(unknown_name_message("cluster", requested_cluster, clusters))
                 route = path.removeprefix("api/")
                 return as_json(self._api_post(context, route)) if is_post else self._api_get(context, route, store)
             if is_post:

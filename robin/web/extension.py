@@ -12,7 +12,7 @@ from werkzeug.utils import send_from_directory
 
 from robin.config import loading
 from robin.errors import ConfigError
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 from robin.web.request import TRANSLATIONS_KEY, Request
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -225,7 +225,7 @@ def _clean_block(block: Mapping[str, Any]) -> dict[str, Any]:
                 "type": kind,
                 "items": [{name: str(item.get(name) or "") for name in names} for item in block["items"]],
             }
-    raise ConfigError(unknown("type of block", kind, ("heading", "text", "stats", "table", "actions")))
+    raise ConfigError(unknown_name_message("type of block", kind, ("heading", "text", "stats", "table", "actions")))
 
 
 def _stat_value(value: object) -> object:

@@ -85,7 +85,7 @@ class Embedded:
         server = Server(self._app, self._config, on_remote_stop=lambda: start_thread("shutdown", self.stop))
         for warning in startup_checks.check_redis(server.state.store):
             log(logging.WARNING, warning)
-        server.state.hooks.boot("startup")
+        server.state.hooks.fire_or_raise("startup")
         server.register()
         self._server = server
         server.start()

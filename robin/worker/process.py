@@ -122,8 +122,8 @@ class ServerProcess:
                 log(logging.INFO, "Got SIGUSR2, which is for this swarm's master. Carrying on.")
             else:
                 log(logging.WARNING, "Got SIGUSR2, but a rolling restart needs `robin swarm`. Carrying on.")
-            if handler := self._signals.of_app.get(signal_number):
-                self._server.state.hooks.guard("signal handler", handler, signal_number, sys._getframe())
+            if handler := self._signals.app_handlers.get(signal_number):
+                self._server.state.hooks.call_safely("signal handler", handler, signal_number, sys._getframe())
         if self._monitor.abandoned:
             self._begin_shutdown("The master is gone")
         if self._server.stopped_remotely:

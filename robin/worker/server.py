@@ -15,7 +15,7 @@ from robin.config import Config, capsules
 from robin.errors import ConfigError, StoreError, Timeout
 from robin.logs import log
 from robin.model.run import Run
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 from robin.store import heartbeat
 from robin.store.inflight import slot_of
 from robin.system.service import Service
@@ -261,7 +261,7 @@ class Server:
     def _resize(self, name: str, concurrency: int | str) -> None:
         by_name = {capsule.settings.name: capsule for capsule in self._capsules}
         if (capsule := by_name.get(name)) is None:
-            raise ConfigError(unknown("capsule", name, by_name))
+            raise ConfigError(unknown_name_message("capsule", name, by_name))
         if self.state.quiet.is_set():
             raise ConfigError("This process is quiet.")
         other_threads = sum(other.thread_pool.max_size for other in self._capsules if other is not capsule)

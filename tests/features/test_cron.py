@@ -141,7 +141,7 @@ def test_an_entry_that_no_server_has_is_forgotten_at_the_second_sweep(app, db, c
     leader = ticker(app)
     clock.advance(60)
     leader.tick()
-    for live in ([], [leader.entries["job"].described.version], []):
+    for live in ([], [leader.entries["job"].summary.version], []):
         storage.sweep(app._store(), live)
         assert len(db.keys("robin:cron*")) == 3
     storage.sweep(app._store(), [])

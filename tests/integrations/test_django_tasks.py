@@ -100,7 +100,7 @@ def test_a_task_can_be_unique_and_a_cron_entry(shop, tasks, jobs):
     assert (entry.queue, jobs.drain(), tasks.hourly.get_result(entry.jid).return_value) == ("mail", 1, "tick")
     other = robin.Robin()
     other.cron.register("@daily", tasks.echo, args=[1])
-    assert other.cron._table.check()[tasks.echo.module_path].described.queue == "mail"
+    assert other.cron._table.check()[tasks.echo.module_path].summary.queue == "mail"
 
 
 def test_djangos_signals_are_sent_once_each(tasks, jobs, api):

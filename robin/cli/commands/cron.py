@@ -10,7 +10,7 @@ from robin.cli import flags, output
 from robin.cli.loading import load_app, load_client, read_settings
 from robin.errors import ConfigError
 from robin.features.cron.api import CronEntry
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 
 _NO_ENTRIES_MESSAGE = "Redis knows of no cron entry. Start a server that has some, or name the app with -r."
 
@@ -113,7 +113,9 @@ def _find_entry(name: str, options: Mapping[str, Any]) -> CronEntry:
     """Return the entry with this name, or stop the command with a message that suggests a similar name."""
     entries = dict(load_client(options).cron.items())
     if name not in entries:
-        raise click.ClickException(unknown("cron entry", name, entries) if entries else _NO_ENTRIES_MESSAGE)
+        raise click.ClickException(
+            unknown_name_message("cron entry", name, entries) if entries else _NO_ENTRIES_MESSAGE
+        )
     return entries[name]
 
 

@@ -10,7 +10,7 @@ from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
 from robin.cli.tables import queue_state
 from robin.data.queues import Queue
-from robin.model.text import printable, quoted, unknown
+from robin.model.text import printable, quoted, unknown_name_message
 
 
 def _complete_queue_name(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
@@ -125,5 +125,7 @@ def _find_queue(name: str, options: Mapping[str, Any]) -> Queue:
     """Return the queue with this name, or stop the command with a message that suggests a similar name."""
     queues = load_client(options).queues
     if name not in queues:
-        raise click.ClickException(unknown("queue", name, map(printable, queues)) if queues else "Redis has no queues.")
+        raise click.ClickException(
+            unknown_name_message("queue", name, map(printable, queues)) if queues else "Redis has no queues."
+        )
     return queues[name]

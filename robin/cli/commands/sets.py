@@ -9,7 +9,7 @@ from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
 from robin.data.entries import Entry
 from robin.data.sets import JobSet
-from robin.model.text import printable, quoted, unknown
+from robin.model.text import printable, quoted, unknown_name_message
 
 _FILTERS = ("queue", "name", "error_class")
 _filter_options = flags.combine(
@@ -36,7 +36,9 @@ def _build_group(kind: str, title: str) -> click.Group:
         app = load_client(options)
         if name is not None and name not in app.dead_sets:
             raise click.ClickException(
-                unknown("dead set", name, ["(none)", *map(printable, app.dead_sets)][bool(app.dead_sets) :])
+                unknown_name_message(
+                    "dead set", name, ["(none)", *map(printable, app.dead_sets)][bool(app.dead_sets) :]
+                )
             )
         jobs: JobSet = getattr(app, kind) if name is None else app.dead_sets[name]
         return jobs.filter(**filters) if any(value is not None for value in filters.values()) else jobs

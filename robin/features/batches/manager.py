@@ -70,5 +70,5 @@ class Batches:
         store = self._client.store()
         index = storage.index_key(store, tag=None if tag is None else validators.label("A tag", tag))
         records = storage.listed(store, index, newest_first=True)
-        limit = validators.optional(validators.whole(0))("limit", limit)
+        limit = validators.optional(validators.integer(0))("limit", limit)
         return [self.get(record["bid"]) for record in islice(records, limit)]

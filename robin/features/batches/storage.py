@@ -22,7 +22,7 @@ JOBS_DONE = "batch.jobs_done"
 _PAGE = 500
 
 
-class Key(StrEnum):
+class BatchKey(StrEnum):
     batches = "batches"  # the index of all batches, by creation time
     batch_tag = "batch_tag:"  # + a tag: the index of the batches that have it
     batch_holds = "batch_holds"  # every hold, by its deadline
@@ -36,7 +36,7 @@ class Key(StrEnum):
     batch_events_wanted = "batch_news_wanted"  # exists while some server reads those events
 
 
-LUA = LuaFolder("robin.features.batches", Key)
+LUA = LuaFolder("robin.features.batches", BatchKey)
 
 
 class BatchRecord(TypedDict):
@@ -128,8 +128,8 @@ def fail_parent_operation(bid: str) -> Operation:
 def index_key(store: Store, *, parent: str | None = None, tag: str | None = None) -> bytes:
     """The key of the index of a batch's children, or else of the batches with a tag, or else of all batches."""
     if parent:
-        return store.keys.of(Key.batch_children) + parent.encode()
-    return store.keys.of(Key.batch_tag) + tag.encode() if tag else store.keys.of(Key.batches)
+        return store.keys.of(BatchKey.batch_children) + parent.encode()
+    return store.keys.of(BatchKey.batch_tag) + tag.encode() if tag else store.keys.of(BatchKey.batches)
 
 
 def index_size(store: Store, index: bytes) -> int:
@@ -157,7 +157,7 @@ def window(store: Store, index: bytes, start: int, count: int, *, newest_first: 
 
 def failures(store: Store, bid: str, enough: float = math.inf) -> dict[str, FailureRecord]:
     """A batch's failures, by jid or by a child's bid. It stops reading once it has `enough`."""
-    key, cursor = store.keys.of(Key.batch_failures) + bid.encode(), None
+    key, cursor = store.keys.of(BatchKey.batch_failures) + bid.encode(), None
     found: dict[str, FailureRecord] = {}
     while cursor != b"0" and len(found) < enough:
         cursor, flat = store.read([("HSCAN", key, cursor or 0, "COUNT", _PAGE)])[0]

@@ -14,7 +14,7 @@ from robin.data.processes import Process, processes
 from robin.errors import ConfigError
 from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
-from robin.features.cron.storage import CronRun, EntryDescription
+from robin.features.cron.storage import CronRun, EntrySummary
 from robin.features.cron.table import CheckedEntry, CronTable, EntryDeclaration
 from robin.jobs.options import CommonOptions
 from robin.model import validators
@@ -38,16 +38,14 @@ def servers_by_version(store: Store) -> dict[str, Process]:
 
 
 class CronEntry:
-    def __init__(
-        self, table: CronTable, store: Store, described: EntryDescription, planned: CheckedEntry | None
-    ) -> None:
-        self.name = described.name
-        self.expression = described.expression
-        self.tz = described.tz
-        self.job = described.job
-        self.queue = described.queue
-        self.description = described.description
-        self._version = described.version
+    def __init__(self, table: CronTable, store: Store, summary: EntrySummary, planned: CheckedEntry | None) -> None:
+        self.name = summary.name
+        self.expression = summary.expression
+        self.tz = summary.tz
+        self.job = summary.job
+        self.queue = summary.queue
+        self.description = summary.description
+        self._version = summary.version
         self._planned = planned
         self._table = table
         self._store = store
@@ -59,7 +57,7 @@ class CronEntry:
     def next_runs(self, count: int = 5) -> list[datetime]:
         """In its own time zone, whether or not it is paused."""
         schedule, runs, moment = Schedule(self.expression, zone_of(self.tz)[1]), [], time.time()
-        for _ in range(validators.whole(0, 10_000)("count", count)):
+        for _ in range(validators.integer(0, 10_000)("count", count)):
             moment = schedule.after(moment)
             runs.append(datetime.fromtimestamp(moment, schedule.zone))
         return runs
@@ -91,8 +89,8 @@ class CronEntry:
 class Cron(Mapping[str, CronEntry]):
     """By name: this app's entries, and those of the live servers or, if there is none, of the last."""
 
-    def __init__(self, source: DataContext, table: CronTable) -> None:
-        self._data = source
+    def __init__(self, data: DataContext, table: CronTable) -> None:
+        self._data = data
         self._table = table
 
     def register(
@@ -142,6 +140,6 @@ class Cron(Mapping[str, CronEntry]):
             if each.version in live or not any_server
         }
         found |= {
-            name: CronEntry(self._table, store, each.described, each) for name, each in self._table.on(store).items()
+            name: CronEntry(self._table, store, each.summary, each) for name, each in self._table.on(store).items()
         }
         return dict(sorted(found.items()))

@@ -37,7 +37,7 @@ class CronScheduler(FeatureService):
         if not (entries := list(self.entries.values())):
             return math.inf
         watching, self._watching_since = self._watching_since, None  # a failure leaves it so
-        now, states = storage.announce(self._server.store, [each.described for each in entries], first=self._new)
+        now, states = storage.announce(self._server.store, [each.summary for each in entries], first=self._new)
         self._new = False
         began, lag, watching = time.monotonic(), 0 if self._server.is_leader else BACKUP_AFTER, watching or now
         # The ticks that it was leaving to the last leader were not missed, so a new leader pushes each of them.
@@ -49,7 +49,7 @@ class CronScheduler(FeatureService):
         return min(due + lag - now - (time.monotonic() - began), _LONGEST_SLEEP)
 
     def heartbeat_info(self) -> dict[str, object]:
-        return {"cron": [entry.described.version for entry in self.entries.values()]}
+        return {"cron": [entry.summary.version for entry in self.entries.values()]}
 
     def handle_command(self, command: str) -> bool:
         verb, _, name = command.partition(" ")
@@ -58,12 +58,12 @@ class CronScheduler(FeatureService):
         if (entry := self.entries.get(name)) is None:
             log(logging.WARNING, f"Ignored a remote command to run the unknown cron entry {quoted(name)}.")
         else:
-            self._server.hooks.guard("cron", self._table.fire, entry, None, self._server.store)
+            self._server.hooks.call_safely("cron", self._table.fire, entry, None, self._server.store)
         return True
 
     def _tend(self, entry: CheckedEntry, after: float | None, until: float) -> float:
         """Push the entry's latest tick if it is unclaimed, and return when to look again."""
-        name = entry.described.name
+        name = entry.summary.name
         if after is not None and self._following(entry, after) <= until:
             tick = entry.schedule.latest(after, until)
             try:
@@ -80,7 +80,7 @@ class CronScheduler(FeatureService):
 
     def _following(self, entry: CheckedEntry, moment: float) -> int:
         """Each round asks about every entry, and croniter takes a while over each."""
-        asked, tick = self._next.get(entry.described.name, (0.0, 0))
+        asked, tick = self._next.get(entry.summary.name, (0.0, 0))
         if not asked <= moment < tick:
-            asked, tick = self._next[entry.described.name] = moment, entry.schedule.after(moment)
+            asked, tick = self._next[entry.summary.name] = moment, entry.schedule.after(moment)
         return tick

@@ -13,18 +13,18 @@ from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 
-class Key(StrEnum):
+class CronKey(StrEnum):
     cron = "cron"  # each version of each entry
     cron_ticks = "cron_ticks"  # each entry's last claimed tick
     cron_paused = "cron_paused"
     cron_history = "cron_history:"  # + an entry's name
 
 
-LUA = LuaFolder("robin.features.cron", Key)
+LUA = LuaFolder("robin.features.cron", CronKey)
 
 
 @dataclass(frozen=True, slots=True)
-class EntryDescription:
+class EntrySummary:
     """What Redis stores about an entry, for display. Its arguments may be secret, so they are left out."""
 
     name: str
@@ -60,7 +60,7 @@ class EntryStates(NamedTuple):
     unclaimed_after: list[float | None]  # for each entry, the time after which no tick is claimed; None if paused
 
 
-def announce(store: Store, entries: Sequence[EntryDescription], *, first: bool) -> EntryStates:
+def announce(store: Store, entries: Sequence[EntrySummary], *, first: bool) -> EntryStates:
     """Register a server's entries, and read their states. `first` says that this is the server's first call."""
     args = [part for entry in entries for part in (entry.version, orjson.dumps(entry))]
     now, states = store.run("cron_announce", [int(first), *args])
@@ -77,11 +77,11 @@ def claim(store: Store, name: str, tick: int | None, jid: str, parts: Iterable[P
     return None if reply == 0 else decode_rejected(reply)
 
 
-def announced(store: Store) -> list[EntryDescription]:
+def announced(store: Store) -> list[EntrySummary]:
     """Every version that servers have announced, from the oldest."""
-    records = sorted(value.split(b" ", 2) for value in store.read([("HVALS", store.keys.of(Key.cron))])[0])
-    names = [field.name for field in fields(EntryDescription)]
-    return [EntryDescription(*map(orjson.loads(description).get, names)) for _, _, description in records]
+    records = sorted(value.split(b" ", 2) for value in store.read([("HVALS", store.keys.of(CronKey.cron))])[0])
+    names = [field.name for field in fields(EntrySummary)]
+    return [EntrySummary(*map(orjson.loads(description).get, names)) for _, _, description in records]
 
 
 def set_paused(store: Store, name: str, paused: bool) -> None:
@@ -89,12 +89,12 @@ def set_paused(store: Store, name: str, paused: bool) -> None:
 
 
 def is_paused(store: Store, name: str) -> bool:
-    return bool(store.read([("SISMEMBER", store.keys.of(Key.cron_paused), name)])[0])
+    return bool(store.read([("SISMEMBER", store.keys.of(CronKey.cron_paused), name)])[0])
 
 
 def history(store: Store, name: str) -> list[CronRun]:
     """An entry's last runs, from the newest."""
-    lines = store.read([("LRANGE", store.keys.of(Key.cron_history) + name.encode(), 0, -1)])[0]
+    lines = store.read([("LRANGE", store.keys.of(CronKey.cron_history) + name.encode(), 0, -1)])[0]
     return [
         CronRun(_as_datetime(at), _as_datetime(tick) if tick else None, jid or None)
         for at, tick, jid in (line.decode().split(" ", 2) for line in lines)

@@ -16,7 +16,7 @@ from robin.client.template import PushTemplate
 from robin.errors import ArgumentError, ConfigError, RobinError
 from robin.features.cron import storage
 from robin.features.cron.schedule import Schedule, zone_of
-from robin.features.cron.storage import EntryDescription
+from robin.features.cron.storage import EntrySummary
 from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.model import validators
@@ -50,7 +50,7 @@ class EntryDeclaration:
 class CheckedEntry:
     """An entry that is ready to fire."""
 
-    described: EntryDescription
+    summary: EntrySummary
     schedule: Schedule
     template: PushTemplate
     args: Sequence[Any] = field(repr=False)
@@ -82,7 +82,7 @@ class CronTable:
 
     def fire(self, entry: CheckedEntry, tick: int | None, store: Store) -> Handle[Any] | None:
         """Push its job for a tick, or at someone's wish. Returns None if the tick is not this process's to push."""
-        client, name = self._registry.client, entry.described.name
+        client, name = self._registry.client, entry.summary.name
         stamps = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
         template = entry.template.with_fields(stamps)
         # Middleware may change the arguments in place, and the next tick needs them as they were.
@@ -125,8 +125,8 @@ class CronTable:
         if not (name and zone and schedule and call):
             return None
         job = call[0].fields
-        described = EntryDescription(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
-        return CheckedEntry(described, schedule, *call)
+        summary = EntrySummary(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
+        return CheckedEntry(summary, schedule, *call)
 
     def _target(self, entry: EntryDeclaration) -> tuple[Definition, Mapping[str, Any], Any, Any]:
         """The job, the options that it came with, and its arguments."""

@@ -21,7 +21,7 @@ Key: TypeAlias = Sequence[Any]
 Page: TypeAlias = list[tuple[Any, Key]]
 """A list of `(row, key)` pairs."""
 
-_check_batch_size = validators.whole(1, 1_000_000)
+_check_batch_size = validators.integer(1, 1_000_000)
 
 
 class Rows(Generic[T]):

@@ -30,7 +30,7 @@ def reschedule(job: Payload, error: OverLimit, config: Config, hooks: Hooks) -> 
     """Return when the job should try again, or `None` once it has been rescheduled as often as it may be."""
 
     def seconds(description: str, value: object) -> float | None:
-        checked: float | None = hooks.guard("retry delay", validators.offset, description, value)
+        checked: float | None = hooks.call_safely("retry delay", validators.offset, description, value)
         return None if checked is None else max(0.0, checked)
 
     count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
@@ -39,7 +39,7 @@ def reschedule(job: Payload, error: OverLimit, config: Config, hooks: Hooks) -> 
     if error.retry_after is not None:  # a job may raise it with an HTTP header's text
         error.retry_after = seconds("OverLimit's retry_after", error.retry_after)
     stored, handler = payload.encode(job), error.backoff or config.rate_limit_backoff
-    answer = hooks.guard("rate limit backoff", handler, count, error, job) if handler else None
+    answer = hooks.call_safely("rate limit backoff", handler, count, error, job) if handler else None
     delay = None if answer is None else seconds("A rate limit backoff's answer", answer)
     return Reschedule(stored, backoff.after_limit(count, error.retry_after) if delay is None else delay)
 

@@ -12,7 +12,7 @@ from robin.features.limiters.limiter import Limiter
 from robin.features.limiters.storage import LimiterUsage, Rule
 from robin.hooks import check_handler
 from robin.model import validators
-from robin.model.text import unknown
+from robin.model.text import unknown_name_message
 from robin.model.validators import Check, Duration, optional
 from robin.store.shards import Shard, Stores, check_shard
 from robin.store.store import Store
@@ -21,7 +21,7 @@ Period: TypeAlias = Duration | Literal["second", "minute", "hour", "day"]
 
 _UNITS = {"second": 1.0, "minute": 60.0, "hour": 3600.0, "day": 86_400.0}
 _YEAR = 366 * 86_400.0
-_check_limit = validators.whole(1, 10**12)
+_check_limit = validators.integer(1, 10**12)
 
 
 class LimiterOptions(TypedDict, total=False):
@@ -52,7 +52,7 @@ def _check_backoff(name: str, value: object) -> object:
 _OPTIONS: dict[str, tuple[Check, object]] = {
     "wait_timeout": (validators.duration, 5.0),
     "policy": (validators.one_of("raise", "skip"), "raise"),
-    "reschedule": (optional(validators.whole(0)), None),
+    "reschedule": (optional(validators.integer(0)), None),
     "backoff": (optional(_check_backoff), None),
     "ttl": (validators.interval, 86_400.0),
     "shard": (optional(check_shard), None),
@@ -100,7 +100,7 @@ class Limiters:
         Example:
             >>> stripe = app.limiter.concurrent("stripe", 10, wait_timeout=2)
         """
-        limit = validators.whole(1, 100_000)("A limiter's limit", limit)
+        limit = validators.integer(1, 100_000)("A limiter's limit", limit)
         return self._make("concurrent", name, limit, 0.0, options, validators.interval("lock_timeout", lock_timeout))
 
     def bucket(self, name: str, limit: int, period: Period, **options: Unpack[LimiterOptions]) -> Limiter:
@@ -242,7 +242,7 @@ class Limiters:
         """Validate the name and the options that all kinds share, and create the limiter."""
         for option in options.keys() - _OPTIONS.keys():
             raise ConfigError(
-                unknown(
+                unknown_name_message(
                     f"option of a {kind} limiter", option, [*_OPTIONS, "lock_timeout"] if lock_timeout else _OPTIONS
                 )
             )

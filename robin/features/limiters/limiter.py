@@ -154,7 +154,9 @@ class Limiter:
         """Validate a cost: any number of points, or a whole number of uses, that is not above the limit."""
         rule = self._config.rule
         in_points = rule.kind in ("points", "unlimited")
-        cost: float = validators.number(0, 1e15)("points", amount) if in_points else validators.whole(1)("used", amount)
+        cost: float = (
+            validators.number(0, 1e15)("points", amount) if in_points else validators.integer(1)("used", amount)
+        )
         if cost > rule.limit:
             raise ConfigError(
                 f"{cost:,.15g} can never fit the limiter {quoted(self.name)}, whose limit is {rule.limit:,.15g}. "

@@ -11,7 +11,7 @@ from robin.store.store import Store
 _PAGE = 200
 
 
-class Key(StrEnum):
+class LimiterKey(StrEnum):
     limiters = "limiters"  # the index of limiters' ids, by when they expire
     limiter = "limiter:"  # + a limiter's id: its counts and level
     limiter_uses = "limiter_uses:"  # + a limiter's id
@@ -19,7 +19,7 @@ class Key(StrEnum):
     limiter_turn = "limiter_turn:"  # + a waiter's token: set when slots are reserved for it
 
 
-LUA = LuaFolder("robin.features.limiters", Key)
+LUA = LuaFolder("robin.features.limiters", LimiterKey)
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +93,7 @@ def hold(
 
 def turn_key(store: Store, token: str) -> bytes:
     """The key that is set when a waiter should call `hold` again."""
-    return store.keys.of(Key.limiter_turn) + token.encode()
+    return store.keys.of(LimiterKey.limiter_turn) + token.encode()
 
 
 def release(store: Store, rule: Rule, count: int, token: str, entry: bytes, *, granted: bool) -> bool:
@@ -112,10 +112,10 @@ def rules(store: Store) -> Iterator[Rule]:
     """The rules of the limiters whose state has not expired, in no particular order."""
     cursor, seen = None, set()
     while cursor != b"0":
-        cursor, scored = store.read([("ZSCAN", store.keys.of(Key.limiters), cursor or 0, "COUNT", _PAGE)])[0]
+        cursor, scored = store.read([("ZSCAN", store.keys.of(LimiterKey.limiters), cursor or 0, "COUNT", _PAGE)])[0]
         limiter_ids = [each for each in scored[::2] if each not in seen]
         seen.update(limiter_ids)
-        limits = store.read([("HGET", store.keys.of(Key.limiter) + each, "limit") for each in limiter_ids])
+        limits = store.read([("HGET", store.keys.of(LimiterKey.limiter) + each, "limit") for each in limiter_ids])
         for limiter_id, limit in zip(limiter_ids, limits, strict=True):
             if limit is not None:
                 kind, period, name = limiter_id.decode().split(":", 2)

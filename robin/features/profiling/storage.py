@@ -10,12 +10,12 @@ from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 
-class Key(StrEnum):
+class ProfileKey(StrEnum):
     profiles = "profiles"  # the index, by time
     profile = "profile:"  # + a jid
 
 
-LUA = LuaFolder("robin.features.profiling", Key)
+LUA = LuaFolder("robin.features.profiling", ProfileKey)
 
 
 class Description(TypedDict):
@@ -38,8 +38,8 @@ def save(store: Store, jid: str, description: Mapping[str, object], packed: byte
 
 def listed(store: Store) -> list[StoredProfile]:
     """All the profiles, from the newest, without their samples."""
-    jids = store.read([("ZREVRANGE", store.keys.of(Key.profiles), 0, -1)])[0]
-    found = store.read([("HMGET", store.keys.of(Key.profile) + jid, "at", "about") for jid in jids])
+    jids = store.read([("ZREVRANGE", store.keys.of(ProfileKey.profiles), 0, -1)])[0]
+    found = store.read([("HMGET", store.keys.of(ProfileKey.profile) + jid, "at", "about") for jid in jids])
     return [
         StoredProfile(jid.decode(), float(saved_at), orjson.loads(description))
         for jid, (saved_at, description) in zip(jids, found, strict=True)
@@ -49,5 +49,5 @@ def listed(store: Store) -> list[StoredProfile]:
 
 def data(store: Store, jid: str) -> bytes | None:
     """A profile's packed samples, or None if it has expired."""
-    packed: bytes | None = store.read([("HGET", store.keys.of(Key.profile) + jid.encode(), "data")])[0]
+    packed: bytes | None = store.read([("HGET", store.keys.of(ProfileKey.profile) + jid.encode(), "data")])[0]
     return packed

@@ -11,12 +11,12 @@ from robin.store.store import Store
 _PAGE = 1000
 
 
-class Key(StrEnum):
+class ResultKey(StrEnum):
     result = "ending:"  # + a jid
     metadata = "note:"  # + a jid
 
 
-LUA = LuaFolder("robin.features.results", Key)
+LUA = LuaFolder("robin.features.results", ResultKey)
 
 
 class StoredMetadata(NamedTuple):
@@ -30,7 +30,7 @@ def store_operation(jid: str, seconds: float, record: bytes) -> Operation:
 
 
 def record_key(store: Store, jid: str) -> bytes:
-    return store.keys.of(Key.result) + jid.encode()
+    return store.keys.of(ResultKey.result) + jid.encode()
 
 
 def read_record(store: Store, jid: str) -> bytes | None:
@@ -76,7 +76,7 @@ def read_metadata(store: Store, jid: str) -> StoredMetadata:
 
 
 def _metadata_key(store: Store, jid: str) -> bytes:
-    return store.keys.of(Key.metadata) + jid.encode()
+    return store.keys.of(ResultKey.metadata) + jid.encode()
 
 
 def _as_dict(flat: Sequence[bytes]) -> dict[bytes, bytes]:

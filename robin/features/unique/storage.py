@@ -10,12 +10,12 @@ from robin.store.store import Store
 _LOCK_FIELDS = frozenset({"jid", "bid", "unique_key", "unique_for", "unique_until", "expires_in", "expires_at"})
 
 
-class Key(StrEnum):
+class UniqueKey(StrEnum):
     unique_lock = "unique:"  # + a digest
     debounce = "debounce:"  # + a digest: the job that is waiting
 
 
-LUA = LuaFolder("robin.features.unique", Key)
+LUA = LuaFolder("robin.features.unique", UniqueKey)
 
 
 def release_operation(unique_key: str, jid: str) -> Operation:

@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 from robin import events
 from robin.app import Robin
 from robin.app.running_job import current_job_or_none
-from robin.integrations.celery import codec, conf, routing, schedules, signals
-from robin.integrations.celery import adapter
+from robin.integrations.celery import adapter, codec, conf, routing, schedules, signals
 from robin.integrations.celery.lifecycle import to_celery_error
 from robin.integrations.celery.request import Context
 from robin.integrations.celery.unsupported import refuse

@@ -122,7 +122,7 @@ class Workflows:
                 list(inspect.signature(task.run).parameters.values()) if task and not inspect.ismethod(task.run) else []
             )
             if len(parameters) > 1 or any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-                self._app.robin._hooks.guard("errback", errback, request, error, format_error(error))
+                self._app.robin._hooks.call_safely("errback", errback, request, error, format_error(error))
             else:
                 (errback.apply if request.is_eager else errback.apply_async)((request.id,))
 

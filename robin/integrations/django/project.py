@@ -12,7 +12,7 @@ from robin.config.settings import SETTINGS
 from robin.errors import ConfigError
 from robin.integrations.django import connections, signals, transactions
 from robin.model import validators
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 
 _DJANGO_ONLY_SETTINGS = ("include", "signals", "transactional_push")
 
@@ -78,7 +78,7 @@ def _normalize_settings(setting: object) -> dict[str, Any]:
     normalized = {}
     for key, value in setting.items():
         if (name := str(key).lower()) not in SETTINGS and name not in _DJANGO_ONLY_SETTINGS:
-            raise ConfigError(unknown("setting", key, [*SETTINGS, *_DJANGO_ONLY_SETTINGS]))
+            raise ConfigError(unknown_name_message("setting", key, [*SETTINGS, *_DJANGO_ONLY_SETTINGS]))
         if name in normalized:
             raise ConfigError(f"{quoted(name)} is set twice; keep one.")
         normalized[name] = value

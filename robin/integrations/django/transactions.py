@@ -27,7 +27,7 @@ def _current_sync_executor() -> Any:
 
 
 # An async push continues on a helper thread, where asgiref can't find the executor. Save it before the switch.
-threads.before_leaving.append(lambda: _sync_executor.set(_current_sync_executor()))
+threads.before_off_loop.append(lambda: _sync_executor.set(_current_sync_executor()))
 
 
 @dataclass(eq=False)

@@ -59,9 +59,9 @@ class JobLocation:
     def read_range(self, start: int, count: int) -> list[Entry]:
         """Return up to `count` jobs, from the position `start`."""
         if not self.name.startswith("dead"):
-            return self.jobs._window(start, count)
+            return self.jobs._slice(start, count)
         end = self.total - start
-        return self.jobs._window(max(0, end - count), min(count, end))[::-1] if end > 0 else []
+        return self.jobs._slice(max(0, end - count), min(count, end))[::-1] if end > 0 else []
 
     def find_near(self, offset: int, row_id: str) -> Entry | None:
         """Look for a job at the position where the user's page showed it, and then at the positions around that."""
@@ -147,10 +147,10 @@ def job_details(context: RouteContext, info_functions: Mapping[str, Callable[[Pa
             raise NotFound("No such job is waiting, running or dead.")
         return {"id": row_id, "ended": json.loads(ending)["status"]}
     context.require("read", location_name := _location_name(context, entry))
-    job, source = entry.payload, context.app._data.current()
-    in_flight = locating.in_flight(source, row_id) if entry.status is Status.RUNNING else None
+    job, data = entry.payload, context.app._data.current()
+    in_flight = locating.in_flight(data, row_id) if entry.status is Status.RUNNING else None
     work = (
-        next((run for run in processes.running(source, in_flight[0]) if run.jid == row_id), None) if in_flight else None
+        next((run for run in processes.running(data, in_flight[0]) if run.jid == row_id), None) if in_flight else None
     )
     arguments_json = {name: _pretty_json(value) for name, value in (("args", entry.args), ("kwargs", entry.kwargs))}
     return {
@@ -257,7 +257,7 @@ def _search_filter(context: RouteContext) -> Callable[[Entry], bool] | None:
 
 def _location_name(context: RouteContext, entry: Entry) -> str:
     """Return where a job is, in the form that `authorize` receives as a resource. A running job is in `busy`."""
-    keys, key = context.store.keys, entry._shelf.key if entry._shelf else b""
+    keys, key = context.store.keys, entry._container.key if entry._container else b""
     if entry.status is Status.RUNNING:
         return "busy"
     if entry.status is Status.QUEUED:
@@ -275,7 +275,7 @@ def _info_row(
     context: RouteContext, label: str, function: Callable[[Payload], object], entry: Entry
 ) -> dict[str, Any] | None:
     """Call a `Dashboard.job_info` function, and return its row. A link that is not http(s) or a path is dropped."""
-    result = context.app._hooks.guard("job_info", function, payload.decode(entry.raw))
+    result = context.app._hooks.call_safely("job_info", function, payload.decode(entry.raw))
     if result is None:
         return None
     text, href = (result.get("text", ""), str(result.get("href"))) if isinstance(result, Mapping) else (result, "")

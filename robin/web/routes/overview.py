@@ -44,7 +44,7 @@ def overview(context: RouteContext) -> dict[str, Any]:
         info = dict(re.findall(r"^(\w+):(.*?)\r?$", context.store.read([("INFO",)])[0].decode(errors="replace"), re.M))
     largest = sorted(stats.queues, key=lambda name: -stats.queues[name])[:5]
     return {
-        "history": stats.history(validators.whole(1, 366)("days", context.request.args.get("days", 30))),
+        "history": stats.history(validators.integer(1, 366)("days", context.request.args.get("days", 30))),
         "queues": [queue_row(stats, name) for name in largest],
         "redis": {
             "address": str(context.store.topology.address),

@@ -68,7 +68,7 @@ def _capsules_for_queue(process: Process, queue: str) -> Iterator[dict[str, Any]
     for (capsule, threads), selection in zip(
         process.capsules.items() or [("", process.concurrency)], selections, strict=False
     ):
-        positions = (selection.place(queue, priority) for priority in (0, selection.lowest, selection.highest))
+        positions = (selection.match_index(queue, priority) for priority in (0, selection.lowest, selection.highest))
         if (position := next((index for index in positions if index is not None), None)) is not None:
             weighted = any(listed.weight for listed in selection.queues)
             yield {

@@ -71,7 +71,7 @@ class RetryPolicy:
         waited = max(0.0, now - (payload.seconds_of(job.get("unknown_at")) or now))
         if waited < grace:
             job.setdefault("unknown_at", int(now * 1000))
-            return Reschedule(payload.encode(job), min(backoff.scatter(min(max(waited / 2, 1), 60)), grace - waited))
+            return Reschedule(payload.encode(job), min(backoff.add_jitter(min(max(waited / 2, 1), 60)), grace - waited))
         job.pop("unknown_at", None)
         error = errors.UnknownJob(f"{reason} No process took it within unknown_job_grace ({grace:g} s).")
         _record_error(job, error, now)
@@ -92,7 +92,7 @@ class RetryPolicy:
         error, handler = failure.error, failure.definition.retry_in
         if isinstance(error, errors.Retry):
             return None if error.wait is None else self._seconds("Retry's wait", error.wait)
-        answer = self._hooks.guard("retry_in handler", handler, count, error, failure.job) if handler else None
+        answer = self._hooks.call_safely("retry_in handler", handler, count, error, failure.job) if handler else None
         if answer is None or (isinstance(answer, str) and answer in ("kill", "discard")):
             return answer
         return self._seconds('retry_in\'s answer, if not "kill", "discard" or None,', answer)
@@ -101,20 +101,22 @@ class RetryPolicy:
         if requested_delay is not None and isinstance(failure.error, errors.Retry):
             return requested_delay
         if handler := self._config.retry_backoff:
-            answer = self._hooks.guard("retry_backoff", handler, count, failure.error, failure.job, requested_delay)
+            answer = self._hooks.call_safely(
+                "retry_backoff", handler, count, failure.error, failure.job, requested_delay
+            )
             if answer is not None and (seconds := self._seconds("retry_backoff's answer", answer)) is not None:
                 return seconds
-        return failure.options.backoff.delay(count) if requested_delay is None else backoff.scatter(requested_delay)
+        return failure.options.backoff.delay(count) if requested_delay is None else backoff.add_jitter(requested_delay)
 
     def _seconds(self, description: str, value: object) -> float | None:
         """Read a delay that the app's code gave. A bad one is reported, and gives `None`."""
-        seconds: float | None = self._hooks.guard("retry delay", validators.offset, description, value)
+        seconds: float | None = self._hooks.call_safely("retry delay", validators.offset, description, value)
         return None if seconds is None else max(0.0, seconds)
 
     def _give_up(self, failure: Failure, stored: bytes, *, keep: bool) -> Outcome:
         """This failure is the job's last. It goes to the dead set if `keep` is true and its handler agrees."""
         job, error, handler = failure.job, failure.error, failure.definition.retries_exhausted
-        answer = self._hooks.guard("retries_exhausted handler", handler, job, error) if handler else None
+        answer = self._hooks.call_safely("retries_exhausted handler", handler, job, error) if handler else None
         if not keep or (isinstance(answer, str) and answer == "discard"):
             return _drop(failure)
         return Die(stored, job, error)
@@ -123,7 +125,7 @@ class RetryPolicy:
         """The traceback's last lines, which are those nearest to the error."""
         lines = format_error(error).splitlines()
         if cleaner := self._config.backtrace_cleaner:
-            cleaned = self._hooks.guard("backtrace_cleaner", lambda: [str(line) for line in cleaner(list(lines))])
+            cleaned = self._hooks.call_safely("backtrace_cleaner", lambda: [str(line) for line in cleaner(list(lines))])
             lines = lines if cleaned is None else cleaned
         keep = _MAX_BACKTRACE_LINES if max_lines is True else min(max_lines, _MAX_BACKTRACE_LINES)
         return [shorten(line, 1000) for line in lines[-keep:]]

@@ -171,7 +171,7 @@ class QueueWatcher:
                 del self._positions[lane]
         new_lanes = []
         for lane in (Lane.named(keys, name) for name in names - self._known_names):
-            if (position := self._selection.place(lane.queue, lane.priority)) is not None:
+            if (position := self._selection.match_index(lane.queue, lane.priority)) is not None:
                 self._lanes_by_key[lane.key] = lane
                 self._positions[lane] = position
                 new_lanes.append(lane)

@@ -46,5 +46,5 @@ class Sweeper(Service):
             return entry.jid in jids or self._state.features.parent_id(entry.payload) in jids
 
         for status in (Status.SCHEDULED, Status.RETRYING):
-            JobSet(self._state.app.data, status, keep=marked).clear()
+            JobSet(self._state.app.data, status, predicate=marked).clear()
         self._connection.call("ZREM", key, *old)

@@ -13,7 +13,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser
 from robin.errors import ConfigError
 from robin.integrations import scaffold
 from robin.jobs import options
-from robin.model.text import quoted, unknown
+from robin.model.text import quoted, unknown_name_message
 
 _IMPORT = "from robin.integrations.django import app\n"
 _JOB_TEMPLATE = '''
@@ -53,7 +53,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **arguments: Any) -> None:
         app_configs, name = {config.label: config for config in apps.get_app_configs()}, arguments["name"]
         if (app_config := app_configs.get(arguments["label"])) is None:
-            raise CommandError(unknown("app", arguments["label"], app_configs))
+            raise CommandError(unknown_name_message("app", arguments["label"], app_configs))
         if not name.isidentifier() or keyword.iskeyword(name) or name in ("app", "robin"):
             raise CommandError(f"{quoted(name)} can't be a job's name. Choose one such as send_receipt.")
         folder = Path(app_config.path)
