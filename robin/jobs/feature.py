@@ -100,9 +100,6 @@ class ServerContext(Protocol):
     def active_runs(self) -> list[Run]:
         """The runs whose code is executing now."""
 
-    def can_trust_expiries(self) -> bool:
-        """Whether live processes have had time to renew their heartbeats since Redis was last away."""
-
     def report_failure(self, error: Exception) -> None:
         """Report an error in background work. Repeats are logged once a minute."""
 
@@ -173,6 +170,10 @@ class Feature:
     def services(self, server: ServerContext) -> Sequence[FeatureService]:
         """Return the feature's background work for a new server."""
         return ()
+
+    def recover(self, server: ServerContext, connection: Connection) -> bool:
+        """Clean up after dead processes, and return whether there is more to do. The leader calls this each second."""
+        return False
 
     def sweep(self, store: Store) -> None:
         """Delete what is no longer needed. The leader calls this once every `sweep_interval`."""

@@ -1,10 +1,10 @@
 """The ways in which a run can end. The executor decides on one, and the fetcher stores it.
 
-Every outcome has `operations`: work that features have added, which Redis does in the same atomic step that records
-the outcome. Outcomes are named tuples, because those take half as long to make as frozen dataclasses.
+Every outcome's last field is `operations`: work that features have added, which Redis does in the same atomic step
+that records the outcome. Outcomes are named tuples, because those take half as long to make as frozen dataclasses.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, final
 
 from robin.model.operation import Operation
 from robin.model.payload import Payload
@@ -13,6 +13,7 @@ from robin.model.text import class_name, message_of, shorten
 Operations: TypeAlias = tuple[Operation, ...]
 
 
+@final
 class Done(NamedTuple):
     """The job returned."""
 

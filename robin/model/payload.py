@@ -56,9 +56,11 @@ def _parse(raw: bytes) -> Payload:
         payload = orjson.loads(raw)
     except ValueError as error:
         raise CorruptJob(f"The entry is not JSON: {error}") from None
-    if type(payload) is not dict or type(payload.get("class")) is not str:
+    if type(payload) is not dict or "class" not in payload or type(payload["class"]) is not str:
         raise CorruptJob('The entry is not a JSON object with a job\'s name under "class".')
-    if type(payload.setdefault("args", [])) is not list:
+    if "args" not in payload:
+        payload["args"] = []
+    elif type(payload["args"]) is not list:
         raise CorruptJob('The entry\'s "args" is not a list.')
     if "kwargs" in payload and type(payload["kwargs"]) is not dict:
         raise CorruptJob('The entry\'s "kwargs" is not an object.')

@@ -65,7 +65,7 @@ class RunEnvironment:
     on_progress: Callable[[], None] = lambda: None
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Run:
     """Everything that Robin knows about one run. The app's code sees it through `RunningJob`.
 
@@ -89,7 +89,6 @@ class Run:
     environment: RunEnvironment
     inflight_id: bytes = b""
     raw: bytes = b""
-    # With init=False the defaults stay on the class, so a run pays only for those that it sets.
     started_at: float | None = field(default=None, init=False)
     returned: object = field(default=None, init=False)
     arguments: Payload | None = field(default=None, init=False)

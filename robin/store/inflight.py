@@ -129,19 +129,16 @@ class InFlight:
         acks: list[bytes] = []
         # By (position among the job's operations, name, key): an in-flight id, its arguments, an id, its arguments...
         calls: defaultdict[tuple[int, str, str], list[Any]] = defaultdict(list)
-        for transition in transitions:
-            inflight_id = transition.inflight_id
-            if transition.destination != "done":
-                microseconds = b"%d" % (transition.delay * 1e6)  # a float takes three times as long to format
+        for inflight_id, destination, delay, job, operations in transitions:
+            if destination != "done":
                 inflight_ids += (inflight_id,)
-                moves += (transition.destination, microseconds, transition.job)
-            elif not transition.operations:
+                moves += (destination, b"%d" % (delay * 1e6), job)  # a float takes three times as long to format
+            elif not operations:
                 acks += (inflight_id,)
-            if transition.operations:
-                position = 0
-                for operation in transition.operations:
-                    calls[position, operation.name, operation.key] += (inflight_id, operation.args)
-                    position += 1  # noqa: SIM113
+            position = 0
+            for name, key, args in operations:
+                calls[position, name, key] += (inflight_id, args)
+                position += 1  # noqa: SIM113
 
         move_count = len(inflight_ids)
         encoded_calls: list[Argument] = []

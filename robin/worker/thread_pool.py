@@ -97,7 +97,7 @@ class ThreadPool:
                     result = self._executor.outcomes.after_own_fault(raw, fault)
                 if type(result) is Done:
                     complete(inflight_id, result)
-                elif not isinstance(result, AsyncWork):
+                elif type(result) is not AsyncWork:
                     self._complete_unsuccessful(inflight_id, result)
                 del raw, result  # or the thread would keep this job's memory while it waits
                 try:

@@ -1,16 +1,18 @@
 """What batches do when a job runs. What they do inside Redis is in `lua/hooks.lua`."""
 
-from collections.abc import Callable, Sequence, Set
+import logging
+from collections.abc import Callable, Set
 from functools import partial
 from typing import Any
 
+from robin import events
 from robin.features.batches import storage
 from robin.features.batches.block import abandoned_bids
 from robin.features.batches.status import BatchStatus
-from robin.features.batches.sweeper import BatchSweeper
 from robin.jobs.definition import Definition
-from robin.jobs.feature import Feature, FeatureService, PayloadField, RunSteps, ServerContext
+from robin.jobs.feature import Feature, PayloadField, RunSteps, ServerContext
 from robin.jobs.options import Options
+from robin.logs import log
 from robin.model.operation import Operation
 from robin.model.outcome import Cancelled, Done, Drop, Operations, Outcome
 from robin.model.payload import Payload
@@ -41,8 +43,13 @@ class BatchesFeature(Feature):
         bid = payload.get("bid")
         return bid if type(bid) is str and "callback" not in payload else None
 
-    def services(self, server: ServerContext) -> Sequence[FeatureService]:
-        return [BatchSweeper(server)]
+    def recover(self, server: ServerContext, connection: Connection) -> bool:
+        """Abandon the batches whose creator has died, and take expired ones out of the listings."""
+        result = storage.sweep(server.store, connection)
+        for bid in result.abandoned:
+            log(logging.WARNING, f"The process that was adding jobs to batch {bid} is gone, so it can't succeed.")
+            server.hooks.emit(events.BATCH_ABANDONED, bid=bid)
+        return result.more_to_do
 
     def send_metrics(self, store: Store, connection: Connection, statsd: Statsd) -> None:
         for event in storage.take_events(store, connection):
@@ -63,11 +70,14 @@ def _pass_status(store: Store, run: Run, function: Callable[..., Any]) -> Callab
 
 def _operations(run: Run, outcome: Outcome) -> Operations:
     """Tell the batch of a success. Redis learns of every other outcome through the Lua hooks."""
+    payload = run.payload
     operations: Operations = ()
     # A child batch that this job abandoned is forgiven only if the job can run again, and so make another.
     if run.feature_state and isinstance(outcome, Done | Drop | Cancelled):
         operations = tuple(map(storage.fail_parent_operation, abandoned_bids.get(run) or ()))
-    bid, jid = run.payload.get("bid"), run.payload.get("jid")
-    if type(outcome) is Done and type(bid) is str and type(jid) is str:
-        operations += (Operation(storage.JOBS_DONE, bid, (jid,)),)
+    if type(outcome) is Done and "bid" in payload and "jid" in payload:
+        bid, jid = payload["bid"], payload["jid"]
+        if type(bid) is str and type(jid) is str:
+            # This skips the class's own constructor, which would be a twentieth of a small job's cost.
+            operations += (tuple.__new__(Operation, (storage.JOBS_DONE, bid, (jid,))),)
     return operations

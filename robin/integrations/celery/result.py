@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from robin.app.running_job import current_job_or_none
 from robin.integrations.celery import exceptions, states
 from robin.integrations.celery.apps import current
 from robin.integrations.celery.backend import State
 from robin.integrations.celery.unsupported import refuse, unsupported_getattr
+from robin.model.run import current_run as running
 
 _UNSUPPORTED = "then collect children graph args kwargs name worker date_done backend"
 _joining_allowed = ContextVar("robin.celery.join", default=False)
@@ -125,7 +125,7 @@ class AsyncResult:
             refuse(f"The option {name} of get")
         if self.ignored:
             return None
-        if self._final_state is None and disable_sync_subtasks and current_job_or_none() and not _joining_allowed.get():
+        if self._final_state is None and disable_sync_subtasks and running.get() and not _joining_allowed.get():
             raise RuntimeError("Never call result.get() within a task: it would hold a thread that the other may need.")
         deadline = None if timeout is None else time.monotonic() + timeout
         while (state := self._state()).name not in states.READY_STATES:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 from robin import errors
 from robin.jobs import invoke
 from robin.jobs.feature import CannotRun
 from robin.logs import log_job_end, log_job_start
-from robin.model.outcome import DONE, Done, Operations, Outcome
+from robin.model.outcome import DONE, Operations, Outcome
 from robin.model.payload import decode_to_run, seconds_of
 from robin.model.run import Run, RunEnvironment, current_run
 from robin.model.text import quoted
@@ -22,6 +22,7 @@ from robin.worker.execute.timeouts import Timeouts
 from robin.worker.state import ServerState
 
 
+@final
 class AsyncWork(NamedTuple):
     """An async job that has passed its checks, and must now run on the event loop."""
 
@@ -55,19 +56,20 @@ class Executor:
         run = Run(payload, queue, self._environment, inflight_id, raw)
         token = current_run.set(run)
         try:
-            plans = self._plans
-            plan = plans.plain.get(payload["class"]) or plans.for_name(payload["class"])
+            plan = self._plans.by_shape.get((payload["class"], *payload)) or self._plans.for_payload(payload)
             if plan is None:
                 return self._skip_unknown(run)
-            if not plans.special_fields.isdisjoint(payload):
-                plan = plans.for_payload(plan.definition, payload)
 
             if (plan.needs_checks or self._cancelled_ids) and (skipped := self._check(plan, run)):
                 return self._finish(plan, run, skipped)
             if plan.is_async:
                 return AsyncWork(plan, run, monotonic())
 
-            error = runner.call(self._start(plan, run, runner), run)
+            function = plan.definition.function
+            if plan.needs_setup or self._middleware.layers:
+                function = self._set_up(plan, run, runner)
+            run.started_at = monotonic()
+            error = runner.call(function, run)
             if plan.options.timeout:
                 self._timeouts.end(runner)
 
@@ -84,7 +86,9 @@ class Executor:
         """
         plan, run, _ = work
         current_run.set(run)
-        error = await runner.call(self._start(plan, run, runner), run)
+        function = self._set_up(plan, run, runner)
+        run.started_at = monotonic()
+        error = await runner.call(function, run)
         if plan.options.timeout:
             self._timeouts.end(runner)
         if error is not None or plan.after or run.saw_cancel:
@@ -108,11 +112,10 @@ class Executor:
             return self.outcomes.unreadable(plan, run, problem)
         return None
 
-    def _start(self, plan: ExecutionPlan, run: Run, runner: Runner) -> Callable[..., Any]:
+    def _set_up(self, plan: ExecutionPlan, run: Run, runner: Runner) -> Callable[..., Any]:
         """Write the start line and set the timeout. Returns the function to call with the payload's arguments."""
         if plan.options.logging:
             log_job_start(plan.options.log_level)
-        run.started_at = monotonic()
         if plan.options.timeout:
             self._timeouts.begin(runner, run, plan.options.timeout)
         if plan.needs_wrapping or self._middleware.layers or run.arguments:
@@ -148,11 +151,13 @@ class Executor:
 
     def _finish(self, plan: ExecutionPlan, run: Run, outcome: Outcome) -> Outcome:
         """Count and log the outcome, and add the features' operations to it. Every known job ends here."""
-        operations: Operations = ()
-        for step in plan.operations:
-            operations += step(run, outcome)
-        if operations:
-            outcome = Done(operations) if outcome is DONE else outcome._replace(operations=operations)
+        if plan.operations:
+            operations: Operations = ()
+            for step in plan.operations:
+                operations += step(run, outcome)
+            if operations:  # tuple.__new__ skips the class's own constructor, a twentieth of a small job's cost
+                fields = (operations,) if outcome is DONE else (*outcome[:-1], operations)
+                outcome = tuple.__new__(type(outcome), fields)
         plan.meter.record(run, outcome)
         if plan.options.logging:
             log_job_end(plan.options.log_level, run, outcome)

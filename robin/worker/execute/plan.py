@@ -20,7 +20,7 @@ _MAX_CACHED_PLANS = 4096
 
 @dataclass(frozen=True, slots=True)
 class ExecutionPlan:
-    """What to do for the runs of one job whose payloads have the same fields. See `RunSteps` for the last five.
+    """What to do for the runs of one job whose payloads have the same fields. `RunSteps` describes the steps.
 
     Attributes:
         definition: The job.
@@ -29,6 +29,7 @@ class ExecutionPlan:
         is_async: Whether it runs on the event loop.
         needs_checks: Whether something may stop it from running, other than a cancellation.
         needs_wrapping: Whether anything but middleware stands between the worker and the job's function.
+        needs_setup: Whether there is a log line, a timeout or any wrapping to set up before the call.
     """
 
     definition: Definition
@@ -37,6 +38,7 @@ class ExecutionPlan:
     is_async: bool
     needs_checks: bool
     needs_wrapping: bool
+    needs_setup: bool
     before: tuple[Callable[[Run], Outcome | None], ...]
     wrap_middleware: tuple[Wrapper, ...]
     wrap_function: tuple[Wrapper, ...]
@@ -48,29 +50,23 @@ class Plans:
     """Makes and caches the plans.
 
     Attributes:
-        special_fields: The payload fields that change a job's plan.
-        plain: The plans for payloads that have none of those, by job name.
+        by_shape: The plans that need no value from the payload, by the job's name followed by the payload's keys.
     """
 
     def __init__(self, state: ServerState) -> None:
-        self.special_fields = state.features.run_fields | RUN_OPTIONS
-        self.plain: dict[str, ExecutionPlan] = {}
+        self.by_shape: dict[tuple[str, ...], ExecutionPlan] = {}
         self._state = state
         self._compile_cached = functools.lru_cache(_MAX_CACHED_PLANS, typed=True)(self._compile)
 
-    def for_name(self, name: str) -> ExecutionPlan | None:
-        """Make the plan for a plain payload. Returns `None` if this process has no such job."""
-        if (definition := self._state.app.registry.to_run(name)) is None:
+    def for_payload(self, payload: Payload) -> ExecutionPlan | None:
+        """Return the plan for a payload that is not in `by_shape`, or `None` if this process has no such job."""
+        if (definition := self._state.app.registry.to_run(payload["class"])) is None:
             return None
-        plan = self.plain[name] = self._compile(definition, frozenset())
-        return plan
-
-    def for_payload(self, definition: Definition, payload: Payload) -> ExecutionPlan:
-        """Return the plan for a payload that has special fields."""
-        fields = self.special_fields.intersection(payload)
-        if not fields & RUN_OPTIONS:
-            return self._compile_cached(definition, fields)
-        overrides = {name: payload[name] for name in fields & RUN_OPTIONS}
+        fields = self._state.features.run_fields.intersection(payload)
+        overrides = {name: payload[name] for name in RUN_OPTIONS.intersection(payload)}
+        if not overrides and len(self.by_shape) < _MAX_CACHED_PLANS:
+            plan = self.by_shape[payload["class"], *payload] = self._compile_cached(definition, fields)
+            return plan
         try:
             return self._compile_cached(definition, fields, **overrides)
         except TypeError:  # another producer has put a list or an object there, which can't be a cache key
@@ -89,13 +85,15 @@ class Plans:
         before = tuple(each.before for each in steps if each.before)
         wrap_middleware = tuple(each.wrap_middleware for each in steps if each.wrap_middleware)
         wrap_function = tuple(each.wrap_function for each in steps if each.wrap_function)
+        needs_wrapping = bool(options.validate or wrap_middleware or wrap_function)
         return ExecutionPlan(
             definition,
             options,
             state.recorder.meter(definition.name),
             definition.is_async,
             needs_checks=bool(before or fields & {"timed_out_at", "expires_at"}),
-            needs_wrapping=bool(options.validate or wrap_middleware or wrap_function),
+            needs_wrapping=needs_wrapping,
+            needs_setup=bool(options.logging or options.timeout or needs_wrapping or before),
             before=before,
             wrap_middleware=wrap_middleware,
             wrap_function=wrap_function,

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import repeat
-from operator import attrgetter
+from operator import attrgetter, countOf
 from typing import TypeAlias, TypeVar
 
 from robin import events
@@ -36,6 +36,7 @@ PREFETCH_SECONDS = 0.004
 """How much work a capsule fetches ahead of its workers, or one round trip's worth if that is longer."""
 
 _MAX_PREFETCH_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
+_inflight_id, _destination = attrgetter("inflight_id"), attrgetter("destination")
 
 
 class PrefetchWindow:
@@ -272,8 +273,8 @@ class Fetcher(Service):
                 self.wake()
             raise
         self._sent_at = time.monotonic()
-        self._held_ids.difference_update(acks, map(attrgetter("inflight_id"), transitions))
-        self.finished += len(acks) + len(transitions) - [each.destination for each in transitions].count("back")
+        self._held_ids.difference_update(acks, map(_inflight_id, transitions))
+        self.finished += len(acks) + len(transitions) - countOf(map(_destination, transitions), "back")
         self._unsent_acks, self._unsent_transitions = [], []
         for result in results or ():
             self._held_ids.update(result.inflight_ids)

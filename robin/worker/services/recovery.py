@@ -32,7 +32,9 @@ class Recovery(Service):
             back, dead = heartbeat.recover(store, self._connection, identity, "expired")
             if back or dead:
                 log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {back} of its jobs.")
-        return 0 if notices else min(1.0, self._state.config.heartbeat_interval)
+        features = self._state.features.all if settled else ()
+        more_to_do = [feature.recover(self._state, self._connection) for feature in features]
+        return 0 if notices or any(more_to_do) else min(1.0, self._state.config.heartbeat_interval)
 
     def close(self) -> None:
         self._connection.close()
