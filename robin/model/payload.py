@@ -22,16 +22,29 @@ _MAY_BE_ROUNDED = frozenset({float, list, dict})
 
 def decode(raw: bytes) -> Payload:
     """Decode a stored job with every value exact, or raise `CorruptJob`."""
-    return _restore_big_integers(_parse(raw), raw)
+    return decode_to_run(raw, exact=True)
 
 
-def decode_to_run(raw: bytes) -> Payload:
+def decode_to_run(raw: bytes, exact: bool = False) -> Payload:
     """Decode a stored job for a worker to run, or raise `CorruptJob`.
 
-    Unlike `decode`, this keeps huge integers exact only in the arguments. With simple arguments it is three times as
-    fast.
+    Unless it is `exact`, this keeps huge integers exact only in the arguments. With simple arguments that is three
+    times as fast.
     """
-    payload = _parse(raw)
+    try:
+        payload = orjson.loads(raw)
+    except ValueError as error:
+        raise CorruptJob(f"The entry is not JSON: {error}") from None
+    if type(payload) is not dict or "class" not in payload or type(payload["class"]) is not str:
+        raise CorruptJob('The entry is not a JSON object with a job\'s name under "class".')
+    if "args" not in payload:
+        payload["args"] = []
+    elif type(payload["args"]) is not list:
+        raise CorruptJob('The entry\'s "args" is not a list.')
+    if "kwargs" in payload and type(payload["kwargs"]) is not dict:
+        raise CorruptJob('The entry\'s "kwargs" is not an object.')
+    if exact:
+        return _restore_big_integers(payload, raw)
     for value in payload["args"]:
         if type(value) in _MAY_BE_ROUNDED:
             return _restore_big_integers(payload, raw)
@@ -48,23 +61,6 @@ def _restore_big_integers(payload: Payload, raw: bytes) -> Payload:
         return {**payload, **json.loads(raw)}
     except RecursionError:
         raise CorruptJob("The entry is nested too deeply to read.") from None
-
-
-def _parse(raw: bytes) -> Payload:
-    """Parse the JSON, and check that it has the shape of a job."""
-    try:
-        payload = orjson.loads(raw)
-    except ValueError as error:
-        raise CorruptJob(f"The entry is not JSON: {error}") from None
-    if type(payload) is not dict or "class" not in payload or type(payload["class"]) is not str:
-        raise CorruptJob('The entry is not a JSON object with a job\'s name under "class".')
-    if "args" not in payload:
-        payload["args"] = []
-    elif type(payload["args"]) is not list:
-        raise CorruptJob('The entry\'s "args" is not a list.')
-    if "kwargs" in payload and type(payload["kwargs"]) is not dict:
-        raise CorruptJob('The entry\'s "kwargs" is not an object.')
-    return payload
 
 
 def encode(payload: Payload) -> bytes:

@@ -48,6 +48,10 @@ class Transition(NamedTuple):
     """They run in order, before the move, and only if the job is still in flight here."""
 
 
+TransitionFields: TypeAlias = tuple[bytes, Destination, float, bytes, tuple[Operation, ...]]
+"""A `Transition`, or a plain tuple of its fields, which is quicker to make and to unpack."""
+
+
 @dataclass(frozen=True, slots=True)
 class FetchResult:
     """The jobs that a fetch took from one lane."""
@@ -91,7 +95,7 @@ class InFlight:
         self.cancelled_at = b""  # the stamp of the last cancellation, as of the last fetch
 
     def fetch_and_ack(
-        self, acks: Sequence[bytes], transitions: Sequence[Transition], plan: FetchPlan = (), count: int = 0
+        self, acks: Sequence[bytes], transitions: Sequence[TransitionFields], plan: FetchPlan = (), count: int = 0
     ) -> list[FetchResult] | None:
         """In one round trip, record the jobs that have finished, and fetch up to `count` more by following `plan`.
 
@@ -121,7 +125,7 @@ class InFlight:
         of_process = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
         return [inflight_id for inflight_id in of_process if inflight_id.startswith(self._prefix)]
 
-    def _encode(self, transitions: Sequence[Transition]) -> tuple[list[Argument], list[bytes]]:
+    def _encode(self, transitions: Sequence[TransitionFields]) -> tuple[list[Argument], list[bytes]]:
         """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement."""
         # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
         inflight_ids: list[bytes] = []

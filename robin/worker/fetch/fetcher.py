@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import repeat
-from operator import attrgetter, countOf
+from operator import countOf, itemgetter
 from typing import TypeAlias, TypeVar
 
 from robin import events
 from robin.logs import log
-from robin.model.outcome import DONE, Outcome
-from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition
+from robin.model.outcome import DONE, Done, Outcome
+from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition, TransitionFields
 from robin.store.store import Store
 from robin.system.service import Service
 from robin.worker.async_pool import AsyncPool
@@ -36,7 +36,7 @@ PREFETCH_SECONDS = 0.004
 """How much work a capsule fetches ahead of its workers, or one round trip's worth if that is longer."""
 
 _MAX_PREFETCH_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
-_inflight_id, _destination = attrgetter("inflight_id"), attrgetter("destination")
+_inflight_id, _destination = itemgetter(0), itemgetter(1)  # of a transition
 
 
 class PrefetchWindow:
@@ -90,7 +90,7 @@ class Fetcher(Service):
         self._suspects = suspects
         self._on_unregistered = on_unregistered
         self._acks: deque[bytes] = deque()
-        self._transitions: deque[Transition] = deque()
+        self._transitions: deque[TransitionFields] = deque()
         self._idle = False  # whether the service's thread must be woken when there is something to send
 
         # These belong to the worker that is fetching.
@@ -105,7 +105,7 @@ class Fetcher(Service):
         self._inflight = InFlight(store, self._connection, state.identity, capsule_number)
         self._held_ids: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
-        self._unsent_transitions: list[Transition] = []
+        self._unsent_transitions: list[TransitionFields] = []
         self._suspect_id: bytes | None = None
         self._reply_lost = False
         self._sent_at = 0.0
@@ -115,6 +115,8 @@ class Fetcher(Service):
         """Record a job's outcome with the next round trip."""
         if outcome is DONE:
             self._acks.append(inflight_id)
+        elif type(outcome) is Done:  # what `transition_for` would give, for a tenth less of a small job's cost
+            self._transitions.append((inflight_id, "done", 0.0, b"", outcome.operations))
         else:
             self._transitions.append(transition_for(inflight_id, outcome))
         if self._idle:

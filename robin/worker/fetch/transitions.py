@@ -21,9 +21,9 @@ from robin.store.inflight import Transition
 def transition_for(inflight_id: bytes, outcome: Outcome) -> Transition:
     """Return where a job with this outcome goes, after what delay, and as which bytes."""
     operations = outcome.operations
-    if type(outcome) is Done:  # the commonest by far, so it skips the `match` and the class's own constructor
-        return tuple.__new__(Transition, (inflight_id, "done", 0.0, b"", operations))
     match outcome:
+        case Done():
+            return Transition(inflight_id, "done", 0.0, b"", operations)
         case RetryLater():
             return Transition(inflight_id, "retry", outcome.delay, outcome.job, operations)
         case Reschedule():
