@@ -21,7 +21,6 @@ __all__ = ["JsonFormatter", "TextFormatter"]
 logger = logging.getLogger("robin")
 job_logger = logging.getLogger("robin.job")
 
-_LOGGED_FIELDS = ("bid", "tags")
 _END_EVENTS = {
     outcome.Done: "done",
     outcome.Cancelled: "cancelled",
@@ -94,7 +93,7 @@ def job_fields() -> dict[str, object]:
     }
     if retries := failures_of(payload):
         fields["retry"] = retries
-    for name in _LOGGED_FIELDS:
+    for name in run.environment.logged_fields:
         if value := payload.get(name):
             fields[name] = value
     return fields

@@ -42,12 +42,14 @@ class PayloadField:
         name: The field's stored name.
         affects_push: A job that has it goes through `Feature.before_push`, and through the push hooks in Lua.
         affects_run: A job that has it may need other `RunSteps` than a job that lacks it.
+        logged: The log lines of a job that has it show it.
         lifetime: When it is removed.
     """
 
     name: str
     affects_push: bool = False
     affects_run: bool = False
+    logged: bool = False
     lifetime: Lifetime = Lifetime.WHOLE_JOB
 
 
@@ -198,6 +200,7 @@ class FeatureSet:
     Attributes:
         push_fields: The payload fields that affect a push.
         run_fields: The payload fields that affect a run.
+        logged_fields: The payload fields that log lines show.
     """
 
     def __init__(self) -> None:
@@ -209,6 +212,7 @@ class FeatureSet:
         fields = [*_CORE_FIELDS, *(field for feature in self.all for field in feature.fields)]
         self.push_fields = frozenset(field.name for field in fields if field.affects_push)
         self.run_fields = frozenset(field.name for field in fields if field.affects_run)
+        self.logged_fields = tuple(field.name for field in fields if field.logged)
         self._by_lifetime = {kind: {field.name for field in fields if field.lifetime is kind} for kind in Lifetime}
         # These two are called for many jobs, so the features that keep the default are left out.
         self._with_parents = [each for each in self.all if type(each).parent_id is not Feature.parent_id]

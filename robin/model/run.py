@@ -54,6 +54,7 @@ class RunEnvironment:
         cancelled_ids: This process's copy of the ids that have been cancelled.
         parent_id: Gives the id of the thing whose cancellation also cancels a job, if there is one.
         on_progress: Called when a job reports progress.
+        logged_fields: The payload fields that log lines show, if a job has them.
     """
 
     make_public_job: Callable[["Run"], object]
@@ -63,6 +64,7 @@ class RunEnvironment:
     cancelled_ids: Container[str] = ()
     parent_id: Callable[[Payload], str | None] = lambda payload: None
     on_progress: Callable[[], None] = lambda: None
+    logged_fields: tuple[str, ...] = ("tags",)
 
 
 @dataclass(slots=True, eq=False, repr=False)

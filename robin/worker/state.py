@@ -105,6 +105,7 @@ class ServerState:
             cancelled_ids=self.cancellations.jids,
             parent_id=self.features.parent_id,
             on_progress=on_progress,
+            logged_fields=(*self.features.logged_fields, "tags"),
         )
 
     def fire_in_background(self, event: str) -> None:

@@ -26,7 +26,7 @@ class BatchesFeature(Feature):
     """Counts each job's success in its batch, and gives a callback the batch's status."""
 
     fields = (
-        PayloadField("bid", affects_push=True, affects_run=True),
+        PayloadField("bid", affects_push=True, affects_run=True, logged=True),
         PayloadField("callback", affects_run=True),
     )
 

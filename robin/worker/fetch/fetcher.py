@@ -192,8 +192,9 @@ class Fetcher(Service):
         self._idle = False
         time.sleep(ACK_AFTER)
         now = time.monotonic()
-        overflow_expires_at = (self._async_pool.overflow_since or now) + self._prefetch_ttl
-        if (self.prefetched and now >= self._prefetch_expires_at) or now >= overflow_expires_at:
+        overflow_since = self._async_pool.overflow_since if self._async_pool.waiting else None
+        overflow_expired = overflow_since is not None and now >= overflow_since + self._prefetch_ttl
+        if overflow_expired or (self.prefetched and now >= self._prefetch_expires_at):
             self.requeue_prefetched()
         with self._io_lock:
             if now - self._sent_at >= ACK_AFTER:

@@ -1,0 +1,90 @@
+"""The shape of the source: a job's path stays short, the core names no feature, and no two classes share a name."""
+
+import ast
+import re
+import sys
+import threading
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import robin
+from tests.support.waiting import until
+
+SOURCE = Path(robin.__file__).parent
+CORE = ("client", "config", "data", "jobs", "lua", "model", "store", "supervisor", "system", "telemetry", "worker")
+CORE += ("hooks.py", "logs.py")
+# An app's code needs one static type for the options, and one for the settings. So these list the features' too.
+LISTS_OF_FEATURES = {"jobs/options.py", "config/settings.py", "config/encryption_keys.py"}
+PROMISED_NAMES = {"data/entries.py": {"encrypted"}}  # `Entry.encrypted`
+FEATURE_WORDS = re.compile(
+    r"(?<!fetch_)batch|(?<![a-z])bid(?![a-z])|cron|limiter|limited_count|unique|debounce|encrypt|cipher|(?<!stop)(?<!async)iteration"
+    r"|keep_result|profil",
+    re.IGNORECASE,
+)
+
+
+def names_in_python(path):
+    """Every identifier, and every string that could be a field's name. Prose is left out."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        for attribute in ("id", "attr", "name", "arg", "module", "value"):
+            if isinstance(name := getattr(node, attribute, None), str) and re.fullmatch(r"[\w.]+", name):
+                yield name
+
+
+def names_in_lua(path):
+    return re.findall(r"\w+", re.sub(r"--.*", "", path.read_text()))
+
+
+def features_named_in(path):
+    names = names_in_python(path) if path.suffix == ".py" else names_in_lua(path)
+    return set(filter(FEATURE_WORDS.search, names))
+
+
+@pytest.mark.parametrize("package", CORE)
+def test_the_core_names_no_feature(package):
+    paths = [path for path in (SOURCE / package, *SOURCE.glob(f"{package}/**/*")) if path.suffix in (".py", ".lua")]
+    files = {str(path.relative_to(SOURCE)): path for path in paths}
+    found = {
+        name: words
+        for name, path in files.items()
+        if name not in LISTS_OF_FEATURES and (words := features_named_in(path) - PROMISED_NAMES.get(name, set()))
+    }
+    assert (bool(files), found) == (True, {})
+
+
+def test_the_search_for_features_finds_them_where_they_are():
+    assert "bid" in features_named_in(SOURCE / "features/batches/feature.py")
+    assert "unique_key" in features_named_in(SOURCE / "features/unique/lua/hooks.lua")
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in SOURCE.rglob("*.py") if "integrations" not in path.parts)
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and name != "Key"] == []  # each feature has its `Key`
+
+
+def test_a_plain_jobs_path_from_push_to_acknowledgement_enters_twenty_files_at_most(app, db, serve, caplog):
+    caplog.set_level("INFO")  # so that the job has its two log lines, as it does by default
+    job, files, tracing = app.job(lambda number: None, name="plain"), set(), False
+
+    def trace(frame, event, argument):
+        on_path = threading.current_thread().name.startswith(("MainThread", "robin-default", "robin-fetcher"))
+        if tracing and on_path and event == "call" and frame.f_code.co_filename.startswith(str(SOURCE)):
+            files.add(str(Path(frame.f_code.co_filename).relative_to(SOURCE)))
+
+    threading.setprofile(trace)
+    sys.setprofile(trace)
+    try:
+        serve(app, fetch_timeout=600)
+        for number in (1, 2):  # the first fills the caches
+            tracing = number == 2
+            job.perform_async(number)
+            until(lambda: db.total("processed") == number)  # noqa: B023
+    finally:
+        tracing = False
+        sys.setprofile(None)
+        threading.setprofile(None)
+    assert {"client/job.py", "worker/execute/executor.py", "store/inflight.py", "logs.py"} <= files
+    assert len(files) <= 20, " ".join(sorted(files))
