@@ -492,6 +492,25 @@ def test_a_job_that_abandons_a_child_and_does_not_run_again_fails_its_batch(app,
     assert [(status.success, status.failures) for _, status in told] == [(False, 1)]
 
 
+def test_a_job_that_abandons_a_child_and_returns_while_redis_is_paused_runs_once(own_redis, serve):
+    server = own_redis()
+    app, runs = robin.Robin(server.url, read_timeout=0.2), []
+
+    @app.job
+    def parent():
+        runs.append(1)
+        with suppress(OSError), app.batch():
+            raise OSError
+        server.client.execute_command("CLIENT", "PAUSE", 1000)
+
+    with app.batch() as batch:
+        parent.perform_async()
+    serve(app)
+    until(lambda: runs and server.client.total("processed") == 1)
+    status = batch.status()
+    assert (runs, len(app.scheduled), status.pending, status.failures, status.success) == ([1], 0, 0, 1, False)
+
+
 def test_a_deferred_push_that_fails_abandons_its_batch(app, db):
     waiting = []
     app.config.push_deferrer = lambda jobs, send: not waiting.append(send)
