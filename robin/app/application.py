@@ -1,4 +1,4 @@
-"""`Robin`: ties settings, jobs, handlers and Redis together."""
+"""`Robin`: the app, which ties together settings, jobs, handlers and Redis."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
@@ -16,7 +16,15 @@ from robin.client.job import BaseJob
 from robin.client.registry import Registry
 from robin.client.together import Together
 from robin.config import Config, capsules, loading
-from robin.config.settings import Settings, check_setting, settings_help
+from robin.config.settings import (
+    AppWideKeywords,
+    CapsuleKeywords,
+    EmbedKeywords,
+    Settings,
+    ShardKeywords,
+    check_setting,
+    settings_help,
+)
 from robin.data.api import DataAPI
 from robin.data.context import DataContext
 from robin.errors import ArgumentError, ConfigError
@@ -34,6 +42,7 @@ from robin.jobs.middleware import Chain
 from robin.jobs.options import PushOptions
 from robin.jobs.resources import Resources
 from robin.model import validators
+from robin.model.docstrings import append_section
 from robin.model.payload import Payload
 from robin.store.redis import address
 from robin.store.redis.settings import STORE_SETTINGS
@@ -46,20 +55,50 @@ if TYPE_CHECKING:
     from robin.worker.embedded import Embedded
 
 T = TypeVar("T")
-Lifecycle = TypeVar("Lifecycle", bound=Callable[[], object])
-OnError = TypeVar("OnError", bound=Callable[[BaseException, dict[str, Any]], object])
-OnDeath = TypeVar("OnDeath", bound=Callable[[Payload, BaseException], object])
-OnRecovery = TypeVar("OnRecovery", bound=Callable[[Payload, bool], object])
-OnEvent = TypeVar("OnEvent", bound=Callable[[str, dict[str, Any]], object])
-Configure = TypeVar("Configure", bound=Callable[[Config], object])
+LifecycleHandler = TypeVar("LifecycleHandler", bound=Callable[[], object])
+ErrorHandler = TypeVar("ErrorHandler", bound=Callable[[BaseException, dict[str, Any]], object])
+DeathHandler = TypeVar("DeathHandler", bound=Callable[[Payload, BaseException], object])
+RecoveryHandler = TypeVar("RecoveryHandler", bound=Callable[[Payload, bool], object])
+EventHandler = TypeVar("EventHandler", bound=Callable[[str, dict[str, Any]], object])
+ConfigureHandler = TypeVar("ConfigureHandler", bound=Callable[[Config], object])
 
 
 class Robin(DefinesJobs, DataAPI):
-    """An app. Making one opens no connection and starts no thread. `settings` are the fields of `app.config`."""
+    """An app: a set of jobs, the settings for running them, and the Redis that stores them.
+
+    Creating an app opens no connection and starts no thread. Run its jobs with `robin run`, or with `app.embed()`.
+
+    Attributes:
+        config: The settings. Assign to its attributes to change them.
+        aio: Versions of `push` and `cancel` to await.
+        batches: Finds and lists batches. `app.batch()` creates one.
+        cron: The cron entries, by name. `app.cron.register` adds one.
+        limiter: Creates rate limiters and concurrency limiters.
+        resource: A decorator for something that jobs share, such as a connection pool.
+        client_middleware: A decorator for a generator that runs around each push.
+        server_middleware: A decorator for a generator that runs around each run of a job.
+
+    Example:
+        >>> shop = robin.Robin(app.config.url, concurrency=5)
+        >>> @shop.job
+        ... def ship(order_id: int) -> None: ...
+        >>> ship.perform_async(7).pushed
+        True
+    """
 
     def __init__(
         self, url: str | None = None, *, include: Iterable[Jobs | str] = (), **settings: Unpack[Settings]
     ) -> None:
+        """Create an app.
+
+        Args:
+            url: The URL of Redis. By default it comes from the environment, or else is `redis://localhost:6379/0`.
+            include: `Jobs` objects to add, or import paths to them. See `include`.
+            **settings: The values of `app.config`. Flags, the environment and the config file override them.
+
+        Raises:
+            ConfigError: A setting is unknown, or its value is not valid.
+        """
         address.import_client()
         external = loading.current()
         self.config = Config(**{name: check_setting(name, value) for name, value in settings.items()})
@@ -107,11 +146,23 @@ class Robin(DefinesJobs, DataAPI):
 
     @property
     def profiles(self) -> Profiles:
-        """The runs that were profiled, by jid."""
+        """The profiles that have been recorded, by jid. `job.set(profile=True)` asks for one."""
         return Profiles(self._data.current().store())
 
     def include(self, *collections: Jobs | str) -> None:
-        """Add the jobs of each `Jobs`. A path such as "billing.jobs:jobs" is imported when it is first needed."""
+        """Add jobs that were defined on a `robin.Jobs`.
+
+        Args:
+            *collections: Each is a `Jobs`, or a path such as `"billing.jobs:jobs"`. A path is imported when its jobs
+                are first needed. A path with no `:name` adds every `Jobs` in the module.
+
+        Raises:
+            DefinitionError: Two jobs have the same name.
+
+        Example:
+            >>> billing = robin.Jobs(queue="billing")
+            >>> app.include(billing)
+        """
         for jobs in collections:
             self._registry.include(jobs)
 
@@ -123,7 +174,26 @@ class Robin(DefinesJobs, DataAPI):
         kwargs: Mapping[str, Any] | None = None,
         **overrides: Unpack[PushOptions],
     ) -> Handle[Any]:
-        """Push a job by name. If this app knows the name, that job's options and signature apply."""
+        """Push a job by its name, without importing its code.
+
+        If this app has a job with that name, that job's options and signature apply.
+
+        Args:
+            name: The job's name.
+            args: Its positional arguments, as a list or a tuple.
+            kwargs: Its keyword arguments.
+            **overrides: Options for this push, such as `queue` or `wait`. They are the same as for `Job.set`.
+
+        Returns:
+            A handle with the job's `jid`.
+
+        Raises:
+            ArgumentError: The arguments are not JSON, or don't fit the job. Nothing was stored.
+
+        Example:
+            >>> app.push("billing.charge", args=[7], queue="billing").pushed
+            True
+        """
         name = validators.label("A job's name", name)
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("push takes args as a list and kwargs as a dict, as in push(name, args=[1]).")
@@ -133,39 +203,116 @@ class Robin(DefinesJobs, DataAPI):
         return self._client.push(template, list(args), dict(kwargs or {}))
 
     def together(self) -> Together:
-        """Send the block's pushes in one atomic round trip at its end, and none of them if it raises."""
+        """Collect the pushes in a block, and send them in one atomic round trip when it ends.
+
+        Returns:
+            A context manager, for `with` or `async with`. If the block raises, nothing is sent.
+
+        Example:
+            >>> with app.together():
+            ...     send_receipt.perform_async(7)
+            ...     send_receipt.perform_async(8)
+            >>> app.queues["default"].size
+            2
+        """
         return self._client.together()
 
     def batch(
         self, description: str = "", *, tags: Sequence[str] = (), atomic: bool = False, standalone: bool = False
     ) -> Batch:
-        """A new batch, for `with`. In another's block or job it is that one's child, unless it is `standalone`.
+        """Create a batch: a group of jobs that is tracked as a whole, and has callbacks for when it ends.
 
-        With `atomic`, the batch and its jobs reach Redis in one step as the block ends, and not at all if it raises.
+        A batch that is created in another batch's block, or in one of its jobs, is a child of that batch.
+
+        Args:
+            description: Text to show in the dashboard.
+            tags: Labels by which `app.batches.list` can find the batch.
+            atomic: Store the batch and its jobs in one step when the block ends, and store nothing if it raises.
+            standalone: Do not make the batch a child of another.
+
+        Returns:
+            The batch, for `with` or `async with`. Every job that is pushed in the block joins it.
+
+        Example:
+            >>> with app.batch("Receipts") as batch:
+            ...     send_receipt.perform_async(7)
+            >>> batch.status().total
+            1
         """
         return self.batches._new(description, tags, atomic, standalone)
 
     def handle(self, jid: str) -> Handle[Any]:
-        """A handle for a job that was pushed elsewhere."""
+        """Return a handle for a job that was pushed elsewhere, to read its status or result.
+
+        Args:
+            jid: The job's id. This does not check that the job exists.
+
+        Example:
+            >>> jid = send_receipt.perform_in(60, 7).jid
+            >>> app.handle(jid).status() is robin.Status.SCHEDULED
+            True
+        """
         return Handle(validators.label("A jid", jid), True, self._tracker.on(self._client.store()))
 
     def cancel(self, *jids: str) -> None:
-        """Have these jobs skipped if they have not started. Those that have see `cancelled`."""
+        """Cancel jobs. One that has not started is skipped, and a running one sees `current_job().cancelled`.
+
+        Args:
+            *jids: The jobs' ids.
+
+        Example:
+            >>> app.cancel(send_receipt.perform_in(60, 7).jid)
+        """
         self._tracker.on(self._client.store()).cancel(validators.labels("the jids", jids))
 
-    def shard(self, url: str | None = None, *, name: str | None = None, **settings: Any) -> Shard:
-        """Another Redis, or other keys in this one. It takes the settings of connections, and has the app's otherwise.
+    def shard(self, url: str | None = None, *, name: str | None = None, **settings: Unpack[ShardKeywords]) -> Shard:
+        """Declare a shard: another Redis server, or another key prefix in the same one.
 
-        `name` lets `--shard` and `shard=` refer to it.
+        Args:
+            url: The shard's Redis. By default, it is the app's.
+            name: A name by which `--shard`, `via` and the option `shard` can refer to it.
+            **settings: The connection settings that differ from the app's.
+
+        Returns:
+            The shard, for `via` or `job.set(shard=...)`.
+
+        Raises:
+            ConfigError: A setting is not valid for a shard, or a shard with other settings has this name.
+
+        Example:
+            >>> europe = app.shard(name="europe", key_prefix="europe:")
+            >>> send_receipt.set(shard=europe).perform_async(7)
         """
         return self._client.stores.declare(settings if url is None else {**settings, "url": url}, name)
 
     def via(self, shard: Shard | str) -> AbstractContextManager[None]:
-        """In this block, pushes, new batches and the data API use that shard."""
+        """Use a shard for the pushes, new batches and data API calls in a `with` block.
+
+        Args:
+            shard: A shard from `app.shard`, or its name or URL.
+
+        Example:
+            >>> with app.via(app.shard(key_prefix="europe:")):
+            ...     send_receipt.perform_async(7)
+            >>> app.stats().enqueued  # the app's own queues are still empty
+            0
+        """
         return self._client.using(self._client.stores.store_of(check_shard("via's argument", shard)))
 
-    def capsule(self, name: str, **settings: Any) -> None:
-        """Give servers a set of workers with queues of its own. The config file's `capsules` overrides this."""
+    def capsule(self, name: str, **settings: Unpack[CapsuleKeywords]) -> None:
+        """Declare a capsule: a group of workers, in each server process, that has its own queues and concurrency.
+
+        Args:
+            name: The capsule's name. `"default"` changes the app's own settings, which the default capsule uses.
+            **settings: The capsule's settings. Any that is left out is the app's, except for `queues`. The setting
+                `capsules`, as in the config file, overrides them.
+
+        Raises:
+            ConfigError: A setting is not valid for a capsule.
+
+        Example:
+            >>> app.capsule("serial", concurrency=1, queues=["payments"])
+        """
         checked = capsules.check_capsule(name, settings)
         if name != capsules.DEFAULT:
             self._capsules.setdefault(name, {}).update(checked)
@@ -176,23 +323,49 @@ class Robin(DefinesJobs, DataAPI):
     def carry(
         self, variable: ContextVar[T], *, dump: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
     ) -> ContextVar[T]:
-        """Give each job the value that the variable had at its push. `dump` and `load` convert it to JSON and back."""
+        """Propagate a context variable, so that each job sees the value that it had when the job was pushed.
+
+        Args:
+            variable: The context variable. Its value is stored in the job's payload, under the variable's name.
+            dump: Converts a value to one that JSON can hold.
+            load: Converts what `dump` returned back to the value.
+
+        Returns:
+            The same variable.
+
+        Raises:
+            ConfigError: Another propagated variable has the same name.
+
+        Example:
+            >>> from contextvars import ContextVar
+            >>> tenant = app.carry(ContextVar("tenant"))
+            >>> tenant.set("acme")
+            >>> send_receipt.perform_async(7)  # in this job, tenant.get() returns "acme"
+        """
         self._context_propagator.add(variable, dump, load)
         return variable
 
-    def embed(self, **settings: Any) -> "Embedded":
-        """A server on threads of this process, for `with`, or for `start` and `stop`. It leaves signals alone."""
+    def embed(self, **settings: Unpack[EmbedKeywords]) -> "Embedded":
+        """Create a server that runs on threads of this process. It does not change signal handlers or logging.
+
+        Args:
+            **settings: Settings for this server only. They override the app's.
+
+        Returns:
+            The server, not yet started. Use it in `with` or `async with`, or call its `start` and `stop`.
+
+        Raises:
+            ConfigError: A setting is not valid, or can only be set for the whole app.
+
+        Example:
+            >>> with app.embed(concurrency=2):
+            ...     result = send_receipt.perform_async(7).result(timeout=30)
+            >>> result
+            'sent'
+        """
         from robin.worker.embedded import Embedded
 
-        for name in settings.keys() & {
-            *STORE_SETTINGS,
-            "job_defaults",
-            "shard",
-            "shards",
-            "reliable_push",
-            "push_deferrer",
-            "jid_index",
-        }:
+        for name in settings.keys() & {*STORE_SETTINGS, *AppWideKeywords.__annotations__}:
             raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
         config = self.config.copy()
         for configure in self._server_setup:
@@ -202,29 +375,91 @@ class Robin(DefinesJobs, DataAPI):
 
     def on(
         self, event: Literal["fork", "startup", "quiet", "shutdown", "heartbeat", "leader"]
-    ) -> Callable[[Lifecycle], Lifecycle]:
-        """Call a function, with no arguments, at this point in the life of each server process."""
+    ) -> Callable[[LifecycleHandler], LifecycleHandler]:
+        """Register a function to call at a point in the life of each server process.
+
+        Args:
+            event: When to call it. `"fork"` is in a new child process, and `"startup"` is before the first job.
+                `"quiet"` is when the process stops fetching jobs, and `"shutdown"` is when it is stopping.
+                `"heartbeat"` is after each heartbeat, and `"leader"` is when the process becomes the leader.
+
+        Returns:
+            A decorator, for a function that takes no arguments.
+
+        Example:
+            >>> @app.on("startup")
+            ... def warm_cache() -> None: ...
+        """
         check_lifecycle(event)
         return lambda handler: self._hooks.add(event, handler)
 
-    def on_error(self, handler: OnError) -> OnError:
-        """Call `(error, context)` for each failed job, and for errors in handlers and in Robin's own work."""
+    def on_error(self, handler: ErrorHandler) -> ErrorHandler:
+        """Decorate a function to call for each failed run, and for errors in handlers and in Robin's own work.
+
+        Args:
+            handler: Takes `(error, context)`. `context["source"]` says where the error came from, such as `"job"`.
+
+        Example:
+            >>> @app.on_error
+            ... def report(error, context):
+            ...     print(context["source"], error)
+        """
         return self._hooks.add("error", handler)
 
-    def on_death(self, handler: OnDeath) -> OnDeath:
-        """Call `(payload, error)` when a job has failed and will not run again."""
+    def on_death(self, handler: DeathHandler) -> DeathHandler:
+        """Decorate a function to call when a job has failed and will not be retried.
+
+        Args:
+            handler: Takes `(payload, error)`.
+
+        Example:
+            >>> @app.on_death
+            ... def alert(payload, error):
+            ...     print(payload["jid"], "failed for the last time:", error)
+        """
         return self._hooks.add("death", handler)
 
-    def on_recovery(self, handler: OnRecovery) -> OnRecovery:
-        """Call `(payload, poison)`, in the leader, for each job that was taken from a dead process."""
+    def on_recovery(self, handler: RecoveryHandler) -> RecoveryHandler:
+        """Decorate a function that the leader calls for each job that was recovered from a dead process.
+
+        Args:
+            handler: Takes `(payload, poison)`. `poison` is true if the job has exceeded `max_recoveries`, and so
+                went to the dead set and not back to its queue.
+
+        Example:
+            >>> @app.on_recovery
+            ... def note_recovery(payload, poison):
+            ...     print(payload["jid"], "is dead" if poison else "will run again")
+        """
         return self._hooks.add("recovery", handler)
 
-    def on_event(self, handler: OnEvent) -> OnEvent:
-        """Call `(name, data)` for each of the events in `robin.events`."""
+    def on_event(self, handler: EventHandler) -> EventHandler:
+        """Decorate a function to call for each of the events in `robin.events`.
+
+        Args:
+            handler: Takes `(name, data)`. Each event's documentation lists the keys of its `data`.
+
+        Example:
+            >>> @app.on_event
+            ... def note_outage(name, data):
+            ...     if name == robin.events.REDIS_DOWN:
+            ...         print(data["reason"])
+        """
         return self._hooks.add("event", handler)
 
-    def configure_server(self, configure: Configure) -> Configure:
-        """Call `(config)` now if this process is a server, and otherwise for each server that it embeds."""
+    def configure_server(self, configure: ConfigureHandler) -> ConfigureHandler:
+        """Decorate a function that changes the settings of servers only.
+
+        In a server process it is called at once. In any other, it is called for each server that `embed` creates.
+
+        Args:
+            configure: Takes the `Config`, and assigns to its attributes.
+
+        Example:
+            >>> @app.configure_server
+            ... def server_settings(config):
+            ...     config.shutdown_timeout = 60
+        """
         check_handler("configure_server", configure, ("config",))
         if self._in_server:
             configure(self.config)
@@ -232,8 +467,19 @@ class Robin(DefinesJobs, DataAPI):
             self._server_setup.append(configure)
         return configure
 
-    def configure_client(self, configure: Configure) -> Configure:
-        """Call `(config)` now, unless this process is a server."""
+    def configure_client(self, configure: ConfigureHandler) -> ConfigureHandler:
+        """Decorate a function that changes the settings at once, unless this is a server process.
+
+        Args:
+            configure: Takes the `Config`, and assigns to its attributes.
+
+        Example:
+            >>> @app.configure_client
+            ... def client_settings(config):
+            ...     config.pool_size = 5
+            >>> app.config.pool_size
+            5
+        """
         check_handler("configure_client", configure, ("config",))
         if not self._in_server:
             configure(self.config)
@@ -246,6 +492,7 @@ class Robin(DefinesJobs, DataAPI):
         return self._client.stores.own()
 
     def _setting_changed(self, name: str) -> None:
+        """Discard whatever was computed from the old value of a setting."""
         if name in STORE_SETTINGS or name == "shard":
             self._client.stores.forget()
         elif name in ("job_defaults", "jid_index"):
@@ -258,11 +505,14 @@ class Robin(DefinesJobs, DataAPI):
         return self._client
 
 
-Robin.__init__.__doc__ = f"{Robin.__init__.__doc__}\n        Settings:\n{settings_help()}"
+append_section(Robin.__init__, "Settings", settings_help())
+append_section(Robin.shard, "Settings", settings_help(ShardKeywords))
+append_section(Robin.capsule, "Settings", settings_help(CapsuleKeywords))
+append_section(Robin.embed, "Settings", settings_help(EmbedKeywords))
 
 
 class AsyncApp:
-    """`app.aio`: the app's own pushes, to await."""
+    """`app.aio`: versions of the app's methods that do not block the event loop."""
 
     def __init__(self, app: Robin) -> None:
         self._app = app
@@ -275,7 +525,26 @@ class AsyncApp:
         kwargs: Mapping[str, Any] | None = None,
         **overrides: Unpack[PushOptions],
     ) -> Handle[Any]:
+        """Push a job by its name. See `Robin.push`.
+
+        Args:
+            name: The job's name.
+            args: Its positional arguments.
+            kwargs: Its keyword arguments.
+            **overrides: Options for this push, such as `queue` or `wait`.
+
+        Example:
+            >>> await app.aio.push("billing.charge", args=[7])
+        """
         return await off_loop(lambda: self._app.push(name, args, kwargs, **overrides))
 
     async def cancel(self, *jids: str) -> None:
+        """Cancel jobs. See `Robin.cancel`.
+
+        Args:
+            *jids: The jobs' ids.
+
+        Example:
+            >>> await app.aio.cancel(send_receipt.perform_in(60, 7).jid)
+        """
         await off_loop(lambda: self._app.cancel(*jids))

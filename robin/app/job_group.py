@@ -1,4 +1,4 @@
-"""`Jobs`, with the features that a package can use before there is an app."""
+"""`Jobs`: a group of jobs that a package can define before there is an app."""
 
 from typing import Unpack
 
@@ -8,7 +8,25 @@ from robin.jobs.options import CommonOptions
 
 
 class Jobs(JobsBase):
-    """Jobs for a package or library that must not import the app. They are pushed through the app that includes it."""
+    """A group of jobs, for a package or library that must not import the app.
+
+    Define jobs on it as you would on an app. They can be pushed once an app has included the group.
+
+    Args:
+        **defaults: Options for every job in the group, such as `queue`. A job's own options override them.
+
+    Attributes:
+        limiter: Creates limiters, which use the Redis of the app that includes the group.
+
+    Example:
+        >>> billing = robin.Jobs(queue="billing")
+        >>> @billing.job
+        ... def charge(order_id: int) -> None: ...
+        >>> app.include(billing)
+        >>> charge.perform_async(7)
+        >>> app.queues["billing"].size
+        1
+    """
 
     def __init__(self, **defaults: Unpack[CommonOptions]) -> None:
         super().__init__(**defaults)

@@ -1,4 +1,4 @@
-"""`current_job()`: what the app's code sees of the run that it is in."""
+"""`current_job()` and `current_batch()`: how code finds the job and the batch that it is running in."""
 
 from typing import Any, cast
 

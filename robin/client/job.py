@@ -4,9 +4,9 @@ import copy
 import functools
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from types import MethodType
-from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
+from typing import Any, Generic, Never, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
 from robin.client.bulk import BulkPush
 from robin.client.client import Client
@@ -27,6 +27,9 @@ from robin.system.threads import off_loop
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+A = TypeVar("A")
+A_co = TypeVar("A_co", covariant=True)
+A_contra = TypeVar("A_contra", contravariant=True)
 RetryInHandler = TypeVar("RetryInHandler", bound=Callable[[int, Any, Payload], Duration | str | None])
 ExhaustedHandler = TypeVar("ExhaustedHandler", bound=Callable[[Payload, Any], str | None])
 
@@ -39,6 +42,26 @@ class JobOwner(ABC):
     @abstractmethod
     def _find_client(self, subject: str) -> Client:
         """Return the client, or raise an error that says why `subject` has none."""
+
+
+class ArgumentList(Protocol[A_co]):
+    """One job's arguments in `perform_bulk`. Unlike `Sequence`, this type does not match `str` or `bytes`."""
+
+    def __iter__(self) -> Iterator[A_co]: ...
+    def __contains__(self, value: object, /) -> bool: ...  # that of `str` accepts only text, which rules it out
+    def __getitem__(self, index: int, /) -> A_co: ...
+
+
+class _TakesSeveral(Protocol):
+    """Matches a job that can take two or more positional arguments. A list's type can't say which is which."""
+
+    def prepare(self, first: Any, second: Any, /, *args: Any, **kwargs: Any) -> object: ...
+
+
+class _TakesOne(Protocol[A_contra]):
+    """Matches a job that has a positional parameter, and gives a type checker the type of the first."""
+
+    def prepare(self, first: A_contra, /, *args: Any, **kwargs: Any) -> object: ...
 
 
 class _ClassMethodJob(Protocol[Q, R_co]):
@@ -131,8 +154,28 @@ class BaseJob(Generic[P, R]):
         """
         return self._push(options.merged(self._overrides, {"at": validators.moment("The time", moment)}), args, kwargs)
 
+    @overload
     def perform_bulk(
-        self, items: Iterable[Sequence[Any] | Call[R]], *, spread_interval: Duration = 0, keep_jids: bool = False
+        self: _TakesSeveral,
+        items: Iterable[ArgumentList[Any] | Call[R]],
+        *,
+        spread_interval: Duration = 0,
+        keep_jids: bool = False,
+    ) -> BulkResult: ...
+    @overload
+    def perform_bulk(
+        self: _TakesOne[A],
+        items: Iterable[ArgumentList[A] | Call[R]],
+        *,
+        spread_interval: Duration = 0,
+        keep_jids: bool = False,
+    ) -> BulkResult: ...
+    @overload
+    def perform_bulk(
+        self, items: Iterable[ArgumentList[Never] | Call[R]], *, spread_interval: Duration = 0, keep_jids: bool = False
+    ) -> BulkResult: ...
+    def perform_bulk(
+        self, items: Iterable[ArgumentList[Any] | Call[R]], *, spread_interval: Duration = 0, keep_jids: bool = False
     ) -> BulkResult:
         """Push many jobs, a thousand to a round trip. If an item is refused, those before it are still pushed.
 
@@ -327,7 +370,7 @@ class AsyncPushes(Generic[P, R]):
 
     async def perform_bulk(
         self,
-        items: Iterable[Sequence[Any] | Call[R]] | AsyncIterable[Sequence[Any] | Call[R]],
+        items: Iterable[ArgumentList[Any] | Call[R]] | AsyncIterable[ArgumentList[Any] | Call[R]],
         *,
         spread_interval: Duration = 0,
         keep_jids: bool = False,

@@ -189,6 +189,7 @@ class Config:
     sentinel_username: str | None = _setting(None, optional(validators.label))
     sentinel_password: str | None = _setting(None, optional(connections.secret), secret=True)
     cluster_nodes: Any = _setting((), connections.nodes(6379))
+    max_recoveries: int = _setting(3, integer(0, 1000))
     shards: Mapping[str, Any] = _setting(MappingProxyType({}), _shards, secret=True)
     shard: str | None = _setting(None, optional(_url), secret=True)
     reliable_push: bool | int = _setting(False, _buffer_size)
@@ -198,13 +199,13 @@ class Config:
 
     # Jobs
     job_defaults: Mapping[str, Any] = _setting(MappingProxyType({}), _mapping)
+    jid_index: bool | Duration = _setting(False, lambda name, value: _index_time(name, value) or False)
     strict_args: bool | Literal["warn"] = _setting(True, _strictness)
     max_job_bytes: int = _setting(8 * 2**20, integer(256, 256 * 2**20))
     encryption_keys: Mapping[int, Any] = _setting(MappingProxyType({}), encryption_keys.check, secret=True)
     batch_keep_for: float = _setting(86_400.0, interval)
     max_iteration_runtime: float | None = _setting(None, optional(interval))
     checkpoint_interval: float = _setting(5.0, interval)
-    jid_index: bool | Duration = _setting(False, lambda name, value: _index_time(name, value) or False)
 
     # Failures
     retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], Duration] | None = _setting(
@@ -219,7 +220,6 @@ class Config:
     dead_keep_for: float = _setting(180 * 86_400.0, interval)
     unknown_job_grace: float = _setting(3600.0, validators.duration)
     cancel_keep_for: float = _setting(30 * 86_400.0, interval)
-    max_recoveries: int = _setting(3, integer(0, 1000))
 
     # The default capsule. Other capsules inherit all of these but `queues`.
     concurrency: int | str = _setting(10, _CAPSULE_CHECKS["concurrency"])
@@ -305,8 +305,8 @@ class Config:
         self.__dict__["_changed"] = changed
 
 
-class Settings(TypedDict, total=False):
-    """The keyword arguments of `Robin(...)`, with the types that they may be given as. `Config` describes each one."""
+class ShardKeywords(TypedDict, total=False):
+    """The settings that `app.shard` takes, which are those of one Redis."""
 
     key_prefix: str
     internal_key_prefix: str | None
@@ -323,18 +323,29 @@ class Settings(TypedDict, total=False):
     sentinel_username: str | None
     sentinel_password: str | None
     cluster_nodes: Addresses
+    max_recoveries: int
+
+
+class AppWideKeywords(TypedDict, total=False):
+    """The settings that apply to all of an app's pushes, so that neither a shard nor an embedded server takes them."""
+
     shards: Mapping[str, str | Mapping[str, Any]]
     shard: str | None
     reliable_push: bool | int
     push_deferrer: Callable[[list[dict[str, Any]], Callable[[], None]], object] | None
     job_defaults: Mapping[str, Any]
+    jid_index: bool | Duration
+
+
+class _JobKeywords(TypedDict, total=False):
+    """The settings that say how jobs run and fail."""
+
     strict_args: bool | Literal["warn", "raise"]
     max_job_bytes: int
     encryption_keys: Mapping[int, Any] | Mapping[str, Any] | str
     batch_keep_for: Duration
     max_iteration_runtime: Duration | None
     checkpoint_interval: Duration
-    jid_index: bool | Duration
     retry_backoff: Callable[[int, BaseException, dict[str, Any], float | None], Duration] | None
     rate_limit_backoff: Callable[[int, OverLimit, dict[str, Any]], Duration | None] | None
     max_rate_limit_retries: int
@@ -343,7 +354,11 @@ class Settings(TypedDict, total=False):
     dead_keep_for: Duration
     unknown_job_grace: Duration
     cancel_keep_for: Duration
-    max_recoveries: int
+
+
+class CapsuleKeywords(TypedDict, total=False):
+    """The settings that `app.capsule` takes."""
+
     concurrency: int | str
     async_concurrency: int
     queues: QueueList | None
@@ -351,6 +366,11 @@ class Settings(TypedDict, total=False):
     min_priority: int
     max_priority: int
     starvation_guard: Duration | None
+
+
+class EmbedKeywords(_JobKeywords, CapsuleKeywords, total=False):
+    """The settings that `app.embed` takes, which may differ between the servers of one app."""
+
     capsules: Mapping[str, Mapping[str, Any]]
     only_capsules: str | Sequence[str]
     shrink_after: Duration
@@ -384,14 +404,18 @@ class Settings(TypedDict, total=False):
     boot_timeout: Duration
 
 
+class Settings(ShardKeywords, AppWideKeywords, EmbedKeywords, total=False):
+    """The keyword arguments of `Robin(...)`, with the types that they may be given as. `Config` describes each one."""
+
+
 _CHECKS: dict[str, Check] = {setting.name: setting.metadata["check"] for setting in fields(Config)}
 SETTINGS = frozenset(_CHECKS)
 
 
-def settings_help() -> str:
-    """Return one indented line for each key of `Settings`, with its type, default and description."""
+def settings_help(keywords: type = Settings) -> str:
+    """Return one indented line for each key of a `TypedDict` of settings, with its type, default and description."""
     defaults = {setting.name: setting.metadata["default"] for setting in fields(Config)}
-    return describe_keywords(Settings, Config.__doc__, defaults)
+    return describe_keywords(keywords, Config.__doc__, defaults)
 
 
 def check_setting(name: str, value: object, shown_as: str | None = None) -> Any:

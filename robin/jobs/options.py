@@ -13,7 +13,7 @@ from robin import backoff
 from robin.backoff import Backoff
 from robin.errors import ConfigError
 from robin.model import queues, validators
-from robin.model.docstrings import describe_keywords
+from robin.model.docstrings import append_section, describe_keywords
 from robin.model.payload import Payload
 from robin.model.text import class_name, quoted, unknown_name_message
 from robin.model.validators import Check, Duration, Moment, interval, optional
@@ -278,4 +278,4 @@ def merged(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, An
 def list_in_help(function: Callable[..., Any], keywords: type) -> None:
     """Add each of these options, with its type and default, to what `help(function)` shows."""
     defaults = {each.name: getattr(DEFAULTS, each.name) for each in fields(Options)}
-    function.__doc__ = f"{function.__doc__}\n        Options:\n{describe_keywords(keywords, Options.__doc__, defaults)}"
+    append_section(function, "Options", describe_keywords(keywords, Options.__doc__, defaults))

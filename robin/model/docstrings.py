@@ -1,6 +1,7 @@
 """Builds the lists of keyword arguments that `help()` shows for functions that take `**settings` or `**options`."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from types import NoneType, UnionType
 from typing import ForwardRef, Literal, Union, get_args, get_origin
 
@@ -24,6 +25,12 @@ def describe_keywords(typed_dict: type, docstring: str | None, defaults: Mapping
         description = f": {descriptions[name]}" if name in descriptions else ""
         lines.append(f"    {name} ({_format_type(annotation)}{default}){description}")
     return "\n".join(lines)
+
+
+def append_section(function: Callable[..., object], heading: str, lines: str) -> None:
+    """Add a section, such as the lines from `describe_keywords`, to the end of a function's docstring."""
+    # Before Python 3.13 a docstring keeps its indentation from the source, which the new lines do not have.
+    function.__doc__ = f"{inspect.cleandoc(function.__doc__ or '')}\n\n{heading}:\n{lines}".lstrip()
 
 
 def _read_attributes(docstring: str) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Read by mypy, and never run."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, assert_type
@@ -159,3 +159,57 @@ async def workflows() -> None:
         Backfill.set(queue="low").perform_async()  # type: ignore[call-arg]
     assert_type(app.batches.get(batch.bid).status().pending, int)
     app.cron.register("@daily", Backfill, args=["a.csv"])
+
+
+def settings() -> None:
+    robin.Robin("redis://r1", concurrency="5-10", shutdown_timeout=timedelta(seconds=5), queues={"mail": 3})
+    app.shard("redis://r2", name="second", key_prefix="second:", pool_size=5)
+    app.embed(dead_max_jobs=None, shutdown_timeout=5)
+    robin.Robin(concurency=3)  # type: ignore[call-arg]
+    robin.Robin(concurrency=[3])  # type: ignore[arg-type]
+    robin.Robin(shutdown_timeout="long")  # type: ignore[arg-type]
+    app.embed(concurency=3)  # type: ignore[call-arg]
+    app.embed(key_prefix="other:")  # type: ignore[call-arg]
+    app.embed(fetch_batch="many")  # type: ignore[arg-type]
+    app.shard("redis://r2", concurrency=3)  # type: ignore[call-arg]
+    app.shard("redis://r2", pool_size="5")  # type: ignore[arg-type]
+    app.capsule("serial", shutdown_timeout=5)  # type: ignore[call-arg]
+    app.capsule("serial", min_priority="low")  # type: ignore[arg-type]
+
+
+@app.job
+def import_rows(file_id: int, rows: list[str]) -> None: ...
+
+
+@app.job
+def tidy(*, dry_run: bool = False) -> None: ...
+
+
+@app.job
+def scale(factor: float | None = None) -> None: ...
+
+
+async def bulk(ids: list[int], urls: list[str], rows: list[Sequence[int]], untyped: list[list[Any]]) -> None:
+    receipt.perform_bulk([[1], (2,), receipt.prepare(3, copy=True)])
+    receipt.set(queue="low").perform_bulk(rows)
+    receipt.perform_bulk(zip(ids))
+    receipt.perform_bulk(untyped)
+    fetch.perform_bulk([url] for url in urls)
+    import_rows.perform_bulk([n, urls] for n in ids)
+    tidy.perform_bulk([] for _ in ids)
+    tidy.perform_bulk([(), tidy.prepare(dry_run=True)])
+    scale.perform_bulk([[1], [0.5], [None], []])
+    Reports.daily.perform_bulk([n] for n in ids)
+    Reports.weekly.perform_bulk([n] for n in ids)
+    Backfill.perform_bulk([url] for url in urls)
+    Backfill.set(queue="low").perform_bulk([url] for url in urls)
+    await receipt.aio.perform_bulk([n] for n in ids)
+    receipt.perform_bulk(ids)  # type: ignore[arg-type]
+    receipt.perform_bulk([["1"]])  # type: ignore[list-item]
+    receipt.perform_bulk([url] for url in urls)  # type: ignore[list-item]
+    receipt.perform_bulk([{"order_id": 1}])  # type: ignore[dict-item]
+    receipt.perform_bulk([fetch.prepare("a")])  # type: ignore[list-item]
+    fetch.perform_bulk(urls)  # type: ignore[arg-type]
+    import_rows.perform_bulk(urls)  # type: ignore[arg-type]
+    Backfill.perform_bulk(urls)  # type: ignore[arg-type]
+    await fetch.aio.perform_bulk(urls)  # type: ignore[arg-type]

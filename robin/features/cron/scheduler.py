@@ -1,4 +1,4 @@
-"""The leader's duty of pushing the jobs of cron entries."""
+"""The service that pushes the job of each cron entry when it is due."""
 
 import logging
 import math
@@ -12,41 +12,55 @@ from robin.jobs.feature import FeatureService, ServerContext
 from robin.logs import log
 from robin.model.text import quoted
 
-BACKUP_AFTER = 2
-"""The others claim a tick that the leader has left for this long: it may be dead, or run an app without the entry."""
+_FOLLOWER_DELAY = 2
+"""The seconds after which other processes claim a tick. The leader may be dead, or its app may lack the entry."""
 
-_AFTER_FAILURE = 5.0
-_LONGEST_SLEEP = 60.0  # in case Redis's clock is changed, or its data lost
+_RETRY_DELAY = 5.0
+_MAX_SLEEP = 60.0  # in case Redis's clock is changed, or its data lost
 
 
 class CronScheduler(FeatureService):
-    """Runs in every process that stands for leader. Redis lets only one of them claim each tick."""
+    """Runs in every process that may become the leader. Redis lets only one of them claim each tick."""
 
     for_leader = True
 
     def __init__(self, server: ServerContext, table: CronTable) -> None:
         super().__init__("cron", server)
-        self.entries = table.on(server.store)
+        self.entries = table.for_store(server.store)
         self._table = table
-        self._watching_since: float | None = None
-        self._lag = 0
-        self._new = True
-        self._next: dict[str, tuple[float, int]] = {}  # a moment, and the first tick after it
+        self._running_since: float | None = None
+        self._claim_delay = 0
+        self._first_round = True
+        self._next_tick_cache: dict[str, tuple[float, int]] = {}  # by name: a time, and the first tick after it
 
     def tick(self) -> float:
         if not (entries := list(self.entries.values())):
             return math.inf
-        watching, self._watching_since = self._watching_since, None  # a failure leaves it so
-        now, states = storage.announce(self._server.store, [each.summary for each in entries], first=self._new)
-        self._new = False
-        began, lag, watching = time.monotonic(), 0 if self._server.is_leader else BACKUP_AFTER, watching or now
-        # The ticks that it was leaving to the last leader were not missed, so a new leader pushes each of them.
-        moments = [now - behind for behind in range(max(lag, self._lag), lag - 1, -1) if now - behind >= watching]
-        due = watching
-        for until in moments:
-            due = min(self._tend(entry, after, until) for entry, after in zip(entries, states, strict=True))
-        self._watching_since, self._lag = watching, lag
-        return min(due + lag - now - (time.monotonic() - began), _LONGEST_SLEEP)
+        # If this round fails, `_running_since` stays None, and the next round starts afresh.
+        running_since, self._running_since = self._running_since, None
+        now, unclaimed_after = storage.announce(
+            self._server.store, [entry.summary for entry in entries], first=self._first_round
+        )
+        self._first_round = False
+        started_at, claim_delay, running_since = (
+            time.monotonic(),
+            0 if self._server.is_leader else _FOLLOWER_DELAY,
+            running_since or now,
+        )
+        # Normally only an entry's latest due tick is pushed. But a process that has just become the leader has been
+        # leaving the last few seconds' ticks to the old one, so it goes through those seconds one by one.
+        cutoffs = [
+            now - seconds_ago
+            for seconds_ago in range(max(claim_delay, self._claim_delay), claim_delay - 1, -1)
+            if now - seconds_ago >= running_since
+        ]
+        next_due = running_since
+        for until in cutoffs:
+            next_due = min(
+                self._push_if_due(entry, after, until) for entry, after in zip(entries, unclaimed_after, strict=True)
+            )
+        self._running_since, self._claim_delay = running_since, claim_delay
+        return min(next_due + claim_delay - now - (time.monotonic() - started_at), _MAX_SLEEP)
 
     def heartbeat_info(self) -> dict[str, object]:
         return {"cron": [entry.summary.version for entry in self.entries.values()]}
@@ -61,10 +75,13 @@ class CronScheduler(FeatureService):
             self._server.hooks.call_safely("cron", self._table.fire, entry, None, self._server.store)
         return True
 
-    def _tend(self, entry: CheckedEntry, after: float | None, until: float) -> float:
-        """Push the entry's latest tick if it is unclaimed, and return when to look again."""
+    def _push_if_due(self, entry: CheckedEntry, after: float | None, until: float) -> float:
+        """Push the entry's latest tick between `after` and `until`, if any, and return when to check it again.
+
+        `after` is `None` if the entry is paused.
+        """
         name = entry.summary.name
-        if after is not None and self._following(entry, after) <= until:
+        if after is not None and self._next_tick(entry, after) <= until:
             tick = entry.schedule.latest(after, until)
             try:
                 handle = self._table.fire(entry, tick, self._server.store)
@@ -72,15 +89,15 @@ class CronScheduler(FeatureService):
                 raise
             except BaseException as error:
                 self._server.hooks.report(error, "cron", entry=name)
-                return min(until + _AFTER_FAILURE, self._following(entry, until))
+                return min(until + _RETRY_DELAY, self._next_tick(entry, until))
             if handle and handle.pushed:
                 log(logging.INFO, f"Pushed the cron entry {quoted(name)}: jid={handle.jid}")
                 self._server.hooks.emit(events.CRON_ENQUEUED, entry=name, tick=tick, jid=handle.jid)
-        return self._following(entry, until)
+        return self._next_tick(entry, until)
 
-    def _following(self, entry: CheckedEntry, moment: float) -> int:
-        """Each round asks about every entry, and croniter takes a while over each."""
-        asked, tick = self._next.get(entry.summary.name, (0.0, 0))
-        if not asked <= moment < tick:
-            asked, tick = self._next[entry.summary.name] = moment, entry.schedule.after(moment)
+    def _next_tick(self, entry: CheckedEntry, moment: float) -> int:
+        """Return the first tick after `moment`. It is cached, because croniter is slow and every round needs it."""
+        computed_for, tick = self._next_tick_cache.get(entry.summary.name, (0.0, 0))
+        if not computed_for <= moment < tick:
+            computed_for, tick = self._next_tick_cache[entry.summary.name] = moment, entry.schedule.after(moment)
         return tick

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class EntryDeclaration:
-    """An entry as it was given, with nothing checked."""
+    """A cron entry as the app's code gave it, before any validation."""
 
     expression: object
     job: object
@@ -41,14 +41,15 @@ class EntryDeclaration:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def shown(self) -> str:
-        job = getattr(self.job, "_job", self.job)  # an iterable job's class has it there
+    def display_name(self) -> str:
+        """The entry's name, or else its job's. It works for an invalid entry too, so that errors can use it."""
+        job = getattr(self.job, "_job", self.job)  # an iterable job's class keeps its job in `_job`
         return str(self.name or getattr(job, "name", None) or getattr(job, "__qualname__", job))
 
 
 @dataclass(frozen=True, slots=True)
 class CheckedEntry:
-    """An entry that is ready to fire."""
+    """A cron entry that has been validated, with everything that is needed to push its job."""
 
     summary: EntrySummary
     schedule: Schedule
@@ -58,78 +59,85 @@ class CheckedEntry:
 
 
 class CronTable:
+    """An app's own cron entries: those from `@app.job(cron=...)` and those from `app.cron.register`."""
+
     def __init__(self, registry: Registry) -> None:
         self.declared: list[EntryDeclaration] = []
         self._registry = registry
 
     def check(self) -> dict[str, CheckedEntry]:
-        """Every entry, by name. Raises one `ConfigError` that lists all that is wrong with them."""
-        of_jobs = [
+        """Validate every entry, and return them by name. Raises one `ConfigError` that lists all the problems."""
+        from_decorators = [
             EntryDeclaration(expression, definition, definition.given_options.get("tz"))
             for definition in self._registry.definitions()
             if (expression := definition.given_options.get("cron")) is not None
         ]
-        entries = [*of_jobs, *self.declared]
+        entries = [*from_decorators, *self.declared]
         problems: list[str] = []
-        planned = {each.shown: self._plan(each, problems) for each in entries}
-        for name, count in Counter(each.shown for each in entries).items():
+        checked = {entry.display_name: self._check_entry(entry, problems) for entry in entries}
+        for name, count in Counter(entry.display_name for entry in entries).items():
             if count > 1:
                 problems.append(f"{quoted(name)}: {count} entries have this name. Give each its own name=.")
         if problems:
             lines = "".join(f"\n- {printable(problem)}" for problem in problems)
             raise ConfigError(f"The cron entries have {len(problems)} problem{'s' * (len(problems) > 1)}:{lines}")
-        return {name: entry for name, entry in planned.items() if entry}
+        return {name: entry for name, entry in checked.items() if entry}
 
     def fire(self, entry: CheckedEntry, tick: int | None, store: Store) -> Handle[Any] | None:
-        """Push its job for a tick, or at someone's wish. Returns None if the tick is not this process's to push."""
+        """Claim a tick and push the entry's job, in one step. `tick` is in epoch seconds, or `None` for a manual run.
+
+        Returns `None`, and pushes nothing, if the tick is already claimed or not yet due, or if the entry is paused.
+        """
         client, name = self._registry.client, entry.summary.name
-        stamps = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
-        template = entry.template.with_fields(stamps)
+        cron_fields = {"cron": name} if tick is None else {"cron": name, "tick_at": tick * 1000}
+        template = entry.template.with_fields(cron_fields)
         # Middleware may change the arguments in place, and the next tick needs them as they were.
         with client.using(store):
-            handle, held = client.collect(lambda: client.push(template, *deepcopy((entry.args, entry.kwargs))))
-        request = held.requests.pop(store, None) or PushRequest(store)
+            handle, collected = client.collect(lambda: client.push(template, *deepcopy((entry.args, entry.kwargs))))
+        request = collected.requests.pop(store, None) or PushRequest(store)
         jid = handle.jid if request.has_callback(handle._receive_reply) else ""
         if (rejected := storage.claim(store, name, tick, jid, request.parts())) is None:
             return None
         request.receive_reply(rejected)
-        held.send()  # whatever a middleware has pushed to other shards
+        collected.send()  # whatever a middleware has pushed to other shards
         return handle
 
-    def on(self, store: Store) -> dict[str, CheckedEntry]:
-        """The entries that are for this store, or for every one."""
+    def for_store(self, store: Store) -> dict[str, CheckedEntry]:
+        """Return the entries that run on this store: those that name its shard, and those that name no shard."""
         client, entries = self._registry.client, self.check().items()
         return {
-            name: each
-            for name, each in entries
-            if each.template.options.shard is None or client.store_for(each.template) is store
+            name: entry
+            for name, entry in entries
+            if entry.template.options.shard is None or client.store_for(entry.template) is store
         }
 
-    def _plan(self, entry: EntryDeclaration, problems: list[str]) -> CheckedEntry | None:
+    def _check_entry(self, entry: EntryDeclaration, problems: list[str]) -> CheckedEntry | None:
+        """Validate one entry. If it is not valid, add each of its problems to `problems` and return `None`."""
+
         def attempt(step: Callable[[], T]) -> T | None:
             try:
                 return step()
             except RobinError as error:
-                problems.append(f"{quoted(entry.shown)}: {message_of(error)}")
+                problems.append(f"{quoted(entry.display_name)}: {message_of(error)}")
                 return None
 
-        name = attempt(lambda: validators.label("Its name", entry.shown if entry.name is None else entry.name))
+        name = attempt(lambda: validators.label("Its name", entry.display_name if entry.name is None else entry.name))
         description = attempt(lambda: validators.text("Its description", entry.description))
         zone = attempt(lambda: zone_of(entry.tz))
         schedule = attempt(lambda: Schedule(entry.expression, (zone or zone_of(None))[1]))
-        target = attempt(lambda: self._target(entry))
+        target = attempt(lambda: self._resolve_job(entry))
         overrides = attempt(
             lambda: options.check(entry.options, {**options.COMMON_OPTIONS, "shard": validators.optional(check_shard)})
         )
-        call = target and attempt(lambda: self._call(*target, overrides or {}))
+        call = target and attempt(lambda: self._check_call(*target, overrides or {}))
         if not (name and zone and schedule and call):
             return None
         job = call[0].fields
         summary = EntrySummary(name, schedule.expression, zone[0], job["class"], job["queue"], description or "")
         return CheckedEntry(summary, schedule, *call)
 
-    def _target(self, entry: EntryDeclaration) -> tuple[Definition, Mapping[str, Any], Any, Any]:
-        """The job, the options that it came with, and its arguments."""
+    def _resolve_job(self, entry: EntryDeclaration) -> tuple[Definition, Mapping[str, Any], Any, Any]:
+        """Return the job's definition, the options that `set` gave it, and its args and kwargs."""
         job = job_behind(entry.job)
         if isinstance(job, Call):
             if entry.args or entry.kwargs:
@@ -145,13 +153,19 @@ class CronTable:
             raise ConfigError(f"This app has no job named {quoted(job)}. {advice}")
         return definition, {}, entry.args, entry.kwargs
 
-    def _call(
-        self, definition: Definition, own: Mapping[str, Any], args: Any, kwargs: Any, overrides: Mapping[str, Any]
+    def _check_call(
+        self,
+        definition: Definition,
+        job_options: Mapping[str, Any],
+        args: Any,
+        kwargs: Any,
+        overrides: Mapping[str, Any],
     ) -> tuple[PushTemplate, Sequence[Any], Mapping[str, Any]]:
+        """Build the push template, and encode a trial payload so that bad arguments are found at boot."""
         if not isinstance(args, list | tuple) or not isinstance(kwargs, Mapping | None):
             raise ArgumentError("It takes args as a list and kwargs as a dict, as in args=[1].")
         client = self._registry.client
-        template, kwargs = client.template(definition, {**own, **overrides}), dict(kwargs or {})
+        template, kwargs = client.template(definition, {**job_options, **overrides}), dict(kwargs or {})
         if template.options.shard is not None:
             client.stores.find(template.options.shard)
         client.encode(template, template.payload("0" * 24, args, kwargs, client.config))

@@ -1,11 +1,11 @@
 """`IterableJob`: a long job that works through items, and can stop between any two."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, Unpack
 
 from robin.client.handle import BulkResult, Handle
-from robin.client.job import AsyncPushes, BaseJob, ExhaustedHandler, RetryInHandler
+from robin.client.job import ArgumentList, AsyncPushes, BaseJob, ExhaustedHandler, RetryInHandler
 from robin.client.job_class import JobClass, job_of
 from robin.client.prepared import Call
 from robin.config import Config
@@ -162,7 +162,7 @@ class IterableJob(JobClass):
 
     @classmethod
     def perform_bulk(
-        cls, items: Iterable[Sequence[Any] | Call[Any]], *, spread_interval: Duration = 0, keep_jids: bool = False
+        cls, items: Iterable[ArgumentList[Any] | Call[Any]], *, spread_interval: Duration = 0, keep_jids: bool = False
     ) -> BulkResult:
         """Push many of these jobs. See `Job.perform_bulk`.
 
