@@ -52,7 +52,8 @@ class Meter:
         Summing the metrics is part of a job's cost, so that is done once at each end.
         """
         if isinstance(service, MetricsFlusher):
-            self._sum_metrics = lambda: service._sum(with_samples=False)
+            aggregate = getattr(service, "_aggregate", None) or service._sum  # its name in the first release
+            self._sum_metrics = lambda: aggregate(False)
 
     def start(self) -> None:
         self._sum_metrics()

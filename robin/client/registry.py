@@ -1,4 +1,4 @@
-"""An app's jobs by name, and the sets of jobs that are defined before there is an app."""
+"""`Registry`, which holds an app's jobs by name, and the base class of `Jobs`."""
 
 import importlib
 import weakref
@@ -14,8 +14,9 @@ from robin.jobs.definition import Definition
 from robin.jobs.options import CommonOptions
 from robin.model.text import nearest, quoted
 
-# The registries that still have paths to import. A `Jobs` that is used before that finds its app through these.
-_unloaded: "weakref.WeakValueDictionary[int, Registry]" = weakref.WeakValueDictionary()
+# The registries that have included a path and not yet imported it. When a `Jobs` with no app is used, it loads these
+# registries, in case one of their paths leads to it.
+_unloaded_registries: "weakref.WeakValueDictionary[int, Registry]" = weakref.WeakValueDictionary()
 
 
 class JobsBase(DefinesJobs):
@@ -33,7 +34,7 @@ class JobsBase(DefinesJobs):
 
     def _find_client(self, subject: str) -> Client:
         if self._client is None:
-            for registry in list(_unloaded.values()):
+            for registry in list(_unloaded_registries.values()):
                 registry.load()
         if self._client is None:
             raise DefinitionError(
@@ -49,7 +50,7 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
     def __init__(self, client: Client) -> None:
         self.client = client
         self._jobs: dict[str, BaseJob[..., Any]] = {}
-        self._by_name_or_alias: dict[str, Definition] = {}  # names and aliases
+        self._by_name_or_alias: dict[str, Definition] = {}
         self._remotes: dict[str, Definition] = {}
         self._other_names: dict[str, list[Definition]] | None = None
         self._paths: list[str] = []
@@ -74,9 +75,9 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
             return
         names = (definition.name, *definition.aliases)
         for name in names:
-            if (taken := self._by_name_or_alias.get(name, definition)) is not definition:
+            if (existing := self._by_name_or_alias.get(name, definition)) is not definition:
                 raise DefinitionError(
-                    f"Two jobs go by the name {quoted(name)}: {_dotted_name(taken)} and {_dotted_name(definition)}. "
+                    f"Two jobs go by the name {quoted(name)}: {_dotted_name(existing)} and {_dotted_name(definition)}. "
                     "Give one another name=."
                 )
         self._by_name_or_alias.update(dict.fromkeys(names, definition))
@@ -87,7 +88,7 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         """Register the jobs of a `Jobs`, or note the path to one, to import when it is first needed."""
         if isinstance(jobs, str):
             self._paths.append(jobs)
-            _unloaded[id(self)] = self
+            _unloaded_registries[id(self)] = self
         elif isinstance(jobs, JobsBase):
             for job in jobs._jobs:
                 self.add(job)
@@ -98,10 +99,10 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
     def load(self) -> None:
         """Import what was included by path."""
         for path in list(self._paths):
-            for jobs in _import(path):
+            for jobs in _import_jobs(path):
                 self.include(jobs)
             self._paths = [other for other in self._paths if other != path]
-        _unloaded.pop(id(self), None)
+        _unloaded_registries.pop(id(self), None)
 
     def to_push(self, name: str) -> Definition | None:
         """Find the job whose options and signature apply to a push by this name. It may be a remote one."""
@@ -109,14 +110,19 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         return self._by_name_or_alias.get(name) or self._remotes.get(name)
 
     def to_run(self, name: str) -> Definition | None:
-        """Find the job that runs a payload with this name, which another process may have spelled differently."""
+        """Find the job that runs a payload with this name.
+
+        A default name includes the job's module, which another process may have imported under a different name. Such
+        a spelling is accepted if exactly one job matches it.
+        """
         if definition := self._by_name_or_alias.get(name):
             return definition
         if self._other_names is None:
             other_names: dict[str, list[Definition]] = {}
-            for each in {each for each in list(self._by_name_or_alias.values()) if each.named_by_default}:
-                for other in naming.other_names(each.declared):
-                    other_names.setdefault(other, []).append(each)
+            for candidate in set(self._by_name_or_alias.copy().values()):
+                if candidate.named_by_default:
+                    for other_name in naming.other_names(candidate.declared):
+                        other_names.setdefault(other_name, []).append(candidate)
             self._other_names = other_names
         found = self._other_names.get(name, [])
         return found[0] if len(found) == 1 else None
@@ -126,8 +132,8 @@ class Registry(Mapping[str, BaseJob[..., Any]]):
         return [job._definition for job in self.values()]
 
 
-def _import(path: str) -> list[JobsBase]:
-    """The `Jobs` at `module:name`, or all those in `module`, whose jobs may also be defined on the app itself."""
+def _import_jobs(path: str) -> list[JobsBase]:
+    """Import a path. `module:name` gives that `Jobs`, and `module` gives every `Jobs` in it, which may be none."""
     name, _, attribute = path.partition(":")
     try:
         module = importlib.import_module(name)

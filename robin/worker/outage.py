@@ -1,4 +1,4 @@
-"""Turns the failures of all of a process's threads into a few log lines."""
+"""Tracks Redis outages, so that the failures of all of a process's threads produce only a few log lines."""
 
 import logging
 import threading
@@ -10,47 +10,54 @@ from robin.errors import RedisUnavailable, ReplyLost, StoreError
 from robin.hooks import Hooks
 from robin.logs import log
 
-_REPEAT_AFTER = 60.0
+_REPORT_INTERVAL = 60.0
 
 
 class Outage:
+    """Knows whether Redis is unreachable, and reports the start and the end of each outage once.
+
+    Attributes:
+        ended_at: When the last outage ended, or else when this object was created, on the monotonic clock.
+    """
+
     def __init__(self, hooks: Hooks, on_begin: Callable[[], None]) -> None:
         self._on_begin = on_begin
         self.ended_at = time.monotonic()
         self._hooks = hooks
         self._lock = threading.Lock()
-        self._began: float | None = None
-        self._told: dict[str, float] = {}
+        self._started_at: float | None = None
+        self._reported_at: dict[str, float] = {}
 
     @property
     def ongoing(self) -> bool:
-        return self._began is not None
+        """Whether Redis has been unreachable since the last successful heartbeat."""
+        return self._started_at is not None
 
     def failed(self, error: Exception) -> None:
         """Report a failure, unless one of its kind was reported in the last minute."""
         now = time.monotonic()
-        away = isinstance(error, RedisUnavailable | ReplyLost)
-        kind = "away" if away else repr(error)
+        unreachable = isinstance(error, RedisUnavailable | ReplyLost)
+        kind = "unreachable" if unreachable else repr(error)
         with self._lock:
-            begins = away and self._began is None
-            if begins:
-                self._began = now
-            self._told = {told: when for told, when in self._told.items() if now - when < _REPEAT_AFTER}
-            if kind in self._told and not begins:
+            is_new_outage = unreachable and self._started_at is None
+            if is_new_outage:
+                self._started_at = now
+            self._reported_at = {key: at for key, at in self._reported_at.items() if now - at < _REPORT_INTERVAL}
+            if kind in self._reported_at and not is_new_outage:
                 return
-            self._told[kind] = now
+            self._reported_at[kind] = now
         self._hooks.report(error, "redis" if isinstance(error, StoreError) else "robin")
-        if begins:
+        if is_new_outage:
             self._on_begin()
             self._hooks.emit(events.REDIS_DOWN, reason=str(error))
 
-    def over(self) -> None:
-        """A heartbeat got through. Only a write proves that, since a replica answers reads."""
+    def end(self) -> None:
+        """End any outage. Call this only after a successful write, because a read-only replica also answers reads."""
         with self._lock:
-            began, self._began = self._began, None
-            if began is None:
+            started_at, self._started_at = self._started_at, None
+            if started_at is None:
                 return
             self.ended_at = time.monotonic()
-        seconds = round(self.ended_at - began, 3)
+        seconds = round(self.ended_at - started_at, 3)
         log(logging.INFO, f"Redis is back after {seconds:.1f} s.")
         self._hooks.emit(events.REDIS_UP, seconds=seconds)

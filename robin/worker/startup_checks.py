@@ -1,4 +1,4 @@
-"""What a server makes sure of before it takes a job."""
+"""The checks that a server makes before it fetches its first job."""
 
 import re
 from typing import Any
@@ -10,27 +10,29 @@ from robin.store import heartbeat
 from robin.store.store import Store
 from robin.worker.app_parts import AppParts
 
-OLDEST_REDIS = (6, 2)
+MIN_REDIS_VERSION = (6, 2)
 
 
 def capsules_of(app: AppParts, config: Config) -> list[CapsuleSettings]:
-    """The capsules to run, once the rules that tie settings together are checked."""
-    chosen = capsules.resolve(vars(config), app.capsules)
-    check_pool(config, sum(capsules.bounds(each.concurrency)[1] for each in chosen))
+    """Return the capsules to run. Raises `ConfigError` if the settings contradict each other."""
+    resolved = capsules.resolve(vars(config), app.capsules)
+    check_pool(config, sum(capsules.bounds(capsule.concurrency)[1] for capsule in resolved))
     if config.heartbeat_ttl < 2 * config.heartbeat_interval:
         raise ConfigError(
             f"heartbeat_ttl ({config.heartbeat_ttl:g} s) must be at least twice heartbeat_interval "
             f"({config.heartbeat_interval:g} s), or live processes would be taken for dead."
         )
-    named = all(
-        each.selection.queues and all(queue.name[0] != "*" for queue in each.selection.queues) for each in chosen
+    all_queues_named = all(
+        capsule.selection.queues and all(queue.name[0] != "*" for queue in capsule.selection.queues)
+        for capsule in resolved
     )
-    if not (config.key_prefix or named):
+    if not (config.key_prefix or all_queues_named):
         raise ConfigError('With key_prefix="" the queues may be another program\'s too, so name those to work with -q.')
-    return chosen
+    return resolved
 
 
 def check_pool(config: Config, threads: int) -> None:
+    """Raise `ConfigError` if `pool_size` is too small for this many worker threads."""
     if config.pool_size is not None and config.pool_size < threads + 2:
         raise ConfigError(
             f"pool_size is {config.pool_size}, and {threads} workers need {threads + 2} "
@@ -47,16 +49,16 @@ def check_jobs(app: AppParts) -> None:
 
 
 def check_redis(store: Store) -> list[str]:
-    """Refuse a Redis that can't serve, and return warnings about one that can."""
+    """Raise if Redis is unreachable, too old or holds an unknown data format. Return warnings about its settings."""
     connection = store.connect()
     try:
         connection.call("PING")
         try:
             info = dict(re.findall(r"^(\w+):(.*?)\r?$", connection.call("INFO").decode(errors="replace"), re.MULTILINE))
         except RedisRefused:
-            info = {}  # some providers and ACLs hide it
+            info = {}  # some providers and ACLs forbid INFO
         version = info.get("redis_version")
-        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_REDIS:
+        if version and tuple(map(int, re.findall(r"\d+", version)[:2])) < MIN_REDIS_VERSION:
             raise ConfigError(f"Redis at {store.topology.address} is version {version}, and Robin needs 6.2 or newer.")
         heartbeat.check_format(store, connection)
     finally:
@@ -67,8 +69,8 @@ def check_redis(store: Store) -> list[str]:
 
 
 def dead_limits(app: AppParts, config: Config) -> dict[str, tuple[Any, Any]]:
-    """Each dead set's most jobs and seconds."""
+    """For each dead set, return the maximum number of jobs and the seconds to keep them. The default set is `""`."""
     return {
-        name: (own.get("max_jobs", config.dead_max_jobs), own.get("keep_for", config.dead_keep_for))
-        for name, own in {"": {}, **app.dead_sets}.items()
+        name: (limits.get("max_jobs", config.dead_max_jobs), limits.get("keep_for", config.dead_keep_for))
+        for name, limits in {"": {}, **app.dead_sets}.items()
     }

@@ -1,7 +1,8 @@
 """`encrypt=True`: AES-256-GCM for a job's arguments, cursor and result.
 
-The field `encrypted` holds `<key's number>:<base64 of nonce, ciphertext and tag>`. What it is for, the jid and, for
-arguments, the job's name are authenticated with it, so it can't be moved to another job.
+The field `encrypted` holds `<key number>:<base64 of nonce, ciphertext and tag>`. The associated data is the value's
+purpose (such as "result"), the jid and, for arguments, the job's name. So a value that is copied to another job, or to
+another field, can't be decrypted.
 """
 
 import base64
@@ -22,6 +23,7 @@ _NONCE_BYTES = 12
 
 
 def require_keys(keys: Keys, job: str) -> None:
+    """Raise `ConfigError` if the app has no encryption keys. `job` is the name to show in the message."""
     if not keys:
         raise ConfigError(
             f"Job {quoted(job)} has encrypt=True, which needs the setting encryption_keys={{1: key}}. "
@@ -30,54 +32,63 @@ def require_keys(keys: Keys, job: str) -> None:
 
 
 def encrypt_arguments(keys: Keys, job: Payload) -> Payload:
-    """The job as Redis may see it. Its arguments must be plain JSON."""
+    """Return a copy of the payload with its arguments encrypted. They must already be plain JSON values."""
     require_keys(keys, job["class"])
-    secret = orjson.dumps({name: job[name] for name in ("args", "kwargs") if name in job})
-    rest = {name: value for name, value in job.items() if name != "kwargs"}
-    return {**rest, "args": [], "encrypted": _encrypt(keys, secret, "arguments", job["jid"], job["class"])}
+    plaintext = orjson.dumps({name: job[name] for name in ("args", "kwargs") if name in job})
+    other_fields = {name: value for name, value in job.items() if name != "kwargs"}
+    return {**other_fields, "args": [], "encrypted": _encrypt(keys, plaintext, "arguments", job["jid"], job["class"])}
 
 
 def decrypt_arguments(keys: Keys, job: Payload) -> Payload:
-    """`args`, and `kwargs` if there are any."""
-    opened: Payload = orjson.loads(_decrypt(keys, job["encrypted"], "arguments", job.get("jid"), job["class"]))
-    return opened
+    """Return a dict with the job's `args`, and its `kwargs` if it has any."""
+    arguments: Payload = orjson.loads(_decrypt(keys, job["encrypted"], "arguments", job.get("jid"), job["class"]))
+    return arguments
 
 
 def encrypt_result(keys: Keys, name: str, jid: str, record: bytes) -> bytes:
+    """Wrap a successful job's result record in one that shows only its status."""
     require_keys(keys, name)
     return orjson.dumps({"status": "done", "encrypted": _encrypt(keys, record, "result", jid)})
 
 
 def decrypt_result(keys: Keys, jid: str, record: bytes) -> bytes:
-    """The record of a job's ending, whether or not it was encrypted."""
-    sealed = record.startswith(b'{"status":"done","encrypted":')
-    return _decrypt(keys, orjson.loads(record)["encrypted"], "result", jid) if sealed else record
+    """Return the original result record. One that was not encrypted is returned as it is."""
+    is_encrypted = record.startswith(b'{"status":"done","encrypted":')
+    return _decrypt(keys, orjson.loads(record)["encrypted"], "result", jid) if is_encrypted else record
 
 
 def encrypt_cursor(keys: Keys, jid: str, cursor: object) -> str:
+    """Encrypt an iterable job's cursor."""
     return _encrypt(keys, orjson.dumps(cursor), "cursor", jid)
 
 
 def decrypt_cursor(keys: Keys, jid: str, field: object) -> Any:
+    """Return the cursor that `encrypt_cursor` was given."""
     return orjson.loads(_decrypt(keys, field, "cursor", jid))
 
 
 def encrypt_calls(keys: Keys, calls: object) -> str:
-    """For jobs that wait inside another, to be pushed when it ends."""
+    """Encrypt the calls that are stored in one job's payload to be pushed when it ends, as in a Celery chain."""
     return _encrypt(keys, orjson.dumps(calls), "later calls", "")
 
 
 def decrypt_calls(keys: Keys, field: str) -> Any:
+    """Return the calls that `encrypt_calls` was given."""
     return orjson.loads(_decrypt(keys, field, "later calls", ""))
 
 
 def keys_for(keys: Keys, job: Payload) -> Keys:
-    """The key of the job's arguments, if they are encrypted. Its producer has that one, and may lack a newer."""
-    return {number: keys[number] for number in keys if str(job.get("encrypted")).startswith(f"{number}:")} or keys
+    """Return only the key that encrypted the job's arguments, or all the keys if there is no such key.
+
+    During a key rotation, the process that pushed the job is sure to have that key, but may lack a newer one.
+    """
+    return {
+        key_number: keys[key_number] for key_number in keys if str(job.get("encrypted")).startswith(f"{key_number}:")
+    } or keys
 
 
 def digests(keys: Keys, text: bytes) -> list[bytes]:
-    """One for each key. Without that key, nobody can test a guess at `text` against it."""
+    """Return an HMAC of `text` for each key. Unlike a plain hash, it does not let a reader of Redis test guesses."""
     return [hmac.digest(hmac.digest(key, b"robin unique_key", "sha256"), text, "sha256") for key in keys.values()]
 
 
@@ -87,23 +98,27 @@ def _cipher(key: bytes) -> Any:
     return AESGCM(key)
 
 
-def _encrypt(keys: Keys, secret: bytes, *bound_to: object) -> str:
-    number, nonce = max(keys), os.urandom(_NONCE_BYTES)
-    sealed = nonce + _cipher(keys[number]).encrypt(nonce, secret, orjson.dumps(bound_to))
-    return f"{number}:{base64.b64encode(sealed).decode()}"
+def _encrypt(keys: Keys, plaintext: bytes, *associated_data: object) -> str:
+    """Encrypt with the highest-numbered key, and return the text to store."""
+    key_number, nonce = max(keys), os.urandom(_NONCE_BYTES)
+    encrypted = nonce + _cipher(keys[key_number]).encrypt(nonce, plaintext, orjson.dumps(associated_data))
+    return f"{key_number}:{base64.b64encode(encrypted).decode()}"
 
 
-def _decrypt(keys: Keys, field: object, what: str, jid: object, *more: object) -> bytes:
+def _decrypt(keys: Keys, field: object, purpose: str, jid: object, *more_associated_data: object) -> bytes:
+    """Decrypt stored text. Raises `MissingKey` or `DecryptionError` if that is not possible."""
     from cryptography.exceptions import InvalidTag
 
-    subject = f"Can't decrypt the {what} of job {quoted(jid)}"
+    subject = f"Can't decrypt the {purpose} of job {quoted(jid)}"
     try:
         prefix, _, text = str(field).partition(":")
-        number, sealed = int(prefix), base64.b64decode(text, validate=True)
-        if number not in keys:
-            raise MissingKey(f"{subject}: encryption_keys has no key {number} in this process. Add it.")
-        bound_to = orjson.dumps([what, jid, *more])
-        return bytes(_cipher(keys[number]).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], bound_to))
+        key_number, encrypted = int(prefix), base64.b64decode(text, validate=True)
+        if key_number not in keys:
+            raise MissingKey(f"{subject}: encryption_keys has no key {key_number} in this process. Add it.")
+        associated_data = orjson.dumps([purpose, jid, *more_associated_data])
+        return bytes(
+            _cipher(keys[key_number]).decrypt(encrypted[:_NONCE_BYTES], encrypted[_NONCE_BYTES:], associated_data)
+        )
     except (InvalidTag, ValueError):
         raise DecryptionError(
             f"{subject}: it was changed in Redis, or its key's number stands for another key in this process."

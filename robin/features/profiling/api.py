@@ -58,23 +58,23 @@ class Profiles(Mapping[str, Profile]):
         self._store = store
 
     def __getitem__(self, jid: str) -> Profile:
-        return self._all()[jid]
+        return self._read_all()[jid]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._all())
+        return iter(self._read_all())
 
     def __len__(self) -> int:
-        return len(self._all())
+        return len(self._read_all())
 
     def values(self) -> ValuesView[Profile]:
         """Return every profile, newest first, with one read of the list from Redis."""
-        return self._all().values()
+        return self._read_all().values()
 
     def items(self) -> ItemsView[str, Profile]:
         """Return every `(jid, profile)` pair, newest first, with one read of the list from Redis."""
-        return self._all().items()
+        return self._read_all().items()
 
-    def _all(self) -> dict[str, Profile]:
+    def _read_all(self) -> dict[str, Profile]:
         return {
             jid: Profile(
                 jid,

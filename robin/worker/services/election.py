@@ -1,4 +1,4 @@
-"""Leader election: a lease that one process holds and renews, and that the others watch."""
+"""Leader election. The leader holds and renews a lease in Redis, and the other processes wait for it to be free."""
 
 import logging
 import time
@@ -14,29 +14,32 @@ from robin.worker.state import ServerState
 
 
 class Election(Service):
+    """Acquires or renews the lease, and wakes the leader-only services when this process becomes the leader."""
+
     def __init__(self, state: ServerState, leader_services: Sequence[Service]) -> None:
         super().__init__("election", state.report_failure)
         self._state = state
         self._leader_services = leader_services
-        self._watch = state.store.watch()
+        self._key_watcher = state.store.watch()
         self._term: int | None = None
 
     def wake(self) -> None:
         super().wake()
-        self._watch.wake()
+        self._key_watcher.wake()
 
     def tick(self) -> float:
         state, ttl = self._state, self._state.config.leader_ttl
         if not state.is_leader:
-            self._watch.exists_and_watch([state.store.keys.leader])  # first, so that a resignation just after is heard
-        asked_at, was_leading = time.monotonic(), state.is_leader
-        result = leader.acquire_lease(state.store, self._watch, state.identity, ttl)
-        self._state.leader_until = asked_at + ttl if result.held else 0.0
-        self._enter(result.term if result.held else None)
+            # Watch before trying for the lease, so that a resignation just after the try is not missed.
+            self._key_watcher.exists_and_watch([state.store.keys.leader])
+        requested_at, was_leader = time.monotonic(), state.is_leader
+        result = leader.acquire_lease(state.store, self._key_watcher, state.identity, ttl)
+        self._state.leader_until = requested_at + ttl if result.held else 0.0
+        self._set_term(result.term if result.held else None)
         if not result.held:
-            self._watch.changes(min(result.seconds_left, ttl / 3))
+            self._key_watcher.changes(min(result.seconds_left, ttl / 3))
             return 0
-        if not was_leading:
+        if not was_leader:
             for service in self._leader_services:
                 service.wake()
         return ttl / 3
@@ -44,19 +47,20 @@ class Election(Service):
     def close(self) -> None:
         self._state.leader_until = 0.0
         if self._term is not None:
-            with suppress(StoreError):  # then the lease runs out by itself
-                leader.resign(self._state.store, self._watch, self._state.identity)
-            self._enter(None)
-        self._watch.dispose()
+            with suppress(StoreError):  # if this fails, the lease expires by itself
+                leader.resign(self._state.store, self._key_watcher, self._state.identity)
+            self._set_term(None)
+        self._key_watcher.dispose()
 
-    def _enter(self, term: int | None) -> None:
-        state, earlier = self._state, self._term
-        if term == earlier:
+    def _set_term(self, term: int | None) -> None:
+        """Record the term in which this process leads, or `None` if it does not, and report any change."""
+        state, previous_term = self._state, self._term
+        if term == previous_term:
             return
         self._term = term
-        if earlier is not None:
-            log(logging.INFO, f"No longer the leader (term {earlier}).")
-            state.hooks.emit(events.LEADER_LOST, process=state.identity, term=earlier)
+        if previous_term is not None:
+            log(logging.INFO, f"No longer the leader (term {previous_term}).")
+            state.hooks.emit(events.LEADER_LOST, process=state.identity, term=previous_term)
         if term is not None:
             log(logging.INFO, f"Elected leader (term {term}).")
             state.hooks.emit(events.LEADER_ELECTED, process=state.identity, term=term)

@@ -18,12 +18,23 @@ from robin.system.service import Service
 from robin.worker.execute.runner import Runner
 from robin.worker.state import ServerState
 
-_SLOW = 0.05
-_MIN_GAP = 0.25
+_SLOW_ROUND_TRIP = 0.05
+_MIN_BEAT_INTERVAL = 0.25
 _LARGE_JOB_BYTES = 16_384
 
 
 class Heartbeat(Service):
+    """Writes this process's record to Redis every `heartbeat_interval`. If the record expires, its jobs are recovered.
+
+    Args:
+        state: The server's shared state.
+        describe: Returns the description of the process that the dashboard shows.
+        runners: Returns the runners, whose current jobs are listed in the record.
+        on_beat: Called after each regular heartbeat.
+        on_lapse: Called when a heartbeat finds that the record had disappeared from Redis.
+        dead_limits: For each dead set, the maximum number of jobs and the seconds for which to keep them.
+    """
+
     def __init__(
         self,
         state: ServerState,
@@ -38,11 +49,11 @@ class Heartbeat(Service):
         self._state = state
         self._on_beat = on_beat
         self._describe = describe
-        self._seats = runners
+        self._runners = runners
         self._on_lapse = on_lapse
         self._dead_limits = dead_limits
-        self._news = False
-        self._due = self._rested_at = 0.0
+        self._has_new_progress = False
+        self._next_beat_at = self._early_beat_allowed_at = 0.0
         self._connection = state.store.connect()
         self._process = psutil.Process()
         self._round_trips: deque[float] = deque(maxlen=5)
@@ -50,32 +61,36 @@ class Heartbeat(Service):
 
     @property
     def healthy(self) -> bool:
+        """Whether the last heartbeat succeeded, and has not yet expired."""
         return not self._failing and time.monotonic() - self._state.last_beat_at < self._state.config.heartbeat_ttl
 
     def wake(self) -> None:
-        self._due = 0.0
+        self._next_beat_at = 0.0
         super().wake()
 
     def beat_soon(self) -> None:
-        """A job has made progress. Beat early, but not so often that it would take up much of the time."""
-        if not self._news:
-            self._news = True
+        """Ask for an early heartbeat, to publish a job's progress. Early heartbeats are rate-limited."""
+        if not self._has_new_progress:
+            self._has_new_progress = True
             super().wake()
 
     def tick(self) -> float:
-        if (now := time.monotonic()) >= self._due:
-            self._due = now + self._state.config.heartbeat_interval
+        if (now := time.monotonic()) >= self._next_beat_at:
+            self._next_beat_at = now + self._state.config.heartbeat_interval
             self.beat()
             self._on_beat()
             self._state.fire_in_background("heartbeat")
-        elif self._news and now >= self._rested_at:
+        elif self._has_new_progress and now >= self._early_beat_allowed_at:
             self.beat()
-        return (min(self._due, self._rested_at) if self._news else self._due) - time.monotonic()
+        if self._has_new_progress:
+            return min(self._next_beat_at, self._early_beat_allowed_at) - time.monotonic()
+        return self._next_beat_at - time.monotonic()
 
     def beat(self) -> None:
-        state, config, began = self._state, self._state.config, time.thread_time()
-        self._news = False
-        info, work = self._describe(), self._work()
+        """Send one heartbeat now."""
+        state, config, cpu_time_before = self._state, self._state.config, time.thread_time()
+        self._has_new_progress = False
+        info, work = self._describe(), self._running_jobs()
         record: dict[str, str | bytes | int] = {
             "info": orjson.dumps(info, default=list),
             "concurrency": str(info["concurrency"]),
@@ -84,7 +99,7 @@ class Heartbeat(Service):
             "quiet": "true" if state.quiet.is_set() else "false",
             "rss": self._process.memory_info().rss // 1024,
         }
-        started, stopping = time.monotonic(), state.stopping.is_set()
+        sent_at, stopping = time.monotonic(), state.stopping.is_set()
         try:
             beat = heartbeat.beat(
                 state.store,
@@ -97,38 +112,40 @@ class Heartbeat(Service):
                 dead_limits=self._dead_limits,
             )
         except Exception:
-            self._failing, self._due = True, 0.0
+            self._failing, self._next_beat_at = True, 0.0
             raise
-        now, earlier = time.monotonic(), self._state.last_beat_at
+        now, previous_beat_at = time.monotonic(), self._state.last_beat_at
         state.set_clock(beat.now)
         if self._failing or not beat.was_alive:
             self._state.beating_since = now
         self._state.last_beat_at, self._failing = now, False
-        state.outage.over()
-        if earlier and not beat.was_alive:
-            self._lapsed()
-        self._time(now - started)
-        self._rested_at = now + max(_MIN_GAP, 20 * (time.thread_time() - began))
+        state.outage.end()
+        if previous_beat_at and not beat.was_alive:
+            self._report_lapse()
+        self._record_round_trip(now - sent_at)
+        # Early beats may use at most a twentieth of a CPU core.
+        self._early_beat_allowed_at = now + max(_MIN_BEAT_INTERVAL, 20 * (time.thread_time() - cpu_time_before))
 
     def close(self) -> None:
         self._connection.close()
 
-    def _work(self) -> dict[str, bytes]:
+    def _running_jobs(self) -> dict[str, bytes]:
+        """Describe each running job as JSON, under a key made of its runner and its in-flight slot."""
         return {
             f"{runner.name} {slot_of(run.inflight_id).decode()}": self._describe_run(run)
-            for runner in self._seats()
+            for runner in self._runners()
             if (run := runner.run)
         }
 
     def _describe_run(self, run: Run) -> bytes:
         raw, capsule = run.raw, run.environment.capsule
-        if len(raw) > _LARGE_JOB_BYTES:  # it is in the in-flight hash already, and need not travel on every beat
+        if len(raw) > _LARGE_JOB_BYTES:  # the in-flight hash has the full payload, so each beat sends only a summary
             raw = payload.encode({"class": run.name, "args": [], "jid": run.jid, "queue": run.queue, "elided": True})
         run_at = int(self._state.now() - (time.monotonic() - (run.started_at or 0.0)))
-        own = {"capsule": capsule and capsule.name, "progress": run.progress}
-        return orjson.dumps({"queue": run.queue, "payload": raw.decode(), "run_at": run_at, **own})
+        extra_fields = {"capsule": capsule and capsule.name, "progress": run.progress}
+        return orjson.dumps({"queue": run.queue, "payload": raw.decode(), "run_at": run_at, **extra_fields})
 
-    def _lapsed(self) -> None:
+    def _report_lapse(self) -> None:
         self._on_lapse()
         log(
             logging.WARNING,
@@ -137,9 +154,10 @@ class Heartbeat(Service):
         )
         self._state.hooks.emit(events.HEARTBEAT_LAPSED, process=self._state.identity)
 
-    def _time(self, round_trip: float) -> None:
+    def _record_round_trip(self, round_trip: float) -> None:
+        """Remember a heartbeat's round-trip time, and warn if the last five were all slow."""
         self._round_trips.append(round_trip)
-        if len(self._round_trips) == self._round_trips.maxlen and min(self._round_trips) > _SLOW:
+        if len(self._round_trips) == self._round_trips.maxlen and min(self._round_trips) > _SLOW_ROUND_TRIP:
             milliseconds = round(min(self._round_trips) * 1000)
             log(
                 logging.WARNING,

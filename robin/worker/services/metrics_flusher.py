@@ -18,26 +18,29 @@ from robin.telemetry.records import Record
 from robin.telemetry.statsd import Statsd
 from robin.worker.state import ServerState
 
-_SAMPLE_EVERY_BEATS = 3
-_SAMPLES_EVERY = 1.0
+_BEATS_PER_QUEUE_SAMPLE = 3
+_PROMETHEUS_INTERVAL = 1.0
 
 
 class MetricsFlusher(Service):
+    """Adds up what the workers have recorded, and passes it to Redis, StatsD and the Prometheus endpoint."""
+
     def __init__(self, state: ServerState) -> None:
         super().__init__("metrics", state.report_failure)
         self._state = state
         config = state.config
-        self.samples = prometheus.Samples()  # replaced whole, so that any thread may read it
+        self.samples = prometheus.Samples()  # replaced and never changed, so any thread may read it
         self.gil = gil.ContentionMonitor() if config.gil_monitoring else None
-        self._ledger = Aggregator()
+        self._aggregator = Aggregator()
         self._statsd = Statsd(config.statsd) if config.statsd and config.metrics else None
-        self._timed: dict[tuple[str, str], Record] = {}  # for StatsD, by job name and queue
+        self._statsd_records: dict[tuple[str, str], Record] = {}  # by job name and queue
         self._connection = state.store.connect()
         self._lock = threading.Lock()
-        self._beats = self._reported = 0
-        self._samples_due = 0.0
+        self._beats = self._beats_at_last_flush = 0
+        self._prometheus_due_at = 0.0
 
     def after_beat(self) -> None:
+        """Ask for a flush, because a heartbeat has just succeeded."""
         self._beats += 1
         self.wake()
 
@@ -45,41 +48,45 @@ class MetricsFlusher(Service):
         if self.gil:
             self.gil.sample(len(self._state.active_runs()))
         with self._lock:
-            self._sum(time.monotonic() >= self._samples_due)
-            if (beats := self._beats) > self._reported:
-                sampling = (beats - 1) // _SAMPLE_EVERY_BEATS > (self._reported - 1) // _SAMPLE_EVERY_BEATS
-                self._reported = beats
+            self._aggregate(time.monotonic() >= self._prometheus_due_at)
+            if (beats := self._beats) > self._beats_at_last_flush:
+                sample_queues = (beats - 1) // _BEATS_PER_QUEUE_SAMPLE > (
+                    self._beats_at_last_flush - 1
+                ) // _BEATS_PER_QUEUE_SAMPLE
+                self._beats_at_last_flush = beats
                 self._check_gil()
-                self._send(sampling=sampling and self._state.is_leader)
+                self._flush(sample_queues=sample_queues and self._state.is_leader)
         return min(max(self._state.config.heartbeat_interval / gil.WINDOW_SAMPLES, 0.05), 0.25)
 
     def close(self) -> None:
         with self._lock:
-            self._sum(True)
-            self._send(sampling=False)
+            self._aggregate(update_prometheus=True)
+            self._flush(sample_queues=False)
             self._connection.close()
             if self._statsd:
                 self._statsd.close()
 
-    def _sum(self, with_samples: bool) -> None:
+    def _aggregate(self, update_prometheus: bool) -> None:
+        """Add the workers' latest counts and timings to the totals."""
         state, statsd = self._state, self._statsd
-        for harvest in state.recorder.take_snapshots():
-            record = self._ledger.add_snapshot(harvest, state.now(), state.now() - time.monotonic())
+        for snapshot in state.recorder.take_snapshots():
+            record = self._aggregator.add_snapshot(snapshot, state.now(), state.now() - time.monotonic())
             if statsd:
-                tags = [("class", harvest.job), ("queue", harvest.queue)] if harvest.job else []
-                for word in ("recovered", "orphaned", "poison"):
-                    statsd.count(f"jobs.{word}", harvest.counts[word], tags[:1])
-                if harvest.job:
-                    records.merge(self._timed.setdefault((harvest.job, harvest.queue), {}), record)
-                    statsd.distribution("jobs.perform_dist", harvest.times, tags)
-        if with_samples and self._ledger.changed:
-            self.samples, self._samples_due = self._ledger.samples(), time.monotonic() + _SAMPLES_EVERY
+                tags = [("class", snapshot.job), ("queue", snapshot.queue)] if snapshot.job else []
+                for outcome in ("recovered", "orphaned", "poison"):
+                    statsd.count(f"jobs.{outcome}", snapshot.counts[outcome], tags[:1])
+                if snapshot.job:
+                    records.merge(self._statsd_records.setdefault((snapshot.job, snapshot.queue), {}), record)
+                    statsd.distribution("jobs.perform_dist", snapshot.times, tags)
+        if update_prometheus and self._aggregator.changed:
+            self.samples, self._prometheus_due_at = self._aggregator.samples(), time.monotonic() + _PROMETHEUS_INTERVAL
 
-    def _send(self, *, sampling: bool) -> None:
-        state, unsent = self._state, self._ledger.unsent
-        # The heartbeat tells of an outage. What is left here waits for the next one that gets through.
+    def _flush(self, *, sample_queues: bool) -> None:
+        """Send the totals to Redis and StatsD."""
+        state, unsent = self._state, self._aggregator.unsent
+        # The heartbeat reports outages. Whatever is not sent now is sent after the next successful heartbeat.
         with suppress(StoreError):
-            if sampling and state.config.metrics:
+            if sample_queues and state.config.metrics:
                 self._sample_queues()
             for minute in sorted(unsent):
                 metrics.add(state.store, self._connection, minute, unsent[minute], state.config.metrics_retention_days)
@@ -88,24 +95,26 @@ class MetricsFlusher(Service):
                 for feature in state.features.all:
                     feature.send_metrics(state.store, self._connection, self._statsd)
         if self._statsd:
-            self._count_jobs(self._statsd)
+            self._send_job_counts(self._statsd)
             self._statsd.flush()
 
     def _sample_queues(self) -> None:
+        """Record each queue's size and latency. Only the leader does this, since they are the same for everyone."""
         totals = stats.read(self._state.store)
         for queue, size in totals.queues.items():
             if size:
                 record = {"size_max": size, "latency_max": totals.latency[queue]}
-                self._ledger.add_record(self._state.now(), records.QUEUE_PREFIX + queue, record)
+                self._aggregator.add_record(self._state.now(), records.QUEUE_PREFIX + queue, record)
             if self._statsd:
                 self._statsd.gauge("queue.size", size, [("queue", queue)])
                 self._statsd.gauge("queue.latency", totals.latency[queue], [("queue", queue)])
         for name in ("enqueued", "scheduled", "retries", "dead", "processes", "busy") if self._statsd else ():
             self._statsd.gauge(f"cluster.{name}", getattr(totals, name))  # type: ignore[union-attr]
 
-    def _count_jobs(self, statsd: Statsd) -> None:
-        timed, self._timed = self._timed, {}
-        for (job, queue), record in timed.items():
+    def _send_job_counts(self, statsd: Statsd) -> None:
+        """Give StatsD each job's counts and mean duration since the last flush."""
+        job_records, self._statsd_records = self._statsd_records, {}
+        for (job, queue), record in job_records.items():
             tags, succeeded = [("class", job), ("queue", queue)], record.get("succeeded", 0)
             statsd.count("jobs.count", succeeded + record["failed"], tags)
             statsd.count("jobs.success", succeeded, tags)

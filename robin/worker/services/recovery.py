@@ -1,4 +1,4 @@
-"""The leader's duty of tidying up after dead processes and their jobs, and of telling the handlers."""
+"""The service that puts the jobs of dead processes back on their queues."""
 
 import logging
 import math
@@ -14,6 +14,8 @@ from robin.worker.state import ServerState
 
 
 class Recovery(Service):
+    """In the leader, finds processes whose heartbeat has expired, recovers their jobs and calls the handlers."""
+
     def __init__(self, state: ServerState) -> None:
         super().__init__("recovery", state.report_failure)
         self._state = state
@@ -26,27 +28,28 @@ class Recovery(Service):
         store = self._state.store
         expired, notices = heartbeat.find_dead_processes(store, self._connection)
         for notice in notices:
-            self._announce(notice)
-        settled = self._state.can_trust_expiries()
-        for identity in expired if settled else ():
-            back, dead = heartbeat.recover(store, self._connection, identity, "expired")
-            if back or dead:
-                log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {back} of its jobs.")
-        features = self._state.features.all if settled else ()
+            self._report_recovered(notice)
+        trust_expiries = self._state.can_trust_expiries()
+        for identity in expired if trust_expiries else ():
+            requeued, dead = heartbeat.recover(store, self._connection, identity, "expired")
+            if requeued or dead:
+                log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {requeued} of its jobs.")
+        features = self._state.features.all if trust_expiries else ()
         more_to_do = [feature.recover(self._state, self._connection) for feature in features]
         return 0 if notices or any(more_to_do) else min(1.0, self._state.config.heartbeat_interval)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _announce(self, notice: heartbeat.Recovered) -> None:
+    def _report_recovered(self, notice: heartbeat.Recovered) -> None:
+        """Count one recovered job, and call its handlers. A *poison* job has exceeded `max_recoveries`, and is dead."""
         hooks = self._state.hooks
         try:
             job = payload.decode(notice.job)
         except CorruptJob:
-            return  # it is back on its queue, and the worker that takes it will report it
-        words = ("poison", "died") if notice.poison else ("recovered",)
-        self._state.recorder.count(job["class"], str(job.get("queue", "default")), *words)
+            return  # it is back on its queue, and the worker that fetches it will report it
+        outcomes = ("poison", "died") if notice.poison else ("recovered",)
+        self._state.recorder.count(job["class"], str(job.get("queue", "default")), *outcomes)
         hooks.fire("recovery", job, notice.poison)
         hooks.emit(events.JOB_POISON if notice.poison else events.JOB_RECOVERED, job=job, process=notice.process)
         if notice.poison:

@@ -1,4 +1,4 @@
-"""Hears what others have to say to this process: remote commands, and cancellations."""
+"""The service that receives remote commands and cancellations."""
 
 from collections.abc import Callable
 
@@ -8,27 +8,29 @@ from robin.worker.state import ServerState
 
 
 class RemoteCommands(Service):
-    def __init__(self, state: ServerState, obey: Callable[[str], None]) -> None:
+    """Waits for commands to this process, such as quiet or stop, and keeps its list of cancelled jobs up to date."""
+
+    def __init__(self, state: ServerState, handle_command: Callable[[str], None]) -> None:
         super().__init__("inbox", state.report_failure)
         self._state = state
-        self._obey = obey
-        self._watch = state.store.watch()
+        self._handle_command = handle_command
+        self._key_watcher = state.store.watch()
 
     def wake(self) -> None:
         super().wake()
-        self._watch.wake()
+        self._key_watcher.wake()
 
     def tick(self) -> float:
         state = self._state
-        commands = heartbeat.commands_key(state.store, state.identity)
-        pending, any_cancelled = self._watch.exists_and_watch([commands, state.store.keys.cancelled_at])
+        queue_key = heartbeat.commands_key(state.store, state.identity)
+        has_command, any_cancelled = self._key_watcher.exists_and_watch([queue_key, state.store.keys.cancelled_at])
         if any_cancelled or state.cancellations.jids:
-            state.cancellations.update(self._watch)
-        if not pending:
-            self._watch.changes(state.config.heartbeat_interval)
-        elif command := self._watch.call("RPOP", commands):
-            self._obey(command.decode(errors="replace"))
+            state.cancellations.update(self._key_watcher)
+        if not has_command:
+            self._key_watcher.changes(state.config.heartbeat_interval)
+        elif command := self._key_watcher.call("RPOP", queue_key):
+            self._handle_command(command.decode(errors="replace"))
         return 0
 
     def close(self) -> None:
-        self._watch.dispose()
+        self._key_watcher.dispose()

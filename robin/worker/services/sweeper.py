@@ -1,4 +1,4 @@
-"""The leader's duty of removing what nothing needs any longer: empty queues, old dead jobs, marks and entries."""
+"""The service that removes data that is no longer needed, such as empty queues, old dead jobs and cancellations."""
 
 import math
 from collections.abc import Iterable
@@ -10,14 +10,16 @@ from robin.store import schedule
 from robin.system.service import Service
 from robin.worker.state import ServerState
 
-_MAX_MARKS = 100_000
+_MAX_CANCELLATIONS_PER_SWEEP = 100_000
 
 
 class Sweeper(Service):
-    def __init__(self, state: ServerState, keep: Iterable[str]) -> None:
+    """In the leader, cleans up once every `sweep_interval`, and has each feature clean up its own data."""
+
+    def __init__(self, state: ServerState, queues_to_keep: Iterable[str]) -> None:
         super().__init__("sweeper", state.report_failure)
         self._state = state
-        self._keep = {name.encode() for name in keep}
+        self._queues_to_keep = {name.encode() for name in queues_to_keep}
         self._connection = state.store.connect()
 
     def tick(self) -> float:
@@ -25,26 +27,31 @@ class Sweeper(Service):
             return math.inf
         store, interval = self._state.store, self._state.config.sweep_interval
         try:
-            if (left := schedule.claim_sweep(store, self._connection, interval)) is not None:
-                return left
-            schedule.sweep_queues(store, self._connection, self._keep)
-            self._drop_old_marks()
+            if (seconds_left := schedule.claim_sweep(store, self._connection, interval)) is not None:
+                return seconds_left
+            schedule.sweep_queues(store, self._connection, self._queues_to_keep)
+            self._expire_cancellations()
             for feature in self._state.features.all:
                 feature.sweep(store)
             return interval
         finally:
             self._connection.close()
 
-    def _drop_old_marks(self) -> None:
-        """A job may be due after its mark's time is up, so any such job goes first."""
-        key, before = self._state.store.keys.cancelled_jids, self._state.now() - self._state.config.cancel_keep_for
-        old = self._connection.call("ZRANGEBYSCORE", key, 0, int(before * 1e6), "LIMIT", 0, _MAX_MARKS)
-        if not (jids := {jid.decode() for jid in old}):
+    def _expire_cancellations(self) -> None:
+        """Forget cancellations that are older than `cancel_keep_for`.
+
+        A cancelled job may still be scheduled for a later time. It is deleted first, or it would run after all.
+        """
+        key, cutoff = self._state.store.keys.cancelled_jids, self._state.now() - self._state.config.cancel_keep_for
+        expired = self._connection.call(
+            "ZRANGEBYSCORE", key, 0, int(cutoff * 1e6), "LIMIT", 0, _MAX_CANCELLATIONS_PER_SWEEP
+        )
+        if not (jids := {jid.decode() for jid in expired}):
             return
 
-        def marked(entry: Entry) -> bool:
+        def is_cancelled(entry: Entry) -> bool:
             return entry.jid in jids or self._state.features.parent_id(entry.payload) in jids
 
         for status in (Status.SCHEDULED, Status.RETRYING):
-            JobSet(self._state.app.data, status, predicate=marked).clear()
-        self._connection.call("ZREM", key, *old)
+            JobSet(self._state.app.data, status, predicate=is_cancelled).clear()
+        self._connection.call("ZREM", key, *expired)
