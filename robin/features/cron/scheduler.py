@@ -42,11 +42,8 @@ class CronScheduler(FeatureService):
             self._server.store, [entry.summary for entry in entries], first=self._first_round
         )
         self._first_round = False
-        started_at, claim_delay, running_since = (
-            time.monotonic(),
-            0 if self._server.is_leader else _FOLLOWER_DELAY,
-            running_since or now,
-        )
+        started_at, running_since = time.monotonic(), running_since or now
+        claim_delay = 0 if self._server.is_leader else _FOLLOWER_DELAY
         # Normally only an entry's latest due tick is pushed. But a process that has just become the leader has been
         # leaving the last few seconds' ticks to the old one, so it goes through those seconds one by one.
         cutoffs = [

@@ -50,9 +50,8 @@ class MetricsFlusher(Service):
         with self._lock:
             self._aggregate(time.monotonic() >= self._prometheus_due_at)
             if (beats := self._beats) > self._beats_at_last_flush:
-                sample_queues = (beats - 1) // _BEATS_PER_QUEUE_SAMPLE > (
-                    self._beats_at_last_flush - 1
-                ) // _BEATS_PER_QUEUE_SAMPLE
+                last_sample = (self._beats_at_last_flush - 1) // _BEATS_PER_QUEUE_SAMPLE
+                sample_queues = (beats - 1) // _BEATS_PER_QUEUE_SAMPLE > last_sample
                 self._beats_at_last_flush = beats
                 self._check_gil()
                 self._flush(sample_queues=sample_queues and self._state.is_leader)
