@@ -1,6 +1,6 @@
 -- Requeue the in-flight jobs of a process that is gone, end its leader's lease, and unregister it.
 -- Arguments: identity, the reason (as `recover` in robin/store/heartbeat.py lists them), max_recoveries,
---   then the slots of any jobs that were past their timeout
+--   the number of jobs that were past their timeout, their slots, and then the slots of jobs that had not started
 -- Result: {jobs requeued, jobs sent to the dead set}
 --@include allow_oom
 --@include decode
@@ -25,19 +25,20 @@ expect_type(key.leader, 'hash')
 expect_type(key.processes, 'set')
 expect_type(key.recovered, 'list')
 
-local timed_out = {}
-for at = 4, #ARGV do timed_out[ARGV[at]] = true end
+local timed_out_count, timed_out, unstarted = tonumber(ARGV[4]), {}, {}
+for at = 5, 4 + timed_out_count do timed_out[ARGV[at]] = true end
+for at = 5 + timed_out_count, #ARGV do unstarted[ARGV[at]] = true end
 
 -- A recovery counts against the jobs only if one of them may have ended the process. That is not so if it was ended
 -- because of a known job's timeout, or if it was stopping anyway, unless it was stopping because of its memory.
 local stopping = reason == 'stopped' or redis.call('HGET', key.registrations, identity) == 'stopping'
-local counts_against_jobs = #ARGV == 3 and (reason == 'over_memory_limit' or not stopping)
+local counts_against_jobs = timed_out_count == 0 and (reason == 'over_memory_limit' or not stopping)
 
 local entries, ids, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
 local function recover_job(inflight_id, job)
   local slot, number, lane = parse_inflight_id(inflight_id)
   local poison = false
-  local fields = (counts_against_jobs or timed_out[slot]) and decode(job)
+  local fields = (timed_out[slot] or (counts_against_jobs and not unstarted[slot])) and decode(job)
   if fields and timed_out[slot] then
     -- The worker that fetches it next records the failure, because that needs the job's options and the app's handlers.
     job = with_timestamp(job, fields, 'timed_out_at', now_ms())

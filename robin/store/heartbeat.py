@@ -77,7 +77,12 @@ def extend_heartbeat(store: Store, connection: Connection, identity: str, ttl: f
 
 
 def recover(
-    store: Store, connection: Connection, identity: str, reason: RecoveryReason, timed_out: Sequence[str | bytes] = ()
+    store: Store,
+    connection: Connection,
+    identity: str,
+    reason: RecoveryReason,
+    timed_out: Sequence[str | bytes] = (),
+    unstarted: Sequence[str | bytes] = (),
 ) -> RecoveryCounts:
     """Requeue a process's in-flight jobs, end its leader's lease, and unregister it.
 
@@ -87,9 +92,10 @@ def recover(
         over_memory_limit: It was stopped because it used too much memory.
         stopped: It was told to stop.
 
-    `timed_out` has the slots of the jobs that were past their timeout.
+    `timed_out` has the slots of the jobs that were past their timeout. `unstarted` has the slots of those that are
+    known not to have started. They can't have ended the process, so they go back unchanged, with no strike.
     """
-    args = [identity, reason, store.settings.max_recoveries, *timed_out]
+    args = [identity, reason, store.settings.max_recoveries, len(timed_out), *timed_out, *unstarted]
     return RecoveryCounts(*store.run("recover", args, connection))
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import robin
 from robin.store import heartbeat, leader, schedule
-from robin.store.inflight import InFlight, Transition
+from robin.store.inflight import InFlight, Transition, slot_of
 from robin.store.lanes import Lane
 from tests.support.clock import Clock
 
@@ -154,6 +154,14 @@ def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(ri
         results.append(rig.recover())
     assert results == [(1, 0), (1, 0), (1, 0), (0, 1)]
     assert (len(db.members("dead")), db.exists("robin:recoveries")) == (1, 0)
+
+
+def test_a_job_that_had_not_started_goes_back_unchanged_and_with_no_strike(rig, db):
+    started, _ = rig.app.push("started"), rig.app.push("unstarted")
+    fetched = rig.fetch(rig.process(), 2)
+    heartbeat.recover(rig.store, rig.connection, "host:1:a", "died", unstarted=[slot_of(fetched.inflight_ids[1])])
+    assert db.hgetall("robin:recoveries") == {started.jid.encode(): b"1"}
+    assert fetched.jobs[1] in db.lrange("robin:queue:default", 0, -1)
 
 
 def test_extending_a_heartbeat_holds_off_recovery_and_never_undoes_it(rig, db):
