@@ -1,34 +1,61 @@
-"""Compares the ledger with what is left in Redis. Each check yields what is wrong."""
+"""Compares the ledger with what is left in Redis. Each check yields what is wrong, after the problem's name."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator, Mapping
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Set
 from itertools import pairwise
+from typing import NamedTuple
 
 import redis
 
-from chaos.ledger import ITEMS, Ledger, Run
+from chaos.excuses import Excuses, number_of
+from chaos.kinds import ITEMS, KINDS, expected_error
+from chaos.ledger import Event, Ledger
+from chaos.scenario import Scenario
 from chaos.topologies import PREFIX
 
 RESUME_WITHIN = 5.0
-_UNACKNOWLEDGED_FOR = 2.0  # a run that ended this long before its process was struck may not have been recorded
+END_WITHIN = 90.0
+MAX_RESTARTS = 15
+"""How often a job may start again besides its retries, however good the reasons."""
+WORKED_KEYS = ("queue:default", "queue:rough", "queue:async", "lane:", "inflight:", "schedule", "retry")
+"""The beginnings of the keys that hold jobs which have not ended."""
 _OWNED = {"queues", "format", "dead", "dead_sets", "cron", "cron_ticks", "batches", "batch_expiries"}
 _OWNED |= {"stat:processed", "stat:failed", "queue:callbacks", "queue:ticks"}
 _NEVER_LEFT = ("inflight:", "unique:", "batch_jobs:", "batch_others:")
 
 
-def problems(ledger: Ledger, runs: Mapping[str, list[Run]], client: redis.Redis) -> list[str]:
-    dead = {json.loads(job)["args"][0] for job in client.zrange(f"{PREFIX}dead", 0, -1)}
+class Death(NamedTuple):
+    error: str
+    at: float
+
+
+def problems(ledger: Ledger, scenario: Scenario, client: redis.Redis) -> list[str]:
     callbacks, ticks = (
         list(map(json.loads, client.lrange(f"{PREFIX}queue:{q}", 0, -1))) for q in ("callbacks", "ticks")
     )
     return [
-        *_lost(ledger, runs, dead),
-        *_extra(ledger, runs),
+        *job_problems(ledger, scenario, _read_dead(client), _read_waiting(client)),
         *_callbacks(ledger, callbacks),
         *_ticks(ticks),
         *leftovers(client),
         *(f"slow: workers took {pause:.1f} s to resume" for pause in ledger.pauses if pause > RESUME_WITHIN),
+    ]
+
+
+def job_problems(ledger: Ledger, scenario: Scenario, dead: Mapping[int, Death], waiting: Set[int]) -> list[str]:
+    """The checks of what became of each job. `waiting` has those that are still queued, scheduled or in flight."""
+    excuses = Excuses(ledger, scenario)
+    starts = defaultdict(list)
+    for start in ledger.events["start"]:
+        starts[start.subject].append(start)
+    return [
+        *_endings(ledger, dead, waiting),
+        *_extra(ledger, excuses),
+        *_restarts(ledger, starts, excuses),
+        *_deaths(ledger, dead, starts, excuses),
+        *_isolation(ledger),
     ]
 
 
@@ -39,27 +66,100 @@ def leftovers(client: redis.Redis) -> Iterator[str]:
             yield f"left over: the key {name}"
 
 
-def _lost(ledger: Ledger, runs: Mapping[str, list[Run]], dead: set[int]) -> Iterator[str]:
+def keys_with_jobs(client: redis.Redis) -> list[bytes]:
+    return [key for key in client.keys("*") if key.decode().removeprefix(PREFIX).startswith(WORKED_KEYS)]
+
+
+def _read_dead(client: redis.Redis) -> dict[int, Death]:
+    clock_offset = time.time() - time.monotonic()
+    entries = [(json.loads(job), at) for job, at in client.zrange(f"{PREFIX}dead", 0, -1, withscores=True)]
+    return {job["args"][0]: Death(job.get("error_class", "no error"), at - clock_offset) for job, at in entries}
+
+
+def _read_waiting(client: redis.Redis) -> set[int]:
+    readers = {
+        b"list": lambda key: client.lrange(key, 0, -1),
+        b"zset": lambda key: client.zrange(key, 0, -1),
+        b"hash": client.hvals,
+        b"none": lambda key: [],
+    }
+    return {json.loads(job)["args"][0] for key in keys_with_jobs(client) for job in readers[client.type(key)](key)}
+
+
+def _endings(ledger: Ledger, dead: Mapping[int, Death], waiting: Set[int]) -> Iterator[str]:
+    """Every accepted job ran or died, in time."""
     for number, kind in ledger.accepted.items():
         labels = [f"{number}.{item}" for item in range(ITEMS)] if kind == "iterable" else [str(number)]
-        if number not in dead and not all(label in runs for label in labels):
-            yield f"lost: the {kind} job {number}"
+        if number in dead:
+            ended_at = dead[number].at
+        elif all(label in ledger.runs for label in labels):
+            ended_at = max(ledger.runs[label][0].ended_at for label in labels)
+        else:
+            yield f"{'unfinished' if number in waiting else 'lost'}: the {kind} job {number}"
+            continue
+        if (seconds := ended_at - ledger.pushed_at[number]) > END_WITHIN:
+            yield f"late: the {kind} job {number} ended {seconds:.0f} s after its push"
 
 
-def _extra(ledger: Ledger, runs: Mapping[str, list[Run]]) -> Iterator[str]:
-    def struck(run: Run) -> bool:
-        return any(
-            run.pid in fault.victims and fault.began - _UNACKNOWLEDGED_FOR <= run.at <= fault.ended + 1
-            for fault in ledger.faults
-        )
-
-    for label, each in runs.items():
-        number = int(label.partition(".")[0])
-        if (kind := ledger.accepted.get(number) or ledger.in_doubt.get(number)) is None:
+def _extra(ledger: Ledger, excuses: Excuses) -> Iterator[str]:
+    """No job ran to its end more often than the lost processes explain."""
+    for label, runs in ledger.runs.items():
+        if (kind := ledger.kind_of(number_of(label))) is None:
             yield f"extra: job {label} ran, though its push was refused or held back"
-        elif len(each) > 1 and sum(not struck(run) for run in each) > 1:
-            near = [fault.name for fault in ledger.faults if fault.began - 2 <= each[0].at <= fault.ended + 2]
-            yield f"extra: the {kind} job {label} ran as {each}, around {near}, which does not explain it"
+        elif len(runs) > 1 and sum(not excuses.may_run_again(run) for run in runs) > 1:
+            near = _faults_near(ledger, runs[0].ended_at)
+            yield f"extra: the {kind} job {label} ran as {runs}, around {near}, which does not explain it"
+
+
+def _restarts(ledger: Ledger, starts: Mapping[str, list[Event]], excuses: Excuses) -> Iterator[str]:
+    """No job was started without end, or again without a reason."""
+    failed_pushes = Counter(event.subject for event in ledger.events["failed_to_push"])
+    for label, each in starts.items():
+        if len(each) == 1 or (kind := ledger.kind_of(number_of(label))) is None:
+            continue
+        attempts = 1 + (failed_pushes[label] if kind.endswith("push") else KINDS[kind].retry)
+        runs = ledger.runs.get(label, [])
+        cut_short = [start for start in each if not any(run.began_with(start) for run in runs)]
+        unexplained = sum(not excuses.may_start_again(start, kind) for start in cut_short)
+        unexplained += any(not excuses.may_run_again(run) for run in runs)  # `_extra` reports a second one
+        if len(each) > attempts + MAX_RESTARTS:
+            yield f"endless: the {kind} job {label} was started {len(each)} times"
+        elif unexplained > attempts:
+            where = [(start.pid, start.at) for start in each]
+            near = _faults_near(ledger, each[0].at)
+            yield f"restarted: the {kind} job {label} started as {where}, around {near}, which does not explain it"
+
+
+def _deaths(
+    ledger: Ledger, dead: Mapping[int, Death], starts: Mapping[str, list[Event]], excuses: Excuses
+) -> Iterator[str]:
+    """The dead set has the jobs that are meant to die, each for its own reason, and no others."""
+    for number, death in dead.items():
+        if (kind := ledger.kind_of(number)) is None:
+            yield f"extra: job {number} is dead, though its push was refused or held back"
+        elif death.error != expected_error(kind, number):
+            labels = [str(number), *(f"{number}.{item}" for item in range(ITEMS))]
+            own = [start for label in labels for start in starts.get(label, ())]
+            if not (own and excuses.may_die(max(own, key=lambda start: start.at), kind, death.error)):
+                yield f"innocent: the {kind} job {number} is dead of {death.error}, after {len(own)} starts"
+    for number, kind in ledger.accepted.items():
+        if (error := expected_error(kind, number)) and number not in dead:
+            yield f"not dead: the {kind} job {number} should have died of {error}"
+
+
+def _isolation(ledger: Ledger) -> Iterator[str]:
+    """No job left its context, a forked copy or a half-made resource to the others."""
+    for event in ledger.events["saw_context"]:
+        yield f"context: job {event.subject} saw another job's context variable, in process {event.pid}"
+    for event in ledger.events["copy_survived"]:
+        yield f"fork: the copy of the {ledger.kind_of(int(event.subject))} job {event.subject} did not exit"
+    for (name, pid), count in Counter((event.subject, event.pid) for event in ledger.events["make_resource"]).items():
+        if count > 1:
+            yield f"resource: process {pid} began to make the {name} {count} times"
+
+
+def _faults_near(ledger: Ledger, moment: float) -> list[str]:
+    return [fault.name for fault in ledger.faults if fault.started_at - 2 <= moment <= fault.ended_at + 2]
 
 
 def _callbacks(ledger: Ledger, jobs: list[dict]) -> Iterator[str]:

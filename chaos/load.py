@@ -4,11 +4,15 @@ import itertools
 import random
 import threading
 import time
+from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import robin
+from chaos.kinds import LARGE_JOB_BYTES
 from chaos.ledger import Ledger
+from chaos.scenario import Scenario
 
 # Each kind's weight, and the jobs in one of its pushes.
 _MIX = {
@@ -22,44 +26,92 @@ _MIX = {
 }
 _NAMES = {"scheduled": "plain", "unique": "plain", "batched": "plain"}
 
+# The pushes in one round of rough jobs: the kinds that go together, and how many of each.
+_ROUND = [
+    {f"{prefix}{kind}": count for kind, count in push.items()}
+    for prefix in ("", "async_")
+    for push in (
+        {"fork_exit": 1, "fork_return": 1, "fork_raise": 1},
+        {"log_loop": 3},
+        {"bind_context": 20},
+        {"leak": 8},
+        {"hold_gil": 1, "timed": 12},
+        {"large": 4},
+        {"push": 30},
+        {"long": 1},
+        {"slow_resource": 2},
+        {"crash": 1, "timed": 6},
+    )
+]
+_ROUND_SECONDS = 12.0
+_ROUND_EVERY_SECONDS = 20.0  # the rest of this time is for the crashing jobs to reach the dead set
+
 
 class Load(threading.Thread):
-    def __init__(self, settings: dict[str, Any], ledger: Ledger, rate: float, seed: int) -> None:
+    def __init__(
+        self, settings: dict[str, Any], scenario: Scenario, ledger: Ledger, *, jobs: int, seconds: float, seed: int
+    ) -> None:
         super().__init__(daemon=True)
-        self.enough = threading.Event()
+        self.stopping = threading.Event()
         self.error: BaseException | None = None
         self._app = robin.Robin(**settings, heartbeat_interval=0.3, heartbeat_ttl=3, connect_timeout=1, read_timeout=2)
         self._callback = self._app.remote("callback", queue="callbacks")(lambda status, event: None)
         self._ledger = ledger
-        self._rate = rate
+        self._scenario = scenario
+        self._jobs = jobs
+        self._rate = jobs / seconds
         self._random = random.Random(seed)
         self._numbers = itertools.count()
+        rounds = max(1, int(seconds / _ROUND_EVERY_SECONDS)) if scenario.rough else 0
+        self._rough_pushes = deque(
+            (number * _ROUND_EVERY_SECONDS + place * _ROUND_SECONDS / len(_ROUND), push)
+            for number in range(rounds)
+            for place, push in enumerate(self._random.sample(_ROUND, len(_ROUND)))
+        )
+
+    @property
+    def has_pushed_enough(self) -> bool:
+        return len(self._ledger.accepted) >= self._jobs and not self._rough_pushes
 
     def run(self) -> None:
+        started_at = time.monotonic()
         try:
-            while not self.enough.is_set():
+            while not self.stopping.is_set():
                 (kind,) = self._random.choices(list(_MIX), [weight for weight, _ in _MIX.values()])
                 due = time.monotonic() + _MIX[kind][1] / self._rate
                 with suppress(robin.StoreError):
-                    self._batch() if kind == "batched" else self._push(kind)
+                    while self._rough_pushes and self._rough_pushes[0][0] <= time.monotonic() - started_at:
+                        self._push_rough()
+                    self._batch() if kind == "batched" else self._push({kind: _MIX[kind][1]})
                 time.sleep(max(0.0, due - time.monotonic()))
         except BaseException as error:
             self.error = error
 
-    def _push(self, kind: str) -> None:
-        numbers, handles = list(itertools.islice(self._numbers, _MIX[kind][1])), []
+    def _push_rough(self) -> None:
+        """Make the next rough push. One that is refused stays next, so that no kind is left out."""
+        with suppress(robin.ReplyLost):
+            self._push(self._rough_pushes[0][1])
+        self._rough_pushes.popleft()
+
+    def _push(self, counts: Mapping[str, int]) -> None:
+        kinds = {next(self._numbers): kind for kind, count in counts.items() for _ in range(count)}
+        self._ledger.pushed_at.update(dict.fromkeys(kinds, time.monotonic()))
         try:
             with self._app.together():
-                for number in numbers:
-                    options: dict[str, Any] = {"wait": self._random.random()} if kind == "scheduled" else {}
-                    if kind == "unique":
-                        options = {"kwargs": {"key": number % 7}, "unique_for": 3600, "unique_args": lambda _, key: key}
-                    options |= {"retry": 1} if kind == "failing" else {}
-                    handles.append(self._app.push(_NAMES.get(kind, kind), [number], **options))
+                handles = {number: self._push_one(number, kind) for number, kind in kinds.items()}
         except robin.ReplyLost:
-            self._ledger.in_doubt.update(dict.fromkeys(numbers, kind))
+            self._ledger.in_doubt.update(kinds)
             raise
-        self._ledger.accepted.update({n: kind for n, each in zip(numbers, handles, strict=True) if each.pushed})
+        self._ledger.accepted.update({number: kind for number, kind in kinds.items() if handles[number].pushed})
+
+    def _push_one(self, number: int, kind: str) -> Any:
+        options = self._scenario.job_options(kind)
+        if kind == "scheduled":
+            options["wait"] = self._random.random()
+        elif kind == "unique":
+            options |= {"kwargs": {"key": number % 7}, "unique_for": 3600, "unique_args": lambda _, key: key}
+        args = [number, "x" * LARGE_JOB_BYTES] if kind.endswith("large") else [number]
+        return self._app.push(_NAMES.get(kind, kind), args, **options)
 
     def _batch(self) -> None:
         batch = self._app.batch()
@@ -68,7 +120,7 @@ class Load(threading.Thread):
         self._ledger.batches[batch.bid] = "broken"
         with suppress(robin.BatchError):
             with batch:
-                self._push("batched")
-                self._push("batched")
+                self._push({"batched": _MIX["batched"][1]})
+                self._push({"batched": _MIX["batched"][1]})
                 self._ledger.batches[batch.bid] = "in doubt"
             self._ledger.batches[batch.bid] = "closed"

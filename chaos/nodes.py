@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 T = TypeVar("T")
-_BUS = 10_000  # a Cluster node also listens this far above its port
+_CLUSTER_BUS_OFFSET = 10_000  # a Cluster node also listens this far above its port
 
 
 def wait_for(condition: Callable[[], T], what: str, seconds: float = 60) -> T:
@@ -33,11 +33,11 @@ def claim_port(stack: ExitStack) -> int:
     """A free port, which other runs leave alone even while its server is down."""
     while True:
         port = random.SystemRandom().randrange(10_000, 12_000)
-        with suppress(OSError), ExitStack() as trying:
-            trying.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0robin-chaos-{port}")
-            for each in (port, port + _BUS):
+        with suppress(OSError), ExitStack() as attempt:
+            attempt.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0robin-chaos-{port}")
+            for each in (port, port + _CLUSTER_BUS_OFFSET):
                 socket.create_server(("127.0.0.1", each)).close()
-            stack.push(trying.pop_all())
+            stack.push(attempt.pop_all())
             return port
 
 

@@ -35,13 +35,13 @@ class Proxy:
             for each in (client, server):
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 poller.register(each, select.POLLIN)
-            doomed = False
+            cut_at_reply = False
             while True:
                 for source, sink in (ends[descriptor] for descriptor, _ in poller.poll()):
                     data = source.recv(2**18)
                     self.flowing.wait()
                     cut = self.cut if source is client and b"EVAL" in data else None
-                    if not data or cut == "before" or (doomed and source is server):
+                    if not data or cut == "before" or (cut_at_reply and source is server):
                         return
-                    doomed |= cut == "after"
+                    cut_at_reply |= cut == "after"
                     sink.sendall(data)

@@ -1,4 +1,4 @@
-"""The ways to run Redis, and the faults that are particular to each. A fault returns once Redis is whole again."""
+"""The ways to run Redis, and the faults that are particular to each. A fault returns once Redis is healthy again."""
 
 import time
 from collections.abc import Callable

@@ -1,11 +1,12 @@
 """One topology's run: load, faults, a drain, and the checks."""
 
+import itertools
 import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +14,17 @@ from chaos import checks
 from chaos.ledger import Fault, Ledger
 from chaos.load import Load
 from chaos.nodes import wait_for
-from chaos.swarms import Swarms
+from chaos.scenario import CHILDREN_PER_HOST, HOSTS, Scenario, choose
+from chaos.swarms import Affected, Swarms
 from chaos.topologies import PREFIX, TOPOLOGIES, Topology
 
 _SECONDS_PER_FAULT = 3.0  # about, by which the load is paced
-_CALM = 0.4
+_SECONDS_BETWEEN_FAULTS = 0.4
 
 
 @dataclass(frozen=True)
 class Report:
+    scenario: Scenario
     accepted: int
     in_doubt: int
     extra_runs: int
@@ -30,45 +33,77 @@ class Report:
     problems: list[str]
 
 
-def run(topology: str, folder: Path, *, jobs: int, faults: int, seed: int, app: str = "chaos.app") -> Report:
-    """It goes on until it has had that many of both. The seed fixes the order of the faults, and not their timing."""
-    chance, ledger = random.Random(seed), Ledger(folder / "runs")
-    ledger.file.touch()
+def run(
+    topology: str, folder: Path, *, jobs: int, faults: int, seed: int, rough: bool = True, app: str = "chaos.app"
+) -> Report:
+    """Go on until there have been that many jobs and faults, and leave the logs and the ledger in `folder`.
+
+    The seed fixes the settings and the order of the faults, and not their timing.
+    """
+    seconds = max(faults, 1) * _SECONDS_PER_FAULT
+    scenario = choose(seed, jobs / seconds) if rough else Scenario()
+    ledger, runs_file, problems = Ledger(), folder / "runs", []
+    runs_file.touch()
+    (folder / "events").touch()
     with ExitStack() as stack:
+        stack.callback(ledger.save, folder)
         servers = TOPOLOGIES[topology](stack, folder)
-        servers.on_return = lambda: threading.Thread(target=_time_resuming, args=[ledger], daemon=True).start()
-        swarms = Swarms(stack, folder, servers, random.Random(seed), app)
-        load = Load(servers.settings, ledger, jobs / max(faults, 1) / _SECONDS_PER_FAULT, seed)
-        stack.callback(load.enough.set)
+        servers.on_return = lambda: threading.Thread(
+            target=_time_resuming, args=[ledger, runs_file], daemon=True
+        ).start()
+        swarms = Swarms(stack, folder, servers, scenario, random.Random(seed), app)
+        load = Load(servers.settings, scenario, ledger, jobs=jobs, seconds=seconds, seed=seed)
+        stack.callback(load.join)
+        stack.callback(load.stopping.set)
         load.start()
-        deck = _dealt(servers.faults, [*swarms.faults, *_of_any(servers)], chance)
-        for _ in range(faults):
-            time.sleep(_CALM)
-            fault, began = next(deck), time.monotonic()
-            victims = frozenset(fault() or ())
-            ledger.faults.append(Fault(fault.__name__, began, time.monotonic(), victims))
-        size, after = ledger.file.stat().st_size, time.monotonic() + 1
-        wait_for(lambda: ledger.file.stat().st_size > size and time.monotonic() > after, "jobs to run again")
-        wait_for(lambda: len(ledger.accepted) >= jobs or load.error, "the pushes", 3600)
-        load.enough.set()
+        order = _fault_order(servers.faults, [*swarms.faults, *_common_redis_faults(servers)], random.Random(seed))
+        with _reporting_timeouts(problems):
+            _inject(itertools.islice(order, faults), ledger)
+            size, after = runs_file.stat().st_size, time.monotonic() + 1
+            wait_for(lambda: runs_file.stat().st_size > size and time.monotonic() > after, "jobs to run again")
+            wait_for(lambda: load.has_pushed_enough or load.error, "the pushes", 3600)
+        load.stopping.set()
         load.join()
         if load.error:
             raise load.error
         with suppress(TimeoutError):  # the checks then say what is left
             wait_for(lambda: _is_drained(servers) and not time.sleep(1) and _is_drained(servers), "the drain", 40)
-        swarms.stop()
-        runs = ledger.runs()
-        return Report(
-            accepted=len(ledger.accepted),
-            in_doubt=len(ledger.in_doubt),
-            extra_runs=sum(len(each) - 1 for each in runs.values()),
-            faults=Counter(fault.name for fault in ledger.faults),
-            longest_pause=max(ledger.pauses, default=0.0),
-            problems=checks.problems(ledger, runs, servers.primary.client),
-        )
+        with _reporting_timeouts(problems):
+            swarms.stop()
+        swarms.destroy()  # a process that is still working would change Redis after the ledger was read
+        ledger.read(folder)
+        problems += checks.problems(ledger, scenario, servers.primary.client)
+    (folder / "problems").write_text("".join(f"{problem}\n" for problem in problems))
+    return Report(
+        scenario=scenario,
+        accepted=len(ledger.accepted),
+        in_doubt=len(ledger.in_doubt),
+        extra_runs=sum(len(each) - 1 for each in ledger.runs.values()),
+        faults=Counter(fault.name for fault in ledger.faults),
+        longest_pause=max(ledger.pauses, default=0.0),
+        problems=problems,
+    )
 
 
-def _of_any(servers: Topology) -> list[Callable[[], None]]:
+@contextmanager
+def _reporting_timeouts(problems: list[str]) -> Iterator[None]:
+    """Turn a wait that fails into a problem, so that the checks still run."""
+    try:
+        yield
+    except TimeoutError as error:
+        problems.append(f"stuck: {error}")
+
+
+def _inject(faults: Iterable[Callable[[], Affected | None]], ledger: Ledger) -> None:
+    for fault in faults:
+        time.sleep(_SECONDS_BETWEEN_FAULTS)
+        started_at = time.monotonic()
+        affected = fault() or Affected()
+        victims, frozen = frozenset(affected.victims), frozenset(affected.frozen)
+        ledger.faults.append(Fault(fault.__name__, started_at, time.monotonic(), victims, frozen))
+
+
+def _common_redis_faults(servers: Topology) -> list[Callable[[], None]]:
     def flush_scripts() -> None:
         servers.primary.call("SCRIPT", "FLUSH")
 
@@ -83,28 +118,28 @@ def _of_any(servers: Topology) -> list[Callable[[], None]]:
     return [flush_scripts, drop_connections, fill_memory]
 
 
-def _dealt(own: list[Callable], others: list[Callable], chance: random.Random) -> Iterator[Callable]:
-    """Shuffled decks, so that no fault is left out. Every third is the topology's own, from the first on."""
+def _fault_order(own: list[Callable], others: list[Callable], rng: random.Random) -> Iterator[Callable]:
+    """Repeated shuffles, so that no fault is left out. Every third is the topology's own, from the first on."""
 
     def shuffled(faults: list[Callable]) -> Iterator[Callable]:
         while True:
-            yield from chance.sample(faults, len(faults))
+            yield from rng.sample(faults, len(faults))
 
-    for trio in zip(shuffled(own), *[shuffled(others)] * 2, strict=True):
-        yield from trio
+    for three in zip(shuffled(own), *[shuffled(others)] * 2, strict=True):
+        yield from three
 
 
-def _time_resuming(ledger: Ledger) -> None:
-    began, size = time.monotonic(), ledger.file.stat().st_size
+def _time_resuming(ledger: Ledger, runs_file: Path) -> None:
+    started_at, size = time.monotonic(), runs_file.stat().st_size
     with suppress(TimeoutError):
-        wait_for(lambda: ledger.file.stat().st_size > size, "a job to run", 30)
-    ledger.pauses.append(time.monotonic() - began)
+        wait_for(lambda: runs_file.stat().st_size > size, "a job to run", 30)
+    ledger.pauses.append(time.monotonic() - started_at)
 
 
 def _is_drained(servers: Topology) -> bool:
     client = servers.primary.client
-    waiting = [f"{PREFIX}{name}" for name in ("queue:default", "lane:s0:default", "schedule", "retry", "batch_holds")]
-    holders = client.hkeys(f"{PREFIX}holders")
-    return len(holders) == 4 and not client.exists(
-        *waiting, *(f"{PREFIX}inflight:".encode() + each for each in holders)
+    return (
+        client.hlen(f"{PREFIX}holders") == HOSTS * CHILDREN_PER_HOST
+        and not client.exists(f"{PREFIX}batch_holds")
+        and not checks.keys_with_jobs(client)
     )

@@ -1,0 +1,81 @@
+"""What a seed chooses besides its faults: the swarms' settings, and whether their log is read."""
+
+import dataclasses
+import random
+from dataclasses import dataclass, field
+from typing import Any
+
+import robin
+from chaos.kinds import KINDS, ROUGH
+
+HOSTS = 2
+CHILDREN_PER_HOST = 2
+TIMING = {
+    "heartbeat_interval": 0.3,
+    "heartbeat_ttl": 3,
+    "leader_ttl": 2,
+    "orphan_check_interval": 2,
+    "checkpoint_interval": 0.1,
+    "connect_timeout": 1,
+    "read_timeout": 2,
+    "write_timeout": 2,
+}
+_LOG_LOOP_TIMEOUT = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    """The default is the gentle scenario: well-behaved jobs, and children with no limits."""
+
+    rough: bool = False
+    settings: dict[str, Any] = field(default_factory=lambda: {"shutdown_timeout": 15, "max_recoveries": 20})
+    job_timeout: float = 1.0
+    stalled_log: bool = False
+
+    def job_options(self, kind: str) -> dict[str, Any]:
+        """The options that the app defines this kind of job with, and that the load pushes it with."""
+        options: dict[str, Any] = {"retry": KINDS[kind].retry}
+        if KINDS[kind].has_timeout:
+            options["timeout"] = _LOG_LOOP_TIMEOUT if kind.endswith("log_loop") else self.job_timeout
+        capsules = self.settings.get("capsules", {})
+        if "async" in capsules and kind.startswith("async"):
+            options["queue"] = "async"
+        elif "rough" in capsules and kind in ROUGH:
+            options["queue"] = "rough"
+        return options
+
+    def __str__(self) -> str:
+        shown = {**self.settings, "job_timeout": self.job_timeout, "stalled_log": self.stalled_log}
+        if capsules := shown.get("capsules"):
+            shown["capsules"] = ",".join(capsules)
+        return " ".join(f"{name}={value}" for name, value in shown.items()) if self.rough else "gentle"
+
+
+def choose(seed: int, jobs_per_second: float) -> Scenario:
+    """Choose a rough scenario in which every guarantee should hold.
+
+    Settings that the imported Robin lacks are left out, which does not change the other choices.
+    """
+    pick = random.Random(f"scenario {seed}").choice
+    jobs_per_child_second = max(50, round(jobs_per_second / HOSTS / CHILDREN_PER_HOST))
+    capsules = {name: {"queues": [name], "concurrency": 4} for name in pick([(), (), ["rough"], ["rough", "async"]])}
+    settings = {
+        "concurrency": pick([3, 10, 25, "4-12"]),
+        "async_concurrency": pick([20, 100]),
+        "capsules": capsules or None,
+        "max_jobs_per_child": pick([None, 2 * jobs_per_child_second, 6 * jobs_per_child_second]),
+        "memory_limit_mb": pick([None, 120, 160]),
+        "shutdown_timeout": pick([3, 15]),
+        "timeout_grace": pick([0.5, 2]),
+        # Never shorter than a long job, which recycling could then interrupt for ever, as the setting asks.
+        "drain_timeout": pick([None, 20, "none"]),
+        "max_draining": pick([None, 1, 3]),
+        "max_recoveries": pick([2, 3]),
+    }
+    known = {setting.name for setting in dataclasses.fields(robin.Config)}
+    return Scenario(
+        rough=True,
+        settings={name: value for name, value in settings.items() if value is not None and name in known},
+        job_timeout=pick([1.0, 1.25]),
+        stalled_log=pick([False, False, True]),
+    )
