@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import redis
 
@@ -21,7 +21,7 @@ MAX_RESTARTS = 15
 """How often a job may start again besides its retries, however good the reasons."""
 WORKED_KEYS = ("queue:default", "queue:rough", "queue:async", "lane:", "inflight:", "schedule", "retry")
 """The beginnings of the keys that hold jobs which have not ended."""
-_OWNED = {"queues", "format", "dead", "dead_sets", "cron", "cron_ticks", "batches", "batch_expiries"}
+_OWNED = {"queues", "lanes", "format", "dead", "dead_sets", "cron", "cron_ticks", "batches", "batch_expiries"}
 _OWNED |= {"stat:processed", "stat:failed", "queue:callbacks", "queue:ticks"}
 _NEVER_LEFT = ("inflight:", "unique:", "batch_jobs:", "batch_others:")
 
@@ -70,10 +70,21 @@ def keys_with_jobs(client: redis.Redis) -> list[bytes]:
     return [key for key in client.keys("*") if key.decode().removeprefix(PREFIX).startswith(WORKED_KEYS)]
 
 
+def cause_of_death(job: Mapping[str, Any]) -> str:
+    """The name of the error that a dead job died of.
+
+    A recovery stores no error, so a poison job is one that was recovered and still had attempts left.
+    """
+    failures = job.get("retry_count", -1) + 1
+    if "recovered_at" in job and failures <= job["retry"]:
+        return "robin.PoisonJob"
+    return job.get("error_class", "no error")
+
+
 def _read_dead(client: redis.Redis) -> dict[int, Death]:
     clock_offset = time.time() - time.monotonic()
     entries = [(json.loads(job), at) for job, at in client.zrange(f"{PREFIX}dead", 0, -1, withscores=True)]
-    return {job["args"][0]: Death(job.get("error_class", "no error"), at - clock_offset) for job, at in entries}
+    return {job["args"][0]: Death(cause_of_death(job), at - clock_offset) for job, at in entries}
 
 
 def _read_waiting(client: redis.Redis) -> set[int]:

@@ -174,6 +174,19 @@ def test_a_job_that_is_dead_for_the_fault_of_another_is_found(kind, error):
     assert history.event("crash", 3, subject=NEIGHBOUR).problems() == ["innocent"]
 
 
+@pytest.mark.parametrize(
+    ("job", "cause"),
+    [
+        ({"retry": 0, "recovered_at": 1}, "robin.PoisonJob"),
+        ({"retry": 1, "recovered_at": 1, "retry_count": 0, "error_class": "robin.Retry"}, "robin.PoisonJob"),
+        ({"retry": 1, "recovered_at": 1, "retry_count": 1, "error_class": "robin.Retry"}, "robin.Retry"),
+        ({"retry": 0}, "no error"),
+    ],
+)
+def test_poison_is_told_from_an_earlier_failure(job, cause):
+    assert checks.cause_of_death(job) == cause
+
+
 @pytest.mark.parametrize(("frozen_at", "problems"), [(1.1, []), (5, ["innocent"])])
 def test_a_job_may_time_out_while_it_is_frozen(frozen_at, problems):
     history = History("timed").event("start", 1).died("robin.Timeout")
