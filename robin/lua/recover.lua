@@ -3,6 +3,7 @@
 --   the number of jobs that were past their timeout, their slots, and then the slots of jobs that had not started
 -- Result: {jobs requeued, jobs sent to the dead set}
 --@include allow_oom
+--@include continuity
 --@include decode
 --@include destinations
 --@include finish_cancelled
@@ -19,11 +20,12 @@ local identity, reason, max_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
 local inflight, process = key.inflight .. identity, key.process .. identity
 local MAX_NOTICES, NOTICE_SECONDS = 100000, 86400
 
-if reason == 'expired' and redis.call('EXISTS', process) == 1 then return {0, 0} end
+if reason == 'expired' and (redis.call('EXISTS', process) == 1 or not can_trust_expiries()) then return {0, 0} end
 check_destinations()
 expect_type(key.leader, 'hash')
 expect_type(key.processes, 'set')
 expect_type(key.recovered, 'list')
+remember_any_break()
 
 local timed_out_count, timed_out, unstarted = tonumber(ARGV[4]), {}, {}
 for at = 5, 4 + timed_out_count do timed_out[ARGV[at]] = true end

@@ -57,16 +57,17 @@ def beat(
     record: Mapping[str, str | bytes | int],
     work: Mapping[str, bytes],
     dead_limits: Mapping[str, tuple[int | None, float]],
+    interval: float = 0.0,
 ) -> Beat:
     """Register the process, or renew its registration, for `ttl` seconds.
 
     `record` describes the process, and `work` its running jobs. `dead_limits` has, for each dead set, the maximum
-    number of jobs and the seconds to keep them.
+    number of jobs and the seconds to keep them. `interval` is the seconds until its next heartbeat.
     """
     limits = {name: f"{max_jobs or 0} {seconds}" for name, (max_jobs, seconds) in dead_limits.items()}
     pairs = [part for pair in (*record.items(), *limits.items(), *work.items()) for part in pair]
     state = "stopping" if stopping else "working"
-    args = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), *pairs]
+    args = [identity, _milliseconds(ttl), state, FORMAT, len(record), len(limits), interval, *pairs]
     now, was_alive = store.run("beat", args, connection)
     return Beat(float(now), bool(was_alive))
 
@@ -87,7 +88,8 @@ def recover(
     """Requeue a process's in-flight jobs, end its leader's lease, and unregister it.
 
     The reasons are:
-        expired: Its heartbeat has expired. If it has sent a new one since, nothing is done.
+        expired: Its heartbeat has expired. Nothing is done if it has sent a new one since, or if Redis has been away
+            so lately that it may yet do so.
         died: It is known to have died.
         over_memory_limit: It was stopped because it used too much memory.
         stopped: It was told to stop.

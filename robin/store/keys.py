@@ -24,6 +24,7 @@ class Keys:
     internal_prefix: bytes  # + the value of a feature's key enum, such as `BatchKey`
     format: bytes  # the version of the stored data's format
     registrations: bytes  # the processes that may have jobs in flight
+    continuity: bytes  # since when heartbeats have come without a break
     inflight: bytes  # + a process's identity: the jobs that it has fetched and not finished
     lanes: bytes  # the index of lanes, other than those of priority 0
     lane: bytes  # + a lane's name
@@ -60,6 +61,7 @@ class Keys:
             internal_prefix=internal,
             format=internal + b"format",
             registrations=internal + b"holders",
+            continuity=internal + b"continuity",
             inflight=internal + b"inflight:",
             lanes=internal + b"lanes",
             lane=internal + b"lane:",

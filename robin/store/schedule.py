@@ -24,6 +24,11 @@ def claim_sweep(store: Store, connection: Connection, interval: float) -> float 
     return float(seconds_left) if seconds_left else None
 
 
+def finish_sweep(store: Store, connection: Connection) -> None:
+    """Record that the claimed sweep is complete. One that is left unfinished is due again within a minute."""
+    store.run("finish_sweep", (), connection)
+
+
 def sweep_queues(store: Store, connection: Connection, keep: Container[bytes]) -> None:
     """Remove empty lanes and queues from the indexes, except the queues in `keep`."""
     cursor = None

@@ -14,24 +14,14 @@ _REPORT_INTERVAL = 60.0
 
 
 class Outage:
-    """Knows whether Redis is unreachable, and reports the start and the end of each outage once.
-
-    Attributes:
-        ended_at: When the last outage ended, or else when this object was created, on the monotonic clock.
-    """
+    """Knows whether Redis is unreachable, and reports the start and the end of each outage once."""
 
     def __init__(self, hooks: Hooks, on_begin: Callable[[], None]) -> None:
         self._on_begin = on_begin
-        self.ended_at = time.monotonic()
         self._hooks = hooks
         self._lock = threading.Lock()
         self._started_at: float | None = None
         self._reported_at: dict[str, float] = {}
-
-    @property
-    def ongoing(self) -> bool:
-        """Whether Redis has been unreachable since the last successful heartbeat."""
-        return self._started_at is not None
 
     def failed(self, error: Exception) -> None:
         """Report a failure, unless one of its kind was reported in the last minute."""
@@ -57,7 +47,6 @@ class Outage:
             started_at, self._started_at = self._started_at, None
             if started_at is None:
                 return
-            self.ended_at = time.monotonic()
-        seconds = round(self.ended_at - started_at, 3)
+        seconds = round(time.monotonic() - started_at, 3)
         log(logging.INFO, f"Redis is back after {seconds:.1f} s.")
         self._hooks.emit(events.REDIS_UP, seconds=seconds)

@@ -107,7 +107,9 @@ class Server:
             Recovery(state),
             Sweeper(state, job_queues.union(*(settings.selection.names for settings in capsule_settings))),
         ]
-        self._leadership = [Election(state, leader_services), *leader_services] if config.leader_candidate else []
+        self._leadership: list[Service] = []
+        if config.leader_candidate:
+            self._leadership = [Election(state, [*leader_services, self.metrics]), *leader_services]
 
         suspects = SuspectGate(on_free=self._wake_capsules)
         self._capsules = [

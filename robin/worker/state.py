@@ -35,7 +35,6 @@ class ServerState:
             it interrupts are counted as if they had crashed it.
         leader_until: When its lease as leader ends, by the monotonic clock.
         last_beat_at: When its last heartbeat reached Redis, by the monotonic clock.
-        beating_since: When its current unbroken series of heartbeats began, by the monotonic clock.
     """
 
     def __init__(
@@ -60,7 +59,7 @@ class ServerState:
         self.quiet = threading.Event()
         self.stopping = threading.Event()
         self.over_memory_limit = False
-        self.leader_until = self.last_beat_at = self.beating_since = 0.0
+        self.leader_until = self.last_beat_at = 0.0
         self._active_runs = active_runs
         self._clock_offset = time.time() - time.monotonic()
         self._handler_threads: dict[str, threading.Thread] = {}
@@ -81,13 +80,6 @@ class ServerState:
     def active_runs(self) -> list[Run]:
         """The runs whose code is executing now."""
         return self._active_runs()
-
-    def can_trust_expiries(self) -> bool:
-        """After Redis was away, every heartbeat has expired. Live processes need a few intervals to renew theirs."""
-        interval, now = self.config.heartbeat_interval, time.monotonic()
-        if self.outage.ongoing or now - self.last_beat_at > 2 * interval:
-            return False
-        return now - max(self.beating_since, self.outage.ended_at) >= max(3 * interval, 1.5)
 
     def report_failure(self, error: Exception) -> None:
         """Report an error in background work. Repeats are logged once a minute."""

@@ -11,6 +11,7 @@ import pytest
 
 import robin
 from robin.features.batches import storage
+from tests.support.clock import beat_for
 from tests.support.jobs import gated, recording
 from tests.support.waiting import stays, until
 
@@ -315,7 +316,7 @@ def test_a_killed_creators_batch_ends_without_success_and_a_slow_ones_lives(proj
 def test_a_creator_that_was_taken_for_dead_is_told(app, clock):
     def create():
         with app.batch():
-            clock.advance(61)
+            beat_for(app, clock, 65)
             storage.sweep(app._store(), app._store().connect())
 
     with pytest.raises(robin.BatchError, match="taken to be abandoned"):

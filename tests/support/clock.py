@@ -1,5 +1,6 @@
 """Redis's clock, as the scripts read it, in a test's hands."""
 
+from robin.store import heartbeat
 from robin.store.scripts import Scripts
 
 _INCLUDE = "local function clock()\n  return redis.call('HMGET', 'clock', 'seconds', 'microseconds')\nend\n"
@@ -19,3 +20,16 @@ class Clock:
 
     def advance(self, seconds):
         self.set(0, self.microseconds + round(seconds * 1e6))
+
+
+def beat_for(app, clock, seconds, identity="live:1:a"):
+    """Advance the clock, with a heartbeat every five seconds. With no `identity`, each is a new process's only one."""
+    store = app._store()
+    connection = store.connect()
+    for step in [0] + [5] * (seconds // 5):
+        clock.advance(step)
+        name = identity or f"brief:1:{clock.microseconds}"
+        heartbeat.beat(store, connection, name, 60, stopping=False, record={}, work={}, dead_limits={}, interval=5)
+        if identity is None:
+            heartbeat.recover(store, connection, name, "stopped")
+    connection.close()

@@ -29,7 +29,7 @@ class CronScheduler(FeatureService):
         self.entries = table.for_store(server.store)
         self._table = table
         self._running_since: float | None = None
-        self._claim_delay = 0
+        self._claim_delay = _FOLLOWER_DELAY
         self._first_round = True
         self._next_tick_cache: dict[str, tuple[float, int]] = {}  # by name: a time, and the first tick after it
 
@@ -38,10 +38,11 @@ class CronScheduler(FeatureService):
             return math.inf
         # If this round fails, `_running_since` stays None, and the next round starts afresh.
         running_since, self._running_since = self._running_since, None
-        now, unclaimed_after = storage.announce(
+        now, watched_since, unclaimed_after = storage.announce(
             self._server.store, [entry.summary for entry in entries], first=self._first_round
         )
-        self._first_round = False
+        if self._first_round:  # carry on from the servers just before, or short-lived followers would never claim
+            running_since, self._first_round = min(watched_since, now), False
         started_at, running_since = time.monotonic(), running_since or now
         claim_delay = 0 if self._server.is_leader else _FOLLOWER_DELAY
         # Normally only an entry's latest due tick is pushed. But a process that has just become the leader has been

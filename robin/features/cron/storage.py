@@ -1,5 +1,6 @@
 """Cron entries in Redis. A *tick* is a time at which an entry is due, and one process *claims* each."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
@@ -18,7 +19,10 @@ class CronKey(StrEnum):
     cron_ticks = "cron_ticks"  # each entry's last claimed tick
     cron_paused = "cron_paused"
     cron_history = "cron_history:"  # + an entry's name
+    cron_watch = "cron_watch"  # for each set of entries, since when servers have been watching it
 
+
+_LONGEST_GAP_IN_A_WATCH = 3.0  # a server that lives longer than this has watched for long enough by itself
 
 LUA = LuaFolder("robin.features.cron", CronKey)
 
@@ -57,14 +61,16 @@ class CronRun:
 
 class EntryStates(NamedTuple):
     now: float  # by Redis's clock
+    watched_since: float  # by servers with the same entries, even if each of them lived only for a moment
     unclaimed_after: list[float | None]  # for each entry, the time after which no tick is claimed; None if paused
 
 
 def announce(store: Store, entries: Sequence[EntrySummary], *, first: bool) -> EntryStates:
     """Register a server's entries, and read their states. `first` says that this is the server's first call."""
     args = [part for entry in entries for part in (entry.version, orjson.dumps(entry))]
-    now, states = store.run("cron_announce", [int(first), *args])
-    return EntryStates(float(now), [None if paused else float(after) for after, paused in states])
+    digest = hashlib.sha256(orjson.dumps(sorted(entry.version for entry in entries))).hexdigest()[:16]
+    now, since, states = store.run("cron_announce", [int(first), digest, _LONGEST_GAP_IN_A_WATCH, *args])
+    return EntryStates(float(now), float(since), [None if paused else float(after) for after, paused in states])
 
 
 def claim(store: Store, name: str, tick: int | None, jid: str, parts: Iterable[PushPart]) -> dict[str, str] | None:

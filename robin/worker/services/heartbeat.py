@@ -110,14 +110,13 @@ class Heartbeat(Service):
                 record=record,
                 work=work,
                 dead_limits=self._dead_limits,
+                interval=config.heartbeat_interval,
             )
         except Exception:
             self._failing, self._next_beat_at = True, 0.0
             raise
         now, previous_beat_at = time.monotonic(), self._state.last_beat_at
         state.set_clock(beat.now)
-        if self._failing or not beat.was_alive:
-            self._state.beating_since = now
         self._state.last_beat_at, self._failing = now, False
         state.outage.end()
         if previous_beat_at and not beat.was_alive:

@@ -37,7 +37,7 @@ class MetricsFlusher(Service):
         self._connection = state.store.connect()
         self._lock = threading.Lock()
         self._beats = self._beats_at_last_flush = 0
-        self._prometheus_due_at = 0.0
+        self._prometheus_due_at = self._queue_sample_due_at = 0.0
 
     def after_beat(self) -> None:
         """Ask for a flush, because a heartbeat has just succeeded."""
@@ -49,12 +49,15 @@ class MetricsFlusher(Service):
             self.gil.sample(len(self._state.active_runs()))
         with self._lock:
             self._aggregate(time.monotonic() >= self._prometheus_due_at)
-            if (beats := self._beats) > self._beats_at_last_flush:
-                last_sample = (self._beats_at_last_flush - 1) // _BEATS_PER_QUEUE_SAMPLE
-                sample_queues = (beats - 1) // _BEATS_PER_QUEUE_SAMPLE > last_sample
+            now, beats = time.monotonic(), self._beats
+            # A new leader samples at once, because it may not live until its next heartbeat.
+            if sample_queues := self._state.is_leader and now >= self._queue_sample_due_at:
+                self._queue_sample_due_at = now + _BEATS_PER_QUEUE_SAMPLE * self._state.config.heartbeat_interval
+            if has_beaten := beats > self._beats_at_last_flush:
                 self._beats_at_last_flush = beats
                 self._check_gil()
-                self._flush(sample_queues=sample_queues and self._state.is_leader)
+            if has_beaten or sample_queues:
+                self._flush(sample_queues=sample_queues)
         return min(max(self._state.config.heartbeat_interval / gil.WINDOW_SAMPLES, 0.05), 0.25)
 
     def close(self) -> None:

@@ -29,13 +29,11 @@ class Recovery(Service):
         expired, notices = heartbeat.find_dead_processes(store, self._connection)
         for notice in notices:
             self._report_recovered(notice)
-        trust_expiries = self._state.can_trust_expiries()
-        for identity in expired if trust_expiries else ():
+        for identity in expired:  # Redis refuses if it was away so lately that the process may be alive
             requeued, dead = heartbeat.recover(store, self._connection, identity, "expired")
             if requeued or dead:
                 log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {requeued} of its jobs.")
-        features = self._state.features.all if trust_expiries else ()
-        more_to_do = [feature.recover(self._state, self._connection) for feature in features]
+        more_to_do = [feature.recover(self._state, self._connection) for feature in self._state.features.all]
         return 0 if notices or any(more_to_do) else min(1.0, self._state.config.heartbeat_interval)
 
     def close(self) -> None:

@@ -33,6 +33,7 @@ class Sweeper(Service):
             self._expire_cancellations()
             for feature in self._state.features.all:
                 feature.sweep(store)
+            schedule.finish_sweep(store, self._connection)
             return interval
         finally:
             self._connection.close()

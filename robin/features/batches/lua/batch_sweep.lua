@@ -4,6 +4,7 @@
 --@include allow_oom
 --@include batch_progress
 --@include batch_state
+--@include continuity
 --@include destinations
 --@include time
 
@@ -13,7 +14,8 @@ local function overdue(set)
   return redis.call('ZRANGEBYSCORE', set, '-inf', '(' .. as_seconds(now()), 'LIMIT', 0, MAX_PER_CALL)
 end
 
-local expired_holds, expired_batches, abandoned = overdue(key.batch_holds), overdue(key.batch_expiries), {}
+local expired_holds = can_trust_expiries() and overdue(key.batch_holds) or {}
+local expired_batches, abandoned = overdue(key.batch_expiries), {}
 if #expired_holds > 0 then check_destinations() end
 for _, entry in ipairs(expired_batches) do
   local bid, tags = string.match(entry, '^(%x+)(.*)$')

@@ -1,6 +1,8 @@
 -- Register a server's cron entries, and read the state of each.
--- Arguments: 1 if this is the server's first call, then for each entry its version and its JSON
--- Result: {Redis's time, for each {the time after which its ticks are unclaimed, 1 if it is paused}}
+-- Arguments: 1 if this is the server's first call, a digest of its entries' versions, the longest gap in seconds that
+--   does not end a watch, then for each entry its version and its JSON
+-- Result: {Redis's time, since when servers with these entries have been calling this with no longer gap,
+--   for each entry {the time after which its ticks are unclaimed, 1 if it is paused}}
 --@include allow_oom
 --@include cron_entries
 --@include time
@@ -12,8 +14,13 @@ local function was_replaced(version, since)
   end
 end
 
+local watched_since, last_at = string.match(redis.call('HGET', key.cron_watch, ARGV[2]) or '', '^(%S+) (%S+)$')
+if not last_at or math.abs(now() - last_at) > tonumber(ARGV[3]) then watched_since = as_seconds(now()) end
+redis.call('HSET', key.cron_watch, ARGV[2], watched_since .. ' ' .. as_seconds(now()))
+redis.call('EXPIRE', key.cron_watch, 60)
+
 local states = {}
-for at = 2, #ARGV, 2 do
+for at = 4, #ARGV, 2 do
   local version, json = ARGV[at], ARGV[at + 1]
   local since, absent, stored_json = read_version(version)
   -- Going back 3 seconds covers a tick that this version's other servers, in mid-deploy, have not claimed yet.
@@ -25,4 +32,4 @@ for at = 2, #ARGV, 2 do
   local name = name_of(version)
   states[#states + 1] = {as_seconds(math.max(since, last_tick(name))), redis.call('SISMEMBER', key.cron_paused, name)}
 end
-return {as_seconds(now()), states}
+return {as_seconds(now()), watched_since, states}

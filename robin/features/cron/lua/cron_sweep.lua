@@ -21,4 +21,5 @@ for _, name in ipairs(redis.call('HKEYS', key.cron_ticks)) do
     redis.call('DEL', key.cron_history .. name)
   end
 end
+redis.call('DEL', key.cron_watch) -- it has a field for each deploy's entries, and is rebuilt within seconds
 return 1
