@@ -1,8 +1,8 @@
 """Pushes on their way to one store."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import TypeAlias, cast
 
 from robin.model.operation import Operation
 from robin.model.payload import Payload, decode
@@ -28,12 +28,22 @@ class CommitFlag:
 
 
 @dataclass(frozen=True, slots=True)
-class _Push:
-    """One of a request's pushes. It is sent only if all its `commit_flags` are set by then."""
+class _Section:
+    """Consecutive pushes that were made in the same transactions. They are sent only if all of those commit."""
 
-    parts: Sequence[Part]
-    callbacks: Sequence[ReplyCallback]
-    commit_flags: tuple[CommitFlag, ...] = ()
+    commit_flags: tuple[CommitFlag, ...]
+    parts: list[Part]
+    callbacks: list[ReplyCallback]
+
+    def add(self, part: Part) -> None:
+        """Add a part. Jobs join the last group if they go to the same place, so a long block takes little memory."""
+        last = self.parts[-1] if self.parts else None
+        if not isinstance(part, JobGroup):
+            self.parts.append(part)
+        elif isinstance(last, JobGroup) and last._replace(bodies=()) == part._replace(bodies=()):
+            cast(list[bytes], last.bodies).extend(part.bodies)
+        else:
+            self.parts.append(part._replace(bodies=list(part.bodies)))
 
 
 @dataclass(slots=True)
@@ -47,42 +57,47 @@ class PushRequest:
 
     store: Store
     can_buffer: bool = True
-    _pushes: list[_Push] = field(default_factory=list)
+    _sections: list[_Section] = field(default_factory=list)
 
     @classmethod
     def of(
         cls, store: Store, parts: Sequence[Part], *callbacks: ReplyCallback, can_buffer: bool = False
     ) -> "PushRequest":
         """Make a request for one push."""
-        return cls(store, can_buffer, [_Push(parts, callbacks)] if parts else [])
+        return cls(store, can_buffer, [_Section((), list(parts), list(callbacks))] if parts else [])
 
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to send."""
-        return not self._pushes
+        return not self._sections
 
     @property
     def awaits_commit(self) -> bool:
         """Whether any of its pushes was made in a database transaction."""
-        return any(each.commit_flags for each in self._pushes)
+        return any(each.commit_flags for each in self._sections)
 
     def extend(self, other: "PushRequest", commit_flag: CommitFlag | None = None) -> None:
         """Add another request's pushes. With a `commit_flag`, they are sent only if that transaction commits."""
-        for each in other._pushes:
-            self._pushes.append(replace(each, commit_flags=(*each.commit_flags, commit_flag)) if commit_flag else each)
+        for section in other._sections:
+            flags = (*section.commit_flags, commit_flag) if commit_flag else section.commit_flags
+            if not (self._sections and self._sections[-1].commit_flags == flags):
+                self._sections.append(_Section(flags, [], []))
+            for part in section.parts:
+                self._sections[-1].add(part)
+            self._sections[-1].callbacks.extend(section.callbacks)
         self.can_buffer &= other.can_buffer
 
     def drop_rolled_back(self) -> None:
         """Remove the pushes whose transactions did not commit."""
-        self._pushes = [each for each in self._pushes if all(flag.committed for flag in each.commit_flags)]
+        self._sections = [each for each in self._sections if all(flag.committed for flag in each.commit_flags)]
 
     def has_callback(self, callback: ReplyCallback) -> bool:
         """Whether `callback` will be told of the reply."""
-        return any(callback in each.callbacks for each in self._pushes)
+        return any(callback in each.callbacks for each in self._sections)
 
     def parts(self) -> list[PushPart]:
         """Its jobs and operations, in order."""
-        return [part() if callable(part) else part for each in self._pushes for part in each.parts]
+        return [part() if callable(part) else part for each in self._sections for part in each.parts]
 
     def send(self, waited: float = 0.0) -> None:
         """Store it. A delay counts from the push, so it is shortened by the seconds that the request has `waited`."""
@@ -93,7 +108,7 @@ class PushRequest:
 
     def receive_reply(self, rejected: Mapping[str, str]) -> None:
         """Tell every callback that the request is in Redis."""
-        for each in self._pushes:
+        for each in self._sections:
             for callback in each.callbacks:
                 callback(rejected)
 
@@ -106,7 +121,7 @@ class PushRequest:
         return [decode(body + b"}") for group in self._groups() for body in group.bodies]
 
     def _groups(self) -> Iterator[JobGroup]:
-        return (part for each in self._pushes for part in each.parts if isinstance(part, JobGroup))
+        return (part for each in self._sections for part in each.parts if isinstance(part, JobGroup))
 
 
 def _shorten_wait(part: PushPart, seconds: float) -> PushPart:
