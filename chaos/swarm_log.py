@@ -4,7 +4,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -18,14 +18,16 @@ class SwarmLog:
         self.descriptor = self._file.fileno()
 
     @contextmanager
-    def expecting(self, text: str) -> Iterator[None]:
-        """After the block, wait until the swarm has logged `text` again."""
+    def expecting(self, text: str, has_exited: Callable[[], bool]) -> Iterator[None]:
+        """After the block, wait until the swarm has logged `text` again, or until it is clear that it never will."""
         with self._path.open("rb") as file:
             file.seek(0, os.SEEK_END)
             yield
             logged = bytearray()
 
             def has_appeared() -> bool:
+                if has_exited():
+                    raise TimeoutError(f'The swarm exited before it logged "{text}" in {self._path}.')
                 logged.extend(file.read())
                 return text.encode() in logged
 
@@ -43,7 +45,7 @@ class StalledLog(SwarmLog):
         stack.callback(self._copy, wait=0)
 
     @contextmanager
-    def expecting(self, text: str) -> Iterator[None]:
+    def expecting(self, text: str, has_exited: Callable[[], bool]) -> Iterator[None]:
         done = threading.Event()
 
         def read() -> None:
@@ -53,7 +55,7 @@ class StalledLog(SwarmLog):
         (reader := threading.Thread(target=read, daemon=True)).start()
         try:
             time.sleep(0.2)  # for the swarm to empty its buffers, as it would drop the line if they were full
-            with super().expecting(text):
+            with super().expecting(text, has_exited):
                 yield
         finally:
             done.set()

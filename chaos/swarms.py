@@ -48,11 +48,11 @@ class Swarm:
     def start(self) -> None:
         output = self._log.descriptor
         options = {"env": self._environment, "stdout": output, "stderr": output, "start_new_session": True}
-        with self._log.expecting("The swarm is ready"):
+        with self._log.expecting("The swarm is ready", self._has_exited):
             self._masters.append(subprocess.Popen(self._command, **options))
 
     def roll(self) -> None:
-        with self._log.expecting("Rolling restart: done"):
+        with self._log.expecting("Rolling restart: done", self._has_exited):
             self.master.send_signal(signal.SIGUSR2)
 
     def children(self) -> list[int]:
@@ -78,6 +78,9 @@ class Swarm:
             with suppress(ProcessLookupError):
                 os.killpg(master.pid, signal.SIGKILL)
             master.wait()
+
+    def _has_exited(self) -> bool:
+        return self.master.poll() is not None
 
 
 class Swarms:

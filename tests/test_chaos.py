@@ -244,7 +244,7 @@ def test_a_stalled_log_is_read_only_while_a_line_is_expected(tmp_path):
     path = tmp_path / "log"
     with ExitStack() as stack:
         log = StalledLog(stack, path)
-        with log.expecting("ready"):
+        with log.expecting("ready", has_exited=lambda: False):
             os.write(log.descriptor, b"ready\n")
         os.write(log.descriptor, b"later\n")
         assert path.read_text() == "ready\n"
