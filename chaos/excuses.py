@@ -49,12 +49,11 @@ class Excuses:
     def may_run_again(self, run: Run) -> bool:
         """Whether the run's process was lost before it could be expected to acknowledge the run."""
         holds = self._gil_holds[run.pid]
+        blocked = [*holds, *self._freezes[run.pid], *self._outages]  # it can't acknowledge anything in these periods
         for fault in self._faults[run.pid]:
-            acknowledged = _time_outside(holds, run.ended_at, fault.start) > _UNACKNOWLEDGED_FOR
+            acknowledged = _time_outside(blocked, run.ended_at, fault.start) > _UNACKNOWLEDGED_FOR
             if not acknowledged and _time_outside(holds, fault.end, run.started_at) <= _MARGIN:
                 return True
-        # Faults come one at a time, but a job can end its process in the middle of one.
-        blocked = [*holds, *self._freezes[run.pid], *self._outages]
         died_at = self._died_at.get(run.pid)
         return died_at is not None and _time_outside(blocked, run.ended_at, died_at) <= _UNACKNOWLEDGED_FOR
 

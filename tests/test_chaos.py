@@ -152,6 +152,12 @@ def test_a_run_is_not_expected_to_be_acknowledged_while_the_gil_is_held():
     assert history.problems() == []
 
 
+@pytest.mark.parametrize(("killed_at", "problems"), [(4.4, []), (6.5, ["extra"])])
+def test_a_run_is_not_expected_to_be_acknowledged_while_redis_is_down(killed_at, problems):
+    history = ran_twice().fault("fail_over", 0.9, 4).fault("kill_a_child", killed_at, killed_at, victims=[PID])
+    assert history.problems() == problems
+
+
 def test_a_stall_beside_a_job_with_a_timeout_explains_a_second_run_only_if_the_child_was_killed():
     history = ran_twice().event("start", 1, subject=NEIGHBOUR).fault("freeze_a_child", 1.1, 4.6, frozen=[PID])
     history.ledger.in_doubt[NEIGHBOUR] = "timed"
