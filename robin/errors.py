@@ -95,7 +95,7 @@ class CorruptJob(RobinError):
 
 
 class PoisonJob(RobinError):
-    """The process that was running a job died more than `max_recoveries` times, so the job may be the cause."""
+    """The process that was running a job died more than `max_recoveries` times, the last while it ran alone."""
 
 
 class DecryptionError(RobinError):

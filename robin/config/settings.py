@@ -126,7 +126,8 @@ class Config:
         dead_keep_for: How long the dead set keeps a job.
         unknown_job_grace: How long a job that this code can't run is rescheduled, waiting for a newer deploy.
         cancel_keep_for: How long a cancellation is remembered.
-        max_recoveries: How many times a job is put back after its process dies, before it goes to the dead set.
+        max_recoveries: How many times a job is always put back after its process dies. After that, it goes to the dead
+            set if its process dies while it runs alone.
         concurrency: The number of worker threads, from 1 to 1,000, or a range such as `"5-10"`.
         async_concurrency: How many async jobs may run at once, up to 10,000.
         queues: The queues or patterns to work, with optional weights, as in `["mail,3", "default"]`. Empty means all.

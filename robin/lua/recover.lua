@@ -14,6 +14,7 @@
 --@include recoveries
 --@include requeue
 --@include slices
+--@include suspect_lanes
 --@include timestamps
 
 local identity, reason, max_recoveries = ARGV[1], ARGV[2], tonumber(ARGV[3])
@@ -37,6 +38,13 @@ local stopping = reason == 'stopped' or redis.call('HGET', key.registrations, id
 local counts_against_jobs = timed_out_count == 0 and (reason == 'over_memory_limit' or not stopping)
 
 local entries, ids, returning, dead, notices = redis.call('HGETALL', inflight), {}, {}, {}, {}
+local crash = {jobs = 0}
+for at = 1, #entries, 2 do
+  if not unstarted[parse_inflight_id(entries[at])] then crash.jobs = crash.jobs + 1 end
+end
+-- Being the last job left is not enough: those that have just ended may have filled the memory, for instance.
+crash.alone = crash.jobs == 1 and redis.call('EXISTS', key.alone .. identity) == 1
+
 local function recover_job(inflight_id, job)
   local slot, number, lane = parse_inflight_id(inflight_id)
   local poison = false
@@ -47,9 +55,8 @@ local function recover_job(inflight_id, job)
   elseif fields then
     job = with_timestamp(job, fields, 'recovered_at', now_ms())
     local recoveries = redis.call('HINCRBY', key.recoveries, recovery_id(fields), 1)
-    poison = recoveries > max_recoveries
-    local is_suspect = recoveries >= math.min(2, max_recoveries)
-    if is_suspect then lane = string.gsub(lane, '^s?', 's', 1) end
+    lane = lane_after_strike(lane, recoveries, max_recoveries, crash)
+    poison = lane == nil
   end
   if poison then
     clear_recoveries(job)
@@ -80,5 +87,5 @@ end
 release_lease(identity)
 redis.call('HDEL', key.registrations, identity)
 redis.call('SREM', key.processes, identity)
-redis.call('DEL', process, process .. ':work', process .. '-signals')
+redis.call('DEL', process, process .. ':work', process .. '-signals', key.alone .. identity)
 return {#ids - cancelled - #dead, #dead}

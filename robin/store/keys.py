@@ -36,6 +36,8 @@ class Keys:
     cancelled_jids: bytes
     cancelled_at: bytes  # the stamp of the last cancellation
     recoveries: bytes  # how often each job has been recovered from a dead process
+    alone: bytes  # + a process's identity: set while it holds nothing but one suspect
+    waiter: bytes  # + a lane's name: the process that is becoming empty, to run that lane's next suspect alone
     recovered: bytes  # notices of recovered jobs, for the leader to report
     metrics: bytes  # + a period
     deploys: bytes
@@ -73,6 +75,8 @@ class Keys:
             cancelled_jids=internal + b"cancelled",
             cancelled_at=internal + b"cancelled_at",
             recoveries=internal + b"recoveries",
+            alone=internal + b"alone:",
+            waiter=internal + b"waiter:",
             recovered=internal + b"recovered",
             metrics=internal + b"metrics:",
             deploys=internal + b"deploys",

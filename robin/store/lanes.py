@@ -1,7 +1,7 @@
 """A *lane* is one of a queue's Redis lists. Its name is `<tag>:<queue>`.
 
 The tag is a priority, as in `5:mail`. It starts with `s` for a list of *suspects*: jobs that may have crashed a
-process, and so run one at a time.
+process, and so run in ever smaller groups. `lua/include/suspect_lanes.lua` describes those tags.
 """
 
 from dataclasses import dataclass
@@ -15,13 +15,25 @@ class Lane:
     key: bytes
     queue: str
     priority: int
+    group_size: int  # how many of its suspects may run at once in a process, or 0 if it is not for suspects
+    extensions: int  # how often the time for which its suspects run alone has been extended
     suspect: bool
 
     @classmethod
     def named(cls, keys: Keys, name: bytes) -> "Lane":
         tag, _, queue = name.partition(b":")
         key = keys.queue + queue if tag == b"0" else keys.lane + name
-        return cls(name, key, queue.decode(errors="backslashreplace"), int(tag.lstrip(b"s")), tag.startswith(b"s"))
+        priority = tag.lstrip(b"s")
+        letters, digits = len(tag) - len(priority), priority.lstrip(b"-")
+        return cls(
+            name,
+            key,
+            queue.decode(errors="backslashreplace"),
+            int(priority),
+            group_size=2**letters // 2,
+            extensions=len(digits) - len(digits.lstrip(b"0") or b"0"),
+            suspect=letters > 0,
+        )
 
 
 def lane_name(queue: str, priority: int = 0) -> bytes:

@@ -111,7 +111,7 @@ class Server:
         if config.leader_candidate:
             self._leadership = [Election(state, [*leader_services, self.metrics]), *leader_services]
 
-        suspects = SuspectGate(on_free=self._wake_capsules)
+        self._suspects = SuspectGate(state)
         self._capsules = [
             Capsule(
                 state,
@@ -121,7 +121,7 @@ class Server:
                 job_queues=job_queues,
                 timeouts=self._timeouts,
                 heartbeat=self._heartbeat,
-                suspects=suspects,
+                suspects=self._suspects,
             )
             for number, settings in enumerate(capsule_settings, 1)
         ]
@@ -184,6 +184,7 @@ class Server:
         state.hooks.fire("shutdown")
         for capsule in self._capsules:
             capsule.close(max(0 if self.busy else deadline, time.monotonic() + 0.2))  # a stuck job may block its loop
+        self._suspects.close()
         state.app.resources.close_process()
         return unregistered
 
@@ -275,10 +276,6 @@ class Server:
 
     def _beat_now(self) -> None:
         self._heartbeat.wake()
-
-    def _wake_capsules(self) -> None:
-        for capsule in self._capsules:
-            capsule.wake()
 
     def _replace_stuck(self, runner: Runner) -> None:
         for capsule in self._capsules:

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import robin
-from robin.store import heartbeat, leader, schedule
+from robin.store import heartbeat, leader, schedule, suspects
 from robin.store.inflight import InFlight, Transition, slot_of
 from robin.store.lanes import Lane
 from tests.support.clock import Clock
@@ -34,9 +34,9 @@ class Rig:
         )
         return InFlight(self.store, self.connection, identity, 1)
 
-    def fetch(self, flight, count, suspects=False):
+    def fetch(self, flight, count, is_suspect=False):
         results = flight.fetch_and_ack(
-            [], [], [(Lane.named(self.store.keys, b"s0:default" if suspects else b"0:default"), count)], count
+            [], [], [(Lane.named(self.store.keys, b"s0:default" if is_suspect else b"0:default"), count)], count
         )
         return results and results[0]
 
@@ -148,9 +148,10 @@ def test_ten_thousand_jobs_in_flight_are_recovered_in_order_and_their_process_fe
 def test_a_job_is_a_suspect_from_its_second_recovery_and_dies_after_the_third(rig, db):
     rig.app.push("job")
     results = []
-    for suspects in (False, False, True, True):
+    for is_suspect in (False, False, True, True):
         assert rig.app.stats().queues == {"default": 1}
-        assert rig.fetch(rig.process(), 1, suspects).jobs
+        assert rig.fetch(rig.process(), 1, is_suspect).jobs
+        suspects.mark_alone(rig.store, rig.connection, "host:1:a", is_suspect)
         results.append(rig.recover())
     assert results == [(1, 0), (1, 0), (1, 0), (0, 1)]
     assert (len(db.members("dead")), db.exists("robin:recoveries")) == (1, 0)

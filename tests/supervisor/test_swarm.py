@@ -75,7 +75,7 @@ def test_a_job_that_kills_its_process_dies_and_the_jobs_beside_it_all_finish(pro
     project.swarm(2)
     assert repr(project.await_marks("death")[0].value) == repr([[value], "PoisonJob"])
     until(lambda: set(project.values("end")) == set(range(30)) and not db.in_flight())
-    assert len(project.marks("poison")) == 4
+    assert 4 <= len(project.marks("poison")) <= 6  # two runs as any job, then in groups of 8, 4, 2 and 1 at most
     assert [job["class"] for job in db.members("dead")] == ["poison"]
     assert not db.exists("robin:recoveries")
 

@@ -1,5 +1,5 @@
 -- A *lane* is one of a queue's Redis lists. Its name is '<tag>:<queue>'. The tag is a priority, as in '5:mail', or 's'
--- and a priority for the list of *suspects*: jobs that may have crashed a process, and so run one at a time.
+-- and a priority for a list of *suspects*: jobs that may have crashed a process (see suspect_lanes.lua).
 
 -- Returns the lane's tag and queue.
 local function parse_lane(lane)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import traceback
 
 from robin import errors, events
@@ -17,6 +18,8 @@ from robin.worker.state import ServerState
 
 _OWN_CODE = os.path.dirname(errors.__file__) + os.sep
 _DELAY_AFTER_OWN_FAULT = 60.0
+_MAX_OWN_FAULTS = 25  # they take over five hours, which outlasts a shortage of memory that another job has caused
+_FAULT_COUNT = re.compile(rb'\{"fault_count":(\d{1,9}),')
 
 
 class OutcomeBuilder:
@@ -95,9 +98,16 @@ class OutcomeBuilder:
         return Die(raw, None, error)
 
     def after_own_fault(self, raw: bytes, fault: BaseException) -> Outcome:
-        """Robin's own code raised, as it may with `MemoryError`. The job is tried again later, unchanged."""
+        """Robin's own code raised, as it may with `MemoryError`. The job is tried again later, with no retry used.
+
+        The fault may be in reading this very job, so its count is kept at the front of its bytes, with no decoding.
+        """
         self._hooks.report(fault, "robin")
-        return Reschedule(raw, _DELAY_AFTER_OWN_FAULT)
+        counted = _FAULT_COUNT.match(raw)
+        count, rest = (int(counted[1]) + 1, raw[counted.end() :]) if counted else (1, raw.lstrip()[1:])
+        if count > _MAX_OWN_FAULTS or not raw.lstrip().startswith(b"{"):
+            return Die(b"{" + rest if counted else raw, None, fault)
+        return Reschedule(b'{"fault_count":%d,%b' % (count, rest), _DELAY_AFTER_OWN_FAULT * count)
 
     def announce_last_run(self, outcome: Die | Drop) -> None:
         """Tell the event and death handlers of a job that will not run again."""

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import countOf, itemgetter
@@ -14,11 +14,13 @@ from robin import events
 from robin.logs import log
 from robin.model.outcome import DONE, Done, Outcome
 from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition, TransitionFields
+from robin.store.lanes import Lane
 from robin.store.store import Store
 from robin.system.service import Service
 from robin.worker.async_pool import AsyncPool
 from robin.worker.fetch.queue_watcher import QueueWatcher
-from robin.worker.fetch.suspects import SuspectGate
+from robin.worker.fetch.suspect_policy import Permit
+from robin.worker.fetch.suspects import RECHECK_AFTER, SuspectGate
 from robin.worker.fetch.transitions import transition_for
 from robin.worker.state import ServerState
 
@@ -97,6 +99,7 @@ class Fetcher(Service):
         self._window = PrefetchWindow()
         self._replied_at = self._prefetch_expires_at = 0.0
         self._round_trip = 0.0
+        self._fetching = False  # outside the gate for suspects
         self._average_job_bytes = 1
         self._extra_fetched = 0  # the jobs that were fetched last time, less the workers that were waiting for them
 
@@ -106,10 +109,10 @@ class Fetcher(Service):
         self._held_ids: set[bytes] = set()
         self._unsent_acks: list[bytes] = []
         self._unsent_transitions: list[TransitionFields] = []
-        self._suspect_id: bytes | None = None
         self._reply_lost = False
         self._sent_at = 0.0
         self._check_orphans_at = time.monotonic() + state.config.orphan_check_interval
+        suspects.add(self)
 
     def complete(self, inflight_id: bytes, outcome: Outcome) -> None:
         """Record a job's outcome with the next round trip."""
@@ -127,23 +130,28 @@ class Fetcher(Service):
         queues = self._queues
         queues.refresh()
         skipping = self._async_pool.saturated_queues
-        if not (queues.nonempty(skipping) or (queues.suspect_lane(skipping) and self._suspects.free)):
+        if not (queues.nonempty(skipping) or queues.suspect_lanes(skipping)):
             if not skipping:  # waiting for the event loop is part of its jobs' time, by which the window is sized
                 self._reset_window()
             queues.wait()
             skipping = self._async_pool.saturated_queues
-        suspect_lane = queues.suspect_lane(skipping)
-        if self._state.quiet.is_set() or not (suspect_lane or queues.nonempty(skipping)):
+        suspect_lanes = queues.suspect_lanes(skipping)
+        if self._state.quiet.is_set() or not (suspect_lanes or queues.nonempty(skipping)):
             return None
 
         workers = count_idle_workers()
         count = self._count_to_fetch(workers)
-        if suspect_lane and self._suspects.enter():
-            jobs = self._fetch_with_suspect(queues.plan(suspect_lane, skipping, count, workers), count)
-        elif plan := queues.plan(None, skipping, count, workers):
-            jobs = self._fetch(plan, count)
-        else:
-            return None
+        self._fetching = True  # before looking at the gate, which is engaged before it looks at this
+        try:
+            if suspect_lanes or self._suspects.engaged:
+                self._fetching = False
+                jobs = self._fetch_through_gate(suspect_lanes, skipping, count, workers)
+            elif plan := queues.plan(None, skipping, count, workers):
+                jobs = self._fetch(plan, count)
+            else:
+                return None
+        finally:
+            self._fetching = False
         self._extra_fetched = len(jobs) - workers
         if not jobs:
             self._reset_window()
@@ -184,6 +192,15 @@ class Fetcher(Service):
         """Whether an outcome has been given to `complete` and is not yet in Redis."""
         return bool(self._acks or self._transitions or self._unsent_acks or self._unsent_transitions)
 
+    @property
+    def empty(self) -> bool:
+        """Whether it has no job in flight, and is not about to."""
+        return not (self._fetching or self._held_ids or self._reply_lost)
+
+    def holds(self, inflight_id: bytes) -> bool:
+        """Whether this job was fetched here, and its outcome is not yet in Redis."""
+        return inflight_id in self._held_ids
+
     def tick(self) -> float:
         self._idle = True  # before looking, so that an outcome which comes just after wakes this thread
         has_work = self.has_unsent or self.prefetched or self._async_pool.waiting or self._reply_lost
@@ -222,17 +239,21 @@ class Fetcher(Service):
         self._window.reset()
         self._replied_at = 0.0
 
-    def _fetch_with_suspect(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
-        """The suspect comes first, so the caller runs it. No other is fetched until its outcome is in Redis."""
-        first_id = b""
-        try:
-            jobs = self._fetch(plan, count)
-            first_id = next((inflight_id for inflight_id, _, _ in jobs), b"")
-        finally:
-            if first_id.partition(b":")[2].startswith(b"s"):
-                self._suspect_id = first_id
-            else:
-                self._suspects.leave()
+    def _fetch_through_gate(
+        self, suspect_lanes: Sequence[Lane], skipping: Collection[str], count: int, workers: int
+    ) -> list[FetchedJob]:
+        """Fetch what the gate permits, or else wait a moment. A suspect comes first, so the caller runs it."""
+        jobs: list[FetchedJob] = []
+
+        def fetch(permit: Permit) -> bytes | None:
+            plan = self._queues.plan(permit.suspect_lane, skipping, count, workers)
+            jobs.extend(self._fetch(plan, count) if permit.others else self._fetch(plan[:1], 1))
+            first_id = jobs[0][0] if jobs else b""
+            return first_id if first_id.partition(b":")[2].startswith(b"s") else None
+
+        has_others = bool(self._queues.nonempty(skipping))
+        if not self._suspects.fetch(suspect_lanes, has_others, fetch, self._queues.found_empty):
+            self._queues.wait(RECHECK_AFTER)
         return jobs
 
     def _fetch(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
@@ -281,9 +302,6 @@ class Fetcher(Service):
         self._unsent_acks, self._unsent_transitions = [], []
         for result in results or ():
             self._held_ids.update(result.inflight_ids)
-        if self._suspect_id is not None and self._suspect_id not in self._held_ids:
-            self._suspect_id = None
-            self._suspects.leave()
         return results
 
     def _requeue_orphans(self) -> None:

@@ -73,16 +73,17 @@ class QueueWatcher:
         if empty and (not self._nonempty or len(empty) > _MAX_EMPTY_LANES or any(lane.suspect for lane in empty)):
             self._check_and_watch(empty)
 
-    def wait(self) -> None:
+    def wait(self, at_most: float = math.inf) -> None:
         """Block until a notification arrives, `wake` is called, or a rescan or a discovery is due.
 
+        It waits for `at_most` seconds.
         If some lanes are not watched yet, this watches them and returns at once, because they may have new jobs.
         """
         if self._empty:
             self._check_and_watch(self._empty)
         else:
             timeout = min(self._rescan_at, self._discover_at) - time.monotonic()
-            self._apply_invalidations(self._key_watcher.changes(timeout))
+            self._apply_invalidations(self._key_watcher.changes(min(timeout, at_most)))
 
     def wake(self) -> None:
         """Make `wait` return."""
@@ -92,11 +93,16 @@ class QueueWatcher:
         """Return the lanes that are believed to hold jobs, apart from the lanes of suspects."""
         return [lane for lane in self._nonempty if lane.queue not in skipping] if skipping else self._nonempty
 
-    def suspect_lane(self, skipping: Collection[str]) -> Lane | None:
-        """Return a lane that holds suspects (jobs that may have crashed a process), or None if there is none."""
+    def suspect_lanes(self, skipping: Collection[str]) -> Sequence[Lane]:
+        """Return the lanes that are believed to hold suspects (jobs that may have crashed a process)."""
         if not self._nonempty_suspect_lanes:
-            return None
-        return next((lane for lane in self._nonempty_suspect_lanes if lane.queue not in skipping), None)
+            return ()
+        return [lane for lane in self._nonempty_suspect_lanes if lane.queue not in skipping]
+
+    def found_empty(self, lane: Lane) -> None:
+        """Record that a lane which was believed to hold jobs has none."""
+        self._mark(lane, nonempty=False)
+        self._empty.add(lane)
 
     def plan(self, suspect_lane: Lane | None, skipping: Collection[str], count: int, workers: int) -> FetchPlan:
         """Return the steps of a fetch of up to `count` jobs. `FetchPlanner.plan` describes the parameters."""

@@ -53,7 +53,7 @@ class Recovery(Service):
         if notice.poison:
             error = PoisonJob(
                 f"Job {quoted(job['class'])} jid={job.get('jid')} went to the dead set: its process died under it "
-                f"more than max_recoveries ({self._state.config.max_recoveries}) times."
+                f"more than max_recoveries ({self._state.config.max_recoveries}) times, the last while it ran alone."
             )
             hooks.report(error, "recovery", job=job)
             hooks.emit(events.JOB_DIED, job=job)
