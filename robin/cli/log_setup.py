@@ -6,7 +6,8 @@ import sys
 
 from robin.cli.log_stream import BatchingStreamHandler
 from robin.config import Config
-from robin.logs import JsonFormatter, TextFormatter, logger
+from robin.logs import JsonFormatter, TextFormatter, log, logger
+from robin.system import output
 
 _handler = BatchingStreamHandler()
 
@@ -16,12 +17,20 @@ def before_import(log_format: str | None) -> None:
 
     The root logger gets no handler yet, because that would make the app's call of `logging.basicConfig` do nothing.
     """
+    standard_error = sys.stderr
+    output.install(_report_dropped)
+    if sys.stderr is not standard_error:
+        _handler.setStream(sys.stderr)
     _handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
     logger.addHandler(_handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # so that a job's print() shows at once, and isn't lost on KILL
+
+
+def _report_dropped(count: int) -> None:
+    log(logging.WARNING, f"Dropped {count:,} lines of output, because they were not read in time.")
 
 
 def after_import(config: Config) -> None:

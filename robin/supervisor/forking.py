@@ -14,11 +14,13 @@ import traceback
 import warnings
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NoReturn
 
 from robin.logs import log
 from robin.model.text import quoted
+from robin.system import output
+from robin.system.descriptors import socket_view
 from robin.system.signals import SERVER_SIGNALS
 
 
@@ -84,6 +86,7 @@ class Forker:
         """Drop what must not be shared with the master, run `target`, and exit with the status that it returns."""
         status = 1
         try:
+            output.reset(blocking=False)
             atexit._clear()  # the inherited exit handlers must run only once, in the master
             self._disconnect_inherited_sockets()
             if numpy_random := sys.modules.get("numpy.random"):
@@ -94,6 +97,7 @@ class Forker:
             log(logging.CRITICAL, "A child failed outside any job.", lines=traceback.format_exc())
         finally:
             self.flush()
+            output.finish()
             os._exit(status)
 
     def _disconnect_inherited_sockets(self) -> None:
@@ -117,6 +121,7 @@ def exit_now(status: int) -> NoReturn:
         atexit._run_exitfuncs()
         sys.stdout.flush()
         sys.stderr.flush()
+        output.finish()
     finally:
         os._exit(status)
 
@@ -127,7 +132,8 @@ def _connected_sockets() -> dict[int, str]:
     for descriptor in map(int, os.listdir("/dev/fd")):
         with suppress(OSError):
             if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                with socket.socket(fileno=os.dup(descriptor)) as connection:
-                    if connection.type == socket.SOCK_STREAM and (peer := connection.getpeername()):
+                with closing(socket_view(descriptor)) as connection:
+                    kind = connection.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE)
+                    if kind == socket.SOCK_STREAM and (peer := connection.getpeername()):
                         peers[descriptor] = f"{peer[0]}:{peer[1]}" if isinstance(peer, tuple) else os.fsdecode(peer)
     return peers

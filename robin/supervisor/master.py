@@ -34,6 +34,7 @@ from robin.supervisor.loaded_app import BootError, LoadedApp
 from robin.supervisor.redis_tasks import RedisTask, RedisTaskRunner
 from robin.supervisor.settings import ChildLimits, FleetSettings
 from robin.supervisor.systemd import Systemd
+from robin.system import output
 from robin.system.signals import SERVER_SIGNALS, SHOW_STACKS, Signals
 from robin.version import VERSION
 
@@ -60,6 +61,7 @@ class Master:
     """
 
     def __init__(self, run_redis_task: Callable[[RedisTask], None], handover: Handover | None) -> None:
+        output.start_no_thread()
         self._command = reexec.StartCommand.of_this_process(resumed=handover is not None)
         self._fleet = handover.fleet if handover else Fleet()
         self._systemd = Systemd(handover.systemd_phase if handover else "starting")
@@ -161,6 +163,7 @@ class Master:
             self._health.drop_slow_clients()
             if self._preflight:
                 self._preflight.kill_if_late()
+        output.drain()
         self._systemd.update(self._fleet.phase, reports.status_line(self._fleet))
         self._redis_tasks.start(may_fork=threading.current_thread() is threading.main_thread())
         while self._actions:
@@ -243,6 +246,7 @@ class Master:
         if self._fleet.stopping:
             return
         self._forker.flush()
+        output.finish()
         try:
             reexec.replace_process(self._command, self._make_handover)
         except OSError as error:

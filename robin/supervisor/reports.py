@@ -9,7 +9,7 @@ from robin.supervisor.child_processes import ChildProcesses, resident_mb
 from robin.supervisor.fleet import ChildState, Fleet
 from robin.supervisor.health import HealthReport
 from robin.supervisor.protocol import ServerStatus
-from robin.system import prometheus
+from robin.system import output, prometheus
 
 
 def health_report(fleet: Fleet, processes: Mapping[int, ChildProcess], slot: int) -> HealthReport:
@@ -34,7 +34,7 @@ def metric_samples(children: ChildProcesses, slot: int) -> prometheus.Samples:
 
     The counters include the children that have exited, so they never go down.
     """
-    total = prometheus.Samples()
+    total = output.samples() if slot == 0 else prometheus.Samples()
     running = [child for child in children.by_id.values() if slot in (0, child.slot)]
     for exited_slot, samples in children.exited_samples.items():
         if slot in (0, exited_slot):

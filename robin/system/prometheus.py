@@ -14,6 +14,7 @@ FAMILIES = {
     "robin_jobs": ("counter", "Runs that ended, by job name and outcome."),
     "robin_job_duration_seconds": ("histogram", "How long successful runs took."),
     "robin_queue_wait_seconds": ("summary", "How long jobs waited on their queue."),
+    "robin_log_lines_dropped": ("counter", "Lines of output that were dropped, because they were not read in time."),
     "robin_process_busy": ("gauge", "Jobs that a process is running."),
     "robin_process_concurrency": ("gauge", "A process's worker threads."),
     "robin_process_rss_bytes": ("gauge", "A process's resident memory."),

@@ -20,6 +20,7 @@ from setproctitle import setproctitle
 
 from robin.logs import log
 from robin.model.text import printable
+from robin.system import output
 from robin.system.prometheus import Samples
 from robin.system.service import start_thread
 from robin.system.signals import SHOW_STACKS, STOP, Signals, kill_descendants
@@ -137,7 +138,7 @@ class ServerProcess:
         self._exit_deadline = time.monotonic() + timeout + OVERTIME
         # This ends the process even if an exit handler hangs or a call never releases the GIL, because faulthandler's
         # timer does not need the GIL.
-        faulthandler.dump_traceback_later(timeout + OVERTIME + 0.5, exit=True, file=2)
+        faulthandler.dump_traceback_later(timeout + OVERTIME + 0.5, exit=True, file=output.descriptor_for_dumps())
         self._server.begin_stop()
         log(logging.INFO, f"{reason}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
         self._monitor.report(self._server.status())

@@ -10,7 +10,7 @@ from robin.data import stats
 from robin.errors import StoreError
 from robin.logs import log
 from robin.store import metrics
-from robin.system import prometheus
+from robin.system import output, prometheus
 from robin.system.service import Service
 from robin.telemetry import gil, records
 from robin.telemetry.aggregator import Aggregator
@@ -80,8 +80,10 @@ class MetricsFlusher(Service):
                 if snapshot.job:
                     records.merge(self._statsd_records.setdefault((snapshot.job, snapshot.queue), {}), record)
                     statsd.distribution("jobs.perform_dist", snapshot.times, tags)
-        if update_prometheus and self._aggregator.changed:
-            self.samples, self._prometheus_due_at = self._aggregator.samples(), time.monotonic() + _PROMETHEUS_INTERVAL
+        dropped = output.samples()
+        if update_prometheus and (self._aggregator.changed or not dropped.items() <= self.samples.items()):
+            self.samples = self._aggregator.samples() | dropped
+            self._prometheus_due_at = time.monotonic() + _PROMETHEUS_INTERVAL
 
     def _flush(self, *, sample_queues: bool) -> None:
         """Send the totals to Redis and StatsD."""
