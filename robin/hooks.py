@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from robin.errors import ConfigError, DefinitionError, RobinError
 from robin.logs import log, logger
 from robin.model.text import class_name, message_of, unknown_name_message
+from robin.system import forked_copy
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,7 +61,7 @@ class Hooks:
     def fire_or_raise(self, kind: str) -> None:
         """Call the handlers of this kind and let their exceptions propagate, so that a failure stops the startup."""
         for handler in self._handlers[kind]:
-            handler()
+            forked_copy.call(handler)
 
     def fire(self, kind: str, *arguments: object) -> None:
         """Call the handlers of this kind, in the order in which they were registered, and report any that raise."""
@@ -70,7 +71,7 @@ class Hooks:
     def call_safely(self, what: str, function: Callable[..., Any], *arguments: object) -> Any:
         """Call one of the app's functions and return its result. If it raises, report the error and return None."""
         try:
-            return function(*arguments)
+            return forked_copy.call(function, *arguments)
         except BaseException as error:
             self.report(error, what)
             return None
@@ -84,7 +85,7 @@ class Hooks:
         _log_error(error, source)
         for handler in self._handlers["error"]:
             try:
-                handler(error, {"source": source, **details})
+                forked_copy.call(handler, error, {"source": source, **details})
             except BaseException as handler_error:
                 _log_error(handler_error, "error handler")
 

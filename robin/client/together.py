@@ -35,16 +35,14 @@ class Together:
         self._token = self._current.set(self)
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.close()
-        if kind is None:
+        if self._end(kind):
             self.send()
 
     async def __aenter__(self) -> None:
         self.__enter__()
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self.close()
-        if kind is None:
+        if self._end(kind):
             await off_loop(self.send)
 
     def add(self, request: PushRequest) -> None:
@@ -64,3 +62,9 @@ class Together:
         """Send what the block has held."""
         for request in self.requests.values():
             self._send(request)
+
+    def _end(self, raised: type[BaseException] | None) -> bool:
+        """End the block, and return whether to send. What a forked copy finds held here is its parent's to send."""
+        is_own = self.pid == os.getpid()
+        self.close()
+        return is_own and raised is None

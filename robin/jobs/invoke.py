@@ -9,26 +9,42 @@ from typing import Any
 from robin.jobs.middleware import Layer, around, around_async
 from robin.jobs.validation import Validator
 from robin.model.run import Run
+from robin.system import forked_copy, interrupts
 
 
 def call(function: Callable[..., Any], run: Run, layers: Sequence[Layer], validator: Validator | None) -> Any:
-    """Call a sync job. It gets a copy of the context, so no variable that it sets reaches the thread's next job."""
-    job = run.public_job
-    return copy_context().run(around, layers, job, lambda: run_if_coroutine(_call_function(function, run, validator)))
+    """Call a sync job. It gets a copy of the context, so no variable that it sets reaches an inline job's caller."""
+    forks = forked_copy.forks
+
+    def innermost() -> object:
+        if forked_copy.forks != forks:
+            forked_copy.leave()  # a middleware has forked, and its copy must not run the job too
+        return forked_copy.call(lambda: run_if_coroutine(_call_function(function, run, validator)))
+
+    return copy_context().run(around, layers, run.public_job, innermost)
 
 
 async def call_async(
     function: Callable[..., Any], run: Run, layers: Sequence[Layer], validator: Validator | None
 ) -> Any:
     """Call an async job, and await it."""
-    return await around_async(layers, run.public_job, lambda: _call_function(function, run, validator))
+    forks = forked_copy.forks
+
+    async def innermost() -> object:
+        if forked_copy.forks != forks:
+            forked_copy.leave()
+        return await forked_copy.wait_for(_call_function(function, run, validator))
+
+    return await around_async(layers, run.public_job, innermost)
 
 
+@interrupts.calls_app
 def run_if_coroutine(returned: object) -> object:
     """Behind a plain decorator, an `async def` looks like a sync job. The coroutine that it returns must still run."""
     return asyncio.run(returned) if type(returned) is CoroutineType else returned
 
 
+@interrupts.calls_app
 def _call_function(function: Callable[..., Any], run: Run, validator: Validator | None) -> Any:
     """The arguments are read only now, because middleware may have changed them."""
     arguments = run.arguments or run.payload

@@ -7,13 +7,17 @@ import os
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar, cast, overload
 
 from robin.errors import DefinitionError
 from robin.hooks import Hooks
 from robin.model import validators
+from robin.model.run import current_run, has_timeout
+from robin.system import forked_copy, interrupts
 from robin.system.fork_safety import PerProcess
+from robin.system.service import start_thread
 from robin.system.threads import off_loop
 
 T = TypeVar("T")
@@ -38,6 +42,7 @@ class _Cache:
     def __init__(self) -> None:
         self.values: dict[object, Any] = {}
         self.locks: dict[object, threading.RLock] = {}
+        self.making: dict[object, Future[None]] = {}  # those that are being made on a thread of their own
         self.pid = os.getpid()
         self.stack = ExitStack()
         weakref.finalize(self, _close, self.stack, self.pid)
@@ -139,12 +144,51 @@ class Resources:
         """Return the value of a process or thread resource, creating it on first use."""
         cache = self._cache_for(scope)
         if factory not in cache.values:
-            with cache.locks.setdefault(factory, threading.RLock()):
-                if factory not in cache.values:
-                    manager = contextmanager(factory)()
-                    cache.values[factory] = manager.__enter__()
-                    cache.stack.callback(self._hooks.call_safely, "resource", manager.__exit__, None, None, None)
+            if scope == "process" and (run := current_run.get()) and has_timeout.get(run):
+                interrupts.result_of(self._make_in_background(cache, factory), None)
+            else:
+                self._make(cache, factory)
+            interrupts.checkpoint()
         return cache.values[factory]
+
+    def _make_in_background(self, cache: _Cache, factory: Any) -> Future[None]:
+        """Create a resource on a thread of its own, which goes on when the jobs that wait for it time out."""
+
+        def make() -> None:
+            current_run.set(None)
+            try:
+                self._make(cache, factory)
+            except BaseException as error:
+                cache.making.pop(factory).set_exception(error)
+            else:
+                cache.making.pop(factory).set_result(None)
+
+        made, context = Future[None](), contextvars.copy_context()
+        if (shared := cache.making.setdefault(factory, made)) is made:
+            try:
+                start_thread("resource", lambda: context.run(make))
+            except RuntimeError as error:
+                cache.making.pop(factory).set_exception(error)
+        return shared
+
+    def _make(self, cache: _Cache, factory: Any) -> None:
+        """Create a resource on this thread, or wait for the thread that is creating it."""
+        lock = cache.locks.setdefault(factory, threading.RLock())
+        for seconds in interrupts.slices(None):
+            if lock.acquire(timeout=seconds):
+                break
+        try:
+            if factory not in cache.values:
+                self._open(cache, factory)
+        finally:
+            lock.release()
+
+    @interrupts.protected
+    def _open(self, cache: _Cache, factory: Any) -> None:
+        """Run the generator up to its `yield`. If an interrupt could end that, each job might start it again."""
+        manager = contextmanager(factory)()
+        cache.values[factory] = forked_copy.call(manager.__enter__)
+        cache.stack.callback(self._hooks.call_safely, "resource", manager.__exit__, None, None, None)
 
     async def _get_on_loop(self, factory: Any) -> Any:
         """Return the value of a loop resource, creating it on first use. Concurrent callers share one creation."""

@@ -153,3 +153,9 @@ class RunState(Generic[T]):
 
 current_run: ContextVar[Run | None] = ContextVar("robin.job", default=None)
 """The run that this thread or task is in."""
+
+open_blocks: RunState[set[Callable[[], None]]] = RunState()
+"""What closes each `with` block that a run is in. They are called after an interrupt, which can skip an `__exit__`."""
+
+has_timeout: RunState[bool] = RunState()
+"""Set for a run that a timeout may interrupt."""

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from contextvars import copy_context
 from typing import Any, Self
 
 from robin import errors
@@ -69,7 +70,7 @@ class Drainer:
         with self._app.client.using(self._store):
             runner = ThreadRunner("test")
             runner.thread_id = threading.get_ident()
-            result = self._executor.run(runner, inflight_id, raw, lane.queue)
+            result = copy_context().run(self._executor.run, runner, inflight_id, raw, lane.queue)
             outcome = self._run_async(result) if isinstance(result, AsyncWork) else result
             self._inflight.fetch_and_ack((), [transition_for(inflight_id, outcome)])
             if isinstance(outcome, Die | Drop):

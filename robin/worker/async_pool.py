@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from robin.jobs.resources import Resources
+from robin.system import forked_copy
 from robin.system.service import start_thread
 from robin.worker.execute.executor import AsyncWork
 from robin.worker.execute.runner import TaskRunner
@@ -48,7 +49,7 @@ class AsyncPool:
         self._on_room = on_room
         self._stuck = 0  # stuck jobs don't count towards the limit; only the loop's thread changes this
         self._start_scheduled = False
-        self._context = contextvars.Context()  # each job starts from an empty one
+        self._context = contextvars.Context()  # for the pool's own callbacks, which belong to no job
         self._loop_lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
@@ -119,7 +120,7 @@ class AsyncPool:
             for _ in range(self._room()):
                 self.runners.add(runner := TaskRunner(self._name))  # first, so that `idle` always sees the job
                 work = take()
-                runner.task = loop.create_task(self._run_job(runner, work))
+                runner.task = loop.create_task(self._run_job(runner, work), context=work.context)
         except IndexError:
             self.runners.discard(runner)
             if self.saturated_queues:
@@ -135,13 +136,17 @@ class AsyncPool:
             return self._loop
 
     def _run_loop(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._guard, forks = forked_copy.LoopGuard(loop), forked_copy.forks
         with asyncio.Runner(loop_factory=lambda: loop):
             asyncio.set_event_loop(loop)
             main = loop.create_task(self._wait_until_closed())
             while not main.done():
-                # These two escape the loop when a job's own task raises them. That task's parent gets them too.
-                with suppress(SystemExit, KeyboardInterrupt):
+                try:
                     loop.run_until_complete(main)
+                except (SystemExit, KeyboardInterrupt) as error:
+                    # These two escape the loop when a job's own task raises them. That task's parent gets them too.
+                    if forked_copy.forks != forks:
+                        forked_copy.leave(error)
         self._resources.close_thread()
 
     async def _wait_until_closed(self) -> None:

@@ -11,8 +11,10 @@ from robin.config.capsules import bounds
 from robin.logs import log
 from robin.model.outcome import Done, Outcome
 from robin.model.text import quoted
+from robin.system import forked_copy
 from robin.system.service import delay_after
 from robin.worker.async_pool import AsyncPool
+from robin.worker.execute.context import context_copier
 from robin.worker.execute.executor import AsyncWork, Executor
 from robin.worker.execute.runner import ThreadRunner
 from robin.worker.fetch.fetcher import FetchedJob, Fetcher
@@ -59,9 +61,11 @@ class ThreadPool:
         self._shrink_at = time.monotonic() + state.config.shrink_after
         self._numbers = itertools.count(1)
         self._size_lock = threading.Lock()
+        self._new_context = context_copier()
 
     def start(self) -> None:
-        """Start the threads."""
+        """Start the threads. Each job will start from a copy of the caller's context variables, as they are now."""
+        self._new_context = context_copier()
         with self._size_lock:
             self._set_target(self.min_size)
 
@@ -86,19 +90,22 @@ class ThreadPool:
             self._executor.run,
             self._fetcher.complete,
         )
+        new_context, forks = self._new_context, forked_copy.forks
         while runner.active and (job := self._wait_for_job(runner)):
             while job:
                 inflight_id, raw, queue = job
                 try:
-                    result = execute(runner, inflight_id, raw, queue)
+                    result = new_context().run(execute, runner, inflight_id, raw, queue)
                     if type(result) is AsyncWork:
                         self._async_pool.submit(result)
                 except BaseException as fault:
                     result = self._executor.outcomes.after_own_fault(raw, fault)
+                if forked_copy.forks != forks:
+                    forked_copy.leave()  # some code of the app's forked outside the job, such as a log handler
                 if type(result) is Done:
                     complete(inflight_id, result)
                 elif type(result) is not AsyncWork:
-                    self._complete_unsuccessful(inflight_id, result)
+                    new_context().run(self._complete_unsuccessful, inflight_id, result)
                 del raw, result  # or the thread would keep this job's memory while it waits
                 try:
                     job = take_prefetched() if runner.active else None

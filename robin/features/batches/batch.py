@@ -21,6 +21,7 @@ from robin.model.operation import Operation
 from robin.model.run import current_run
 from robin.model.text import quoted
 from robin.store.store import Store
+from robin.system import interrupts
 from robin.system.threads import off_loop
 
 P = ParamSpec("P")
@@ -150,6 +151,7 @@ class Batch:
             raise
         return self
 
+    @interrupts.protected
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         self._close_block().finish(raised=kind is not None)
 

@@ -15,6 +15,7 @@ from robin.model.payload import Payload
 from robin.model.run import RunState, current_run
 from robin.model.text import quoted
 from robin.store.store import Store
+from robin.system import forked_copy
 
 abandoned_bids: RunState[tuple[str, ...]] = RunState()
 """The batches whose blocks have raised during a run."""
@@ -54,6 +55,7 @@ class BatchBlock(PushScope):
         self._lease: BatchLease | None = None
         self._together = client.together() if atomic else None
         self._abandoned = False
+        self._forks = forked_copy.forks
 
     def open(self) -> None:
         if self._together:
@@ -77,7 +79,7 @@ class BatchBlock(PushScope):
     def finish(self, *, raised: bool) -> None:
         """Release the hold. If the block `raised`, the batch is abandoned, or if it is atomic, is never stored."""
         lease, self._lease = self._lease, None  # from here, only the request that releases the hold keeps it alive
-        if lease is None:
+        if lease is None or forked_copy.forks != self._forks:  # in a forked copy, the hold is the parent's
             return
         if raised:
             lease.end()

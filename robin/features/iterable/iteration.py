@@ -18,6 +18,7 @@ from robin.jobs.serialization import plain_copy
 from robin.logs import log
 from robin.model.run import Progress, current_run
 from robin.model.text import quoted
+from robin.system import forked_copy
 
 _PROGRESS_INTERVAL = 1.0
 
@@ -52,6 +53,7 @@ class _Iteration:
         self._config = config
         self._is_async = is_async
         self._run = run
+        self._forks = forked_copy.forks
         self._state = iteration_state.get(run) or iteration_state.set(run, IterationState())
         self._own_progress: Progress | None = None
         self._total: int | None = None
@@ -103,6 +105,8 @@ class _Iteration:
                     await around_async(layers, None, self._work_on_item)
                 else:
                     around(layers, None, self._work_on_item)
+                if forked_copy.forks != self._forks:
+                    forked_copy.leave()  # or it would work on the remaining items too
                 state.checkpoint, state.advanced = Checkpoint(cursor, done := done + 1), True
                 if (took := clock() - started_at) > slow_item_seconds:
                     log(

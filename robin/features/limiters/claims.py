@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent import futures
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -16,11 +15,12 @@ from robin.features.limiters import storage
 from robin.features.limiters.storage import Rule
 from robin.logs import log
 from robin.model import validators
+from robin.model.run import current_run, open_blocks
 from robin.model.text import quoted
 from robin.store.store import Store
+from robin.system import forked_copy, interrupts
 from robin.system.threads import off_loop
 
-_MAX_SLEEP = 0.1  # waits are split up, since a timeout or a shutdown can interrupt a job only between blocking calls
 _RECHECK_INTERVAL = 1.0  # waiters also poll, since nothing notifies them when a dead process's slot expires
 _check_points = validators.number(0, 1e15)
 
@@ -143,8 +143,9 @@ class Reservation(Claim):
 
     def __enter__(self) -> Self:
         due = self._reserve()
-        while (remaining := due - time.monotonic()) > 0:
-            time.sleep(min(remaining, _MAX_SLEEP))
+        if (remaining := due - time.monotonic()) > 0:
+            for seconds in interrupts.slices(remaining):
+                time.sleep(seconds)
         return self
 
     async def __aenter__(self) -> Self:
@@ -171,6 +172,8 @@ class Slots(Claim):
         self._queue_position = b""
         self._started_at = 0.0
         self._granted = self._ended = False
+        self._forks = forked_copy.forks
+        self._open_blocks: set[Callable[[], None]] = set()
         # When a task is cancelled, `_try_acquire` may still be running on another thread as `_release` starts.
         self._lock = threading.Lock()
 
@@ -178,13 +181,14 @@ class Slots(Claim):
         store = self._begin()
         try:
             while (wait := self._try_acquire()) is not None:
-                until = time.monotonic() + wait
-                with store.waiters().expect(storage.turn_key(store, self._token)) as turn:
-                    while not turn.done() and (remaining := until - time.monotonic()) > 0:
-                        futures.wait([turn], min(remaining, _MAX_SLEEP))
+                with store.waiters().expect(storage.turn_key(store, self._token)) as turn, suppress(TimeoutError):
+                    interrupts.result_of(turn, wait)
         except BaseException:
             self._release()
             raise
+        if run := current_run.get():
+            self._open_blocks = open_blocks.get(run) or open_blocks.set(run, set())
+            self._open_blocks.add(self._release)
         return self
 
     def __exit__(self, *details: object) -> None:
@@ -202,12 +206,14 @@ class Slots(Claim):
         return self
 
     async def __aexit__(self, *details: object) -> None:
-        await asyncio.shield(off_loop(self._release))
+        if forked_copy.forks == self._forks:
+            await asyncio.shield(off_loop(self._release))
 
     def _begin(self) -> Store:
         """Give this claim the token that identifies it in Redis, and return the limiter's store."""
         if self._token:
             raise ConfigError("Call within_limit() anew for each with block.")
+        self._forks = forked_copy.forks
         self._token, self._started_at = os.urandom(12).hex(), time.monotonic()
         return self._config.store()
 
@@ -232,9 +238,13 @@ class Slots(Claim):
             raise config.over_limit(None)
         return None if position is None else min(remaining, _RECHECK_INTERVAL)
 
+    @interrupts.protected
     def _release(self) -> None:
         """Give back the slots, or leave the queue of waiters if they were never granted."""
+        if forked_copy.forks != self._forks:
+            return  # the slots are the parent's
         config = self._config
+        self._open_blocks.discard(self._release)
         # The block's work is done, so a Redis outage must not make it fail. The slots expire after lock_timeout anyway.
         with self._lock, suppress(StoreError):
             ended, self._ended = self._ended, True

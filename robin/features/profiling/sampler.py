@@ -13,6 +13,7 @@ import orjson
 
 from robin import errors
 from robin.model.text import shorten
+from robin.system import interrupts
 
 _MAX_STACKS = 20_000
 _MAX_DEPTH = 200
@@ -62,6 +63,7 @@ class Sampler:
         return zlib.compress(orjson.dumps({"frames": [_parse_frame(frame) for frame in frames], "stacks": stacks}))
 
     @contextmanager
+    @interrupts.protected
     def _sampling(self) -> Iterator[None]:
         if not _profiling_lock.acquire(blocking=False):
             yield

@@ -21,6 +21,7 @@ from robin.model.text import quoted
 from robin.model.validators import Duration
 from robin.store import cancellations
 from robin.store.store import Store
+from robin.system import interrupts
 from robin.system.threads import off_loop
 
 
@@ -71,7 +72,7 @@ class JobTracker:
         if (text := storage.read_record(store, handle.jid)) is None:
             with store.waiters().expect(storage.record_key(store, handle.jid)) as future:
                 try:
-                    text = future.result(seconds)
+                    text = interrupts.result_of(future, seconds)
                 except TimeoutError:
                     raise _timeout_error(handle, seconds) from None
         return self._read_result(text, handle.jid)

@@ -25,6 +25,7 @@ from robin.integrations.celery.task import Task
 from robin.integrations.celery.unsupported import refuse
 from robin.model.run import Run, current_run
 from robin.model.text import message_of
+from robin.system import forked_copy
 from robin.worker.execute.runner import ThreadRunner
 
 _OPTION_SETTINGS = {
@@ -100,6 +101,7 @@ class TaskAdapter:
         def run(*args: Any, **kwargs: Any) -> Any:
             job: Any = current_run.get()
             fields = job.payload.get("celery", _NO_FIELDS)
+            forks = forked_copy.forks
             if fields or self._needs_prepare:
                 self._prepare(job, fields)
             try:
@@ -109,6 +111,8 @@ class TaskAdapter:
                 value = lifecycle.run(
                     args, kwargs, functools.partial(_call_with_soft_limit, soft_limit, job) if soft_limit else None
                 )
+                if forked_copy.forks != forks:
+                    forked_copy.leave()
                 if job.feature_state and (retry := _requested_retry(job)):
                     raise retry
                 return (
@@ -117,6 +121,8 @@ class TaskAdapter:
                     else None
                 )
             except (Exception, errors.Timeout) as error:
+                if forked_copy.forks != forks:
+                    forked_copy.leave(error)
                 if (replacement := self._handle_failure(job, error)) is error:
                     raise
                 raise replacement from None

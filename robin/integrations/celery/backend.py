@@ -18,6 +18,7 @@ from robin.integrations.celery import codec, exceptions, states
 from robin.logs import format_error
 from robin.model import payload
 from robin.model.text import shorten
+from robin.system import interrupts
 
 _ONE_DAY, _FIFTY_YEARS = 86_400.0, 50 * 365 * 86_400.0
 
@@ -111,7 +112,7 @@ class ResultBackend:
         """Block until the task's job has finished, or until `seconds` have passed."""
         store = self._app()._store()
         with store.waiters().expect(storage.record_key(store, task_id)) as record_written, suppress(TimeoutError):
-            record_written.result(seconds)
+            interrupts.result_of(record_written, seconds)
 
     def _decode_record(self, task_id: str, raw_record: bytes) -> dict[str, Any]:
         """Decrypt a job's result record if it is encrypted, and parse it."""

@@ -19,6 +19,7 @@ from robin.integrations.django.task_results import Attempt
 from robin.jobs import options
 from robin.jobs.options import JobOptions
 from robin.model.payload import Payload
+from robin.system import forked_copy
 from robin.system.threads import off_loop
 
 __all__ = ["RobinBackend", "robin_options"]
@@ -197,7 +198,7 @@ def _job_function(task: Any) -> Callable[..., Any]:
     def run(*args: Any, **kwargs: Any) -> Any:
         attempt = Attempt(get_app(), task, current_job())
         try:
-            return attempt.succeed(task.func(*attempt.begin(), *args, **kwargs))
+            return attempt.succeed(forked_copy.call(task.func, *attempt.begin(), *args, **kwargs))
         except BaseException as error:
             attempt.fail(error)
             raise
@@ -205,7 +206,8 @@ def _job_function(task: Any) -> Callable[..., Any]:
     async def run_async(*args: Any, **kwargs: Any) -> Any:
         attempt = Attempt(get_app(), task, current_job())
         try:
-            returned = await task.func(*await sync_to_async(attempt.begin)(), *args, **kwargs)
+            context = await sync_to_async(attempt.begin)()
+            returned = await forked_copy.wait_for(task.func(*context, *args, **kwargs))
             return await sync_to_async(attempt.succeed)(returned)
         except BaseException as error:
             await off_loop(functools.partial(attempt.fail, error))

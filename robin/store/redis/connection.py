@@ -19,6 +19,7 @@ import hiredis
 from robin.errors import PoolTimeout, RedisUnavailable, ReplyLost
 from robin.model.text import printable
 from robin.store.redis.topology import Topology
+from robin.system import interrupts
 from robin.system.fork_safety import PerProcess, opening, private
 
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
@@ -138,7 +139,9 @@ class ConnectionPool:
         self._available = PerProcess(lambda: threading.Semaphore(size or 0))
 
     def acquire(self) -> Connection:
-        if self._size and not self._available.get().acquire(timeout=self._timeout):
+        if interrupts.deferred:
+            interrupts.checkpoint()
+        if self._size and not self._reserve():
             raise PoolTimeout(
                 f"All {self._size} Redis connections stayed in use for {self._timeout:g} s. Raise pool_size."
             )
@@ -160,6 +163,13 @@ class ConnectionPool:
         """Close the idle connections. Each opens again when it is next used."""
         for connection in list(self._idle):
             connection.close()
+
+    def _reserve(self) -> bool:
+        """Wait for the right to use a connection, and return whether it came in time."""
+        available = self._available.get()
+        return available.acquire(blocking=False) or any(
+            available.acquire(timeout=seconds) for seconds in interrupts.slices(self._timeout)
+        )
 
     def _close_idle_before(self, cutoff: float) -> None:
         with suppress(IndexError):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context, copy_context
 from time import monotonic
 from typing import Any, NamedTuple, final
 
@@ -12,7 +13,7 @@ from robin.jobs.feature import CannotRun
 from robin.logs import log_job_end, log_job_start
 from robin.model.outcome import DONE, Operations, Outcome
 from robin.model.payload import decode_to_run, seconds_of
-from robin.model.run import Run, RunEnvironment, current_run
+from robin.model.run import Run, RunEnvironment, current_run, has_timeout
 from robin.model.text import quoted
 from robin.store import cancellations
 from robin.worker.execute.outcomes import OutcomeBuilder
@@ -29,6 +30,7 @@ class AsyncWork(NamedTuple):
     plan: ExecutionPlan
     run: Run
     ready_at: float
+    context: Context
 
 
 class Executor:
@@ -54,29 +56,26 @@ class Executor:
         except errors.CorruptJob as problem:
             return self.outcomes.corrupt(raw, queue, problem)
         run = Run(payload, queue, self._environment, inflight_id, raw)
-        token = current_run.set(run)
-        try:
-            plan = self._plans.by_shape.get((payload["class"], *payload)) or self._plans.for_payload(payload)
-            if plan is None:
-                return self._skip_unknown(run)
+        current_run.set(run)  # the caller gives each job a context of its own, so nothing resets this
+        plan = self._plans.by_shape.get((payload["class"], *payload)) or self._plans.for_payload(payload)
+        if plan is None:
+            return self._skip_unknown(run)
 
-            if (plan.needs_checks or self._cancelled_ids) and (skipped := self._check(plan, run)):
-                return self._finish(plan, run, skipped)
-            if plan.is_async:
-                return AsyncWork(plan, run, monotonic())
+        if (plan.needs_checks or self._cancelled_ids) and (skipped := self._check(plan, run)):
+            return self._finish(plan, run, skipped)
+        if plan.is_async:
+            return AsyncWork(plan, run, monotonic(), copy_context())
 
-            function = plan.definition.function
-            if plan.needs_setup or self._middleware.layers:
-                function = self._set_up(plan, run, runner)
-            run.started_at = monotonic()
-            error = runner.call(function, run)
-            if plan.options.timeout:
-                self._timeouts.end(runner)
+        function = plan.definition.function
+        if plan.needs_setup or self._middleware.layers:
+            function = self._set_up(plan, run, runner)
+        run.started_at = monotonic()
+        error = runner.call(function, run)
+        if plan.options.timeout:
+            self._timeouts.end(runner)
 
-            may_differ = error is not None or plan.after or run.saw_cancel
-            return self._finish(plan, run, self._decide(plan, run, runner, error) if may_differ else DONE)
-        finally:
-            current_run.reset(token)
+        may_differ = error is not None or plan.after or run.saw_cancel
+        return self._finish(plan, run, self._decide(plan, run, runner, error) if may_differ else DONE)
 
     async def run_async(self, runner: TaskRunner, work: AsyncWork) -> Outcome | Callable[[], Outcome]:
         """Run an async job on this task.
@@ -84,7 +83,7 @@ class Executor:
         Deciding any outcome but a plain success may call the app's handlers, which can block. In that case this
         returns a function that gives the outcome, for the caller to call on a thread.
         """
-        plan, run, _ = work
+        plan, run = work.plan, work.run
         current_run.set(run)
         function = self._set_up(plan, run, runner)
         run.started_at = monotonic()
@@ -117,6 +116,7 @@ class Executor:
         if plan.options.logging:
             log_job_start(plan.options.log_level)
         if plan.options.timeout:
+            has_timeout.set(run, True)
             self._timeouts.begin(runner, run, plan.options.timeout)
         if plan.needs_wrapping or self._middleware.layers or run.arguments:
             return self._wrap(plan, run)

@@ -1,28 +1,16 @@
 """Runners call a job's code, on a thread or on a task, and can interrupt it."""
 
 import asyncio
-import ctypes
 import math
-import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from robin.errors import Interrupt
 from robin.jobs.invoke import run_if_coroutine
-from robin.model.run import Run
-
-_raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
-
-
-class _ClearPendingFlag(BaseException):
-    """Raised in the thread that sends an interrupt, to clear the interpreter's flag that one is pending.
-
-    While a blocked job leaves that flag set, Python 3.11 hangs every thread that a debugger or profiler traces. The
-    job's own thread sets the flag again when it takes the GIL.
-    """
+from robin.model.run import Run, open_blocks
+from robin.system import forked_copy, interrupts
 
 
 class Runner(ABC):
@@ -65,9 +53,10 @@ class ThreadRunner(Runner):
         self.thread_id = 0
         self.active = True
 
+    @interrupts.calls_app
     def call(self, function: Callable[..., Any], run: Run) -> BaseException | None:
         """Call `function` with the payload's arguments, and return what it raised. No interrupt lands afterwards."""
-        payload = run.payload
+        payload, forks = run.payload, forked_copy.forks
         error = None
         try:
             try:
@@ -87,21 +76,20 @@ class ThreadRunner(Runner):
                 time.sleep(0)  # an interrupt that is still on its way lands after this call
         except Interrupt:
             pass  # it came after the job's code had ended, so it changes nothing
+        if forked_copy.forks != forks:
+            forked_copy.leave(error)
+        if self.pending_interrupt:
+            for close in list(open_blocks.get(run) or ()):
+                close()
         try:
             return error
         finally:
             del error  # its traceback holds this frame, and the cycle would keep the job's memory alive
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
-        thread, exception = ctypes.c_ulong(self.thread_id), ctypes.py_object(kind)
-        own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_ClearPendingFlag)
-        with suppress(_ClearPendingFlag):
-            # No thread switch can come between the test and the call, which keeps the GIL.
-            if self.run is run and not self.pending_interrupt:
-                self.pending_interrupt = kind
-                _raise_in_thread(thread, exception)
-                _raise_in_thread(own_thread, own_exception)
-                time.sleep(0)
+        if self.run is run and not self.pending_interrupt:
+            self.pending_interrupt = kind
+            interrupts.Delivery(self.thread_id, kind, lambda: self.run is run).start()
 
 
 class TaskRunner(Runner):
@@ -112,20 +100,23 @@ class TaskRunner(Runner):
 
     async def call(self, function: Callable[..., Any], run: Run) -> BaseException | None:
         """Await `function` with the payload's arguments, and return what it raised."""
-        payload = run.payload
+        payload, forks = run.payload, forked_copy.forks
         self.run = run
         try:
             if "kwargs" in payload:
                 run.returned = await function(*payload["args"], **payload["kwargs"])
             else:
                 run.returned = await function(*payload["args"])
-        except asyncio.CancelledError as cancelled:
-            interrupt = self.pending_interrupt
-            return interrupt().with_traceback(cancelled.__traceback__) if interrupt else cancelled
         except BaseException as error:
+            if forked_copy.forks != forks:
+                forked_copy.leave(error)
+            if self.pending_interrupt and isinstance(error, asyncio.CancelledError):
+                return self.pending_interrupt().with_traceback(error.__traceback__)
             return error
         finally:
             self.run = None
+        if forked_copy.forks != forks:
+            forked_copy.leave()
         return None
 
     def interrupt(self, run: Run, kind: type[Interrupt]) -> None:
