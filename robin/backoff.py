@@ -4,9 +4,11 @@ import math
 import os
 import random
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
+from robin.errors import ConfigError, OverLimit
 from robin.model import validators
 from robin.model.validators import Duration
 
@@ -132,10 +134,21 @@ def add_jitter(seconds: float) -> float:
 def after_limit(count: int, room_in: float | None) -> float:
     """Return the delay for a job that has been over a limit `count` times.
 
-    `room_in` is the seconds until the limiter has room, if that is known. The jitter is large, because many jobs
-    usually reach a limit at the same time.
+    `room_in` is the seconds until the limiter has room, if that is known. The delay is never shorter than that. The
+    jitter is large, because many jobs usually reach a limit at the same time.
     """
-    return min(max(5.0 * count, room_in or 0.0), 300.0) * _random.uniform(1, 1.25)
+    delay = max(min(5.0 * count, 300.0), room_in or 0.0)
+    return delay + _random.uniform(0, min(delay / 4, 75))
+
+
+def least_delay(error: BaseException) -> float:
+    """Return the seconds for which a job must not run again after this error: an `OverLimit`'s `retry_after`, or 0."""
+    if isinstance(error, BaseExceptionGroup):
+        return max(map(least_delay, error.exceptions))
+    if isinstance(error, OverLimit):
+        with suppress(ConfigError):
+            return validators.duration("retry_after", error.retry_after)
+    return 0.0
 
 
 def check(name: str, value: Any) -> Backoff:

@@ -238,7 +238,7 @@ def test_a_job_over_a_limit_is_rescheduled_and_keeps_its_retries(app, db, serve,
     for count in (1, 2):
         (waiting,) = until(lambda: [each for each in db.members("schedule") if each["limited_count"] == count])  # noqa: B023
         assert "retry_count" not in waiting
-        assert 290 < db.due_in("schedule")[0] <= 375
+        assert 3500 < db.due_in("schedule")[0] <= 3675
         assert (told, db.total("failed")) == ([("job.rate_limited", "api")] * count, 0)
         db.make_due("schedule")
     assert until(lambda: db.members("retry"))[0]["retry_count"] == 0
@@ -341,3 +341,15 @@ def test_a_limiter_may_grant_more_uses_at_once_than_lua_can_unpack(app, kind, pe
     limiter = getattr(app.limiter, kind)("api", 10_000, *period)
     with limiter.within_limit(used=9000):
         assert limiter.usage().in_use == 9000
+
+
+def test_a_job_whose_tasks_are_over_several_limits_waits_for_the_longest(app, db, serve):
+    @app.job
+    def job():
+        raise ExceptionGroup("tasks", [robin.OverLimit(retry_after=30), robin.OverLimit(retry_after=3600)])
+
+    job.perform_async()
+    pushed_at = db.now()
+    serve(app)
+    [(_, due_at)] = until(lambda: db.zrange("robin:schedule", 0, -1, withscores=True))
+    assert due_at >= pushed_at + 3600

@@ -232,7 +232,7 @@ def test_a_job_over_a_limit_is_rescheduled_so_often():
 
     assert json.loads(after("?").job) == {**JOB, "limited_count": 1}
     assert (100 <= after(19).delay <= 125, after(20), after(1, reschedule=1)) == (True, None, None)
-    assert (30 <= after(0, retry_after="30").delay <= 37.5, 300 <= after(0, retry_after=900).delay <= 375) == (
+    assert (30 <= after(0, retry_after="30").delay <= 37.5, 900 <= after(0, retry_after=900).delay <= 975) == (
         True,
         True,
     )
@@ -242,3 +242,13 @@ def test_a_job_over_a_limit_is_rescheduled_so_often():
         ).delay
         == 7
     )
+
+
+def test_a_backoff_function_can_not_bring_a_job_back_before_retry_after():
+    assert Case().limited(raw(), robin.OverLimit(retry_after=3600, backoff=lambda *_: 1)).delay == 3600
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_job_with_no_reschedules_left_is_not_retried_before_retry_after(grouped):
+    error = robin.OverLimit(retry_after="3600")
+    assert Case().fail(ExceptionGroup("tasks", [ValueError(), error]) if grouped else error).delay == 3600

@@ -33,20 +33,22 @@ def reschedule(job: Payload, error: OverLimit, config: Config, hooks: Hooks) -> 
         checked: float | None = hooks.call_safely("retry delay", validators.offset, description, value)
         return None if checked is None else max(0.0, checked)
 
+    if error.retry_after is not None:  # a job may raise it with an HTTP header's text
+        error.retry_after = seconds("OverLimit's retry_after", error.retry_after)
     count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
     if count > (error.reschedule if type(error.reschedule) is int else config.max_rate_limit_retries):
         return None
-    if error.retry_after is not None:  # a job may raise it with an HTTP header's text
-        error.retry_after = seconds("OverLimit's retry_after", error.retry_after)
     stored, handler = payload.encode(job), error.backoff or config.rate_limit_backoff
     answer = hooks.call_safely("rate limit backoff", handler, count, error, job) if handler else None
     delay = None if answer is None else seconds("A rate limit backoff's answer", answer)
-    return Reschedule(stored, backoff.after_limit(count, error.retry_after) if delay is None else delay)
+    if delay is None:
+        return Reschedule(stored, backoff.after_limit(count, error.retry_after))
+    return Reschedule(stored, max(delay, error.retry_after or 0.0))
 
 
 def _as_over_limit(error: BaseException) -> OverLimit | None:
-    """Return the error if it is an `OverLimit`. For a task group's errors, return the first if they all are."""
+    """Return the error if it is an `OverLimit`. If all of a task group's errors are, return the longest wait's."""
     if isinstance(error, BaseExceptionGroup):
-        found = list(map(_as_over_limit, error.exceptions))
-        return found[0] if all(found) else None
+        found = list(filter(None, map(_as_over_limit, error.exceptions)))
+        return max(found, key=backoff.least_delay) if len(found) == len(error.exceptions) else None
     return error if isinstance(error, OverLimit) else None

@@ -58,7 +58,7 @@ class RetryPolicy:
             return _drop(failure)
         if isinstance(requested, str) or count > _max_retries(options):
             return self._give_up(failure, stored, keep=requested == "kill" or bool(options.dead))
-        delay = self._delay(failure, count, requested)
+        delay = max(self._delay(failure, count, requested), backoff.least_delay(error))
         if options.retry_for is not None and failure.now + delay > first_failed_at + options.retry_for:
             return self._give_up(failure, stored, keep=bool(options.dead))
         if options.retry_queue:
