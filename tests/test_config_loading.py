@@ -133,3 +133,14 @@ def test_settings_in_code_are_checked_as_they_are_given():
     with pytest.raises(robin.ConfigError, match='Did you mean "queue"'):
         robin.Robin(job_defaults={"qeue": "a"})
     assert "hunter2" not in repr(robin.Robin("redis://:hunter2@host").config)
+
+
+@pytest.mark.parametrize("source", ["file", "environment"])
+def test_job_defaults_that_are_given_as_text_are_converted(monkeypatch, source):
+    text = '{retry: "10", timeout: "1.5", logging: "no", tags: ["10"]}'
+    if source == "file":
+        Path("robin.yml").write_text(f"job_defaults: {text}")
+        monkeypatch.setenv("ROBIN_CONFIG", "robin.yml")
+    else:
+        monkeypatch.setenv("ROBIN_JOB_DEFAULTS", text)
+    assert robin.Robin().config.job_defaults == {"retry": 10, "timeout": 1.5, "logging": False, "tags": ["10"]}

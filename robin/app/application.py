@@ -102,7 +102,7 @@ class Robin(DefinesJobs, DataAPI):
         address.import_client()
         external = loading.current()
         self.config = Config(**{name: check_setting(name, value) for name, value in settings.items()})
-        self.config.pin(external.settings)
+        self.config.pin(_with_converted_job_defaults(external.settings))
         if url := url or external.url:
             self.config.url = url
         self._in_server = external.server
@@ -548,3 +548,10 @@ class AsyncApp:
             >>> await app.aio.cancel(send_receipt.perform_in(60, 7).jid)
         """
         await off_loop(lambda: self._app.cancel(*jids))
+
+
+def _with_converted_job_defaults(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A file or a variable may give an option as text. `robin.config` can't convert it, as it knows no options."""
+    if "job_defaults" not in settings:
+        return settings
+    return {**settings, "job_defaults": options.check(settings["job_defaults"], options.COMMON_OPTIONS)}
