@@ -11,6 +11,7 @@ from robin.jobs import options
 from robin.jobs.definition import Definition
 from robin.jobs.feature import FeatureSet
 from robin.jobs.options import COMMON_OPTIONS, DEFAULTS, Options
+from robin.jobs.serialization import refuse_if_too_large
 from robin.jobs.validation import Validator
 from robin.model.payload import Payload
 from robin.store.lanes import lane_name
@@ -86,6 +87,7 @@ class PushTemplate:
             if kwargs or len(args) not in definition.signature.accepted_shapes:
                 definition.check_arguments(len(args), kwargs or ())
             if self.validator is not None:
+                refuse_if_too_large({"class": definition.name, "args": args, "kwargs": kwargs}, config)
                 args, kwargs = self.validator.dump(args, kwargs or {}, config.strict_args)
         payload = self.fields.copy()
         payload["args"] = args

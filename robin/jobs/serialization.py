@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 from collections.abc import Iterable, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,11 +15,14 @@ import orjson
 
 from robin.config import Config
 from robin.errors import ArgumentError
+from robin.jobs.size import is_larger_than
 from robin.logs import log
 from robin.model.payload import Payload, decode
 from robin.model.text import quoted
 
 MAX_DEPTH = 100
+_SMALL = 2**16
+"""A payload with up to this many characters and items is safe to encode before its size is known."""
 _TIMESTAMP_BYTES = len(',"created_at":1700000000000,"enqueued_at":1700000000000}')
 _SIMPLE_TYPES: frozenset[type] = frozenset({str, int, bool, type(None)})
 _REMEDIES: list[tuple[Any, str]] = [
@@ -32,6 +36,10 @@ _REMEDIES: list[tuple[Any, str]] = [
     (str | int | float | list, "Convert it to the plain built-in type"),
     (object, "Pass an id, or a dict of plain values"),
 ]
+
+
+class _NotSmall(Exception):
+    """Raised by a check that has counted more characters and items than it was given room for."""
 
 
 class _NotJson(Exception):
@@ -63,14 +71,21 @@ def encode(payload: Payload, config: Config, secret: bool = False) -> bytes:
         ArgumentError: An argument is not plain JSON, or the job is larger than `max_job_bytes`.
     """
     try:
-        # Most jobs take only a few strings and integers, which need no recursive check.
-        if "kwargs" in payload or not _SIMPLE_TYPES.issuperset(map(type, payload["args"])):
-            _walk_arguments(payload, _SIMPLE_TYPES)
+        # Most jobs take only a few short strings and integers, which need no recursive check.
+        size = 0
+        for value in payload["args"]:
+            size += len(value) if type(value) is str else 1
+            if size > _SMALL or type(value) not in _SIMPLE_TYPES:
+                _check_plain(payload, config)
+                break
+        else:
+            if "kwargs" in payload:
+                _check_plain(payload, config)
         body = orjson.dumps(payload)
     except (_NotJson, orjson.JSONEncodeError):
         body = _encode_leniently(payload, config, secret)
     if len(body) + _TIMESTAMP_BYTES > config.max_job_bytes:
-        raise _too_large(f"Job {quoted(payload['class'])}", len(body) + _TIMESTAMP_BYTES, config)
+        raise _too_large(payload, f"{len(body) + _TIMESTAMP_BYTES:,}", config)
     return body[:-1]
 
 
@@ -84,31 +99,48 @@ def plain_copy(job: str, what: str, value: object, config: Config) -> Any:
     try:
         return as_stored({"class": job, "args": [value]}, config, secret=True)["args"][0]
     except ArgumentError as error:
-        raise ArgumentError(str(error).replace("args[0]", what, 1)) from None
+        message = str(error).replace("args[0]", what, 1)
+        raise ArgumentError(message.replace(f"Job {quoted(job)} is ", f"Job {quoted(job)}: {what} is ", 1)) from None
 
 
 def encode_result(name: str, result: object, config: Config, *, secret: bool = False) -> bytes:
     """Encode the record of a job that returned `result`, by the rules for arguments."""
     record = {"class": name, "status": "done", "result": result}
     try:
-        _walk_arguments(record, _SIMPLE_TYPES)
+        _check_plain(record, config)
         body = orjson.dumps(record)
     except (_NotJson, orjson.JSONEncodeError):
         body = _encode_leniently(record, config, secret)
     if len(body) > config.max_job_bytes:
-        raise _too_large(f"The result of job {quoted(name)}", len(body), config)
+        raise _too_large(record, f"{len(body):,}", config)
     return body
 
 
-def _too_large(what: str, size: int, config: Config) -> ArgumentError:
+def refuse_if_too_large(payload: Payload, config: Config) -> None:
+    """Raise `ArgumentError` for a job, or a result's record, that is certainly too large. Nothing is encoded."""
+    if is_larger_than(payload, config.max_job_bytes):
+        raise _too_large(payload, f"over {config.max_job_bytes:,}", config) from None
+
+
+def _too_large(payload: Payload, size: str, config: Config) -> ArgumentError:
     return ArgumentError(
-        f"{what} is {size:,} bytes, and max_job_bytes is {config.max_job_bytes:,}. "
-        "Store the data elsewhere, and pass its id."
+        f"{'The result of job' if 'result' in payload else 'Job'} {quoted(payload['class'])} is {size} bytes, "
+        f"and max_job_bytes is {config.max_job_bytes:,}. Store the data elsewhere, and pass its id."
     )
+
+
+def _check_plain(payload: Payload, config: Config) -> None:
+    """Raise `_NotJson` for the first bad value, or `ArgumentError` if the payload is too large to encode."""
+    try:
+        _walk_arguments(payload, _SIMPLE_TYPES, _SMALL)
+    except _NotSmall:
+        refuse_if_too_large(payload, config)
+        _walk_arguments(payload, _SIMPLE_TYPES, sys.maxsize)
 
 
 def _encode_leniently(payload: Payload, config: Config, secret: bool) -> bytes:
     """Encode a payload that is not plain JSON, if `strict_args` allows that. Otherwise raise `ArgumentError`."""
+    refuse_if_too_large(payload, config)
     bad_value = _find_bad_value(payload)
     if bad_value is not None and (bad_value.fatal or config.strict_args is True):
         raise ArgumentError(bad_value.describe(payload, secret)) from None
@@ -140,23 +172,29 @@ def _convert_leniently(value: object) -> object:
 def _find_bad_value(payload: Payload) -> _NotJson | None:
     """Check every value, trusting no type, and return the first problem or None."""
     try:
-        _walk_arguments(payload, frozenset())
+        _walk_arguments(payload, frozenset(), sys.maxsize)
     except _NotJson as bad_value:
         return bad_value.with_traceback(None)
     return None
 
 
-def _walk_arguments(payload: Payload, trusted: frozenset[type]) -> None:
-    """Raise `_NotJson` for the first bad value. Values of `trusted` types are skipped, since orjson checks them."""
-    _walk([("args", list(payload.get("args", ()))), ("kwargs", payload.get("kwargs"))], trusted, -1)
+def _walk_arguments(payload: Payload, trusted: frozenset[type], room: int) -> None:
+    """Raise `_NotJson` for the first bad value, or `_NotSmall` after more than `room` characters and items.
+
+    Values of `trusted` types are only counted, since orjson checks them.
+    """
+    room = _walk([("args", list(payload.get("args", ()))), ("kwargs", payload.get("kwargs"))], trusted, -1, room)
     if "result" in payload:
-        _walk([("result", payload["result"])], trusted, 0)
+        _walk([("result", payload["result"])], trusted, 0, room)
 
 
-def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int) -> None:
-    """Check `(key or index, value)` pairs recursively."""
+def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int, room: int) -> int:
+    """Check `(key or index, value)` pairs recursively, and return the room that is left."""
     for step, value in items:
         kind = type(value)
+        room -= len(value) + 1 if kind is str else 1
+        if room < 0:
+            raise _NotSmall
         if kind in trusted:
             continue
         try:
@@ -165,21 +203,25 @@ def _walk(items: Iterable[tuple[Any, Any]], trusted: frozenset[type], depth: int
             elif depth >= MAX_DEPTH:
                 raise _NotJson(f"is nested over {MAX_DEPTH} deep, or contains itself. Flatten it", fatal=True)
             elif kind is list:
-                _walk(enumerate(value), trusted, depth + 1)
+                room = _walk(enumerate(value), trusted, depth + 1, room)
             else:
-                _check_keys(value, trusted)
-                _walk(value.items(), trusted, depth + 1)
+                room = _walk(value.items(), trusted, depth + 1, room - _check_keys(value, trusted))
         except _NotJson as bad_value:
             bad_value.path.append(step)
             raise
+    return room
 
 
-def _check_keys(table: dict[Any, Any], trusted: frozenset[type]) -> None:
+def _check_keys(table: dict[Any, Any], trusted: frozenset[type]) -> int:
+    """Check a dict's keys, and return their total length."""
+    length = 0
     for key in table:
         if type(key) is not str:
             raise _NotJson(f"has a key of type {type(key).__name__}, and JSON's keys are strings. Use str(key)")
         if not trusted:
             _check_leaf(key)
+        length += len(key)
+    return length
 
 
 def _check_leaf(value: Any) -> None:

@@ -12,7 +12,7 @@ from robin.jobs.definition import Definition
 from robin.jobs.feature import Feature, PayloadField, RunSteps, ServerContext
 from robin.jobs.middleware import NOT_RUN
 from robin.jobs.options import Options
-from robin.jobs.serialization import encode_result
+from robin.jobs.serialization import encode_result, refuse_if_too_large
 from robin.model.outcome import Cancelled, Done, Drop, Expired, Operations, Outcome
 from robin.model.run import Run
 from robin.model.status import Status
@@ -61,6 +61,8 @@ class _ResultWriter:
             return record.without_result(Status.DISCARDED)
         try:
             if options.validate:
+                if options.keep_result:
+                    refuse_if_too_large({"class": self._definition.name, "result": result}, config)
                 result = self._definition.validator.dump_result(result, config.strict_args)
             if not options.keep_result:
                 return None
