@@ -1,9 +1,10 @@
 -- Move the next jobs from their lanes into a process's in-flight hash, and acknowledge jobs that have succeeded.
 -- Arguments: identity, '<capsule>.', the first number for in-flight ids, max jobs, max bytes, the number of steps,
---   then for each step of the plan a lane and its max jobs ('' for what the previous step did not use of its own),
---   then the in-flight ids to acknowledge
+--   then for each step of the plan a lane, its max jobs ('' for what the previous step did not use of its own) and
+--   its pop size (see below), then the in-flight ids to acknowledge
 -- Result: {1 if the process is registered (nothing is fetched otherwise), the last cancellation's stamp, lane...},
---   where a lane is {its first step, jobs remaining (-1 if its key is not a list), lists of jobs}, in order of id
+--   where a lane is {its first step, jobs remaining (-1 if its key is not a list), its next pop size, lists of jobs},
+--   in order of id
 --@include allow_oom
 --@include counters
 --@include enqueue_front
@@ -15,7 +16,9 @@
 local identity, prefix = ARGV[1], ARGV[2]
 local number, wanted, bytes_left, steps = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local inflight = key.inflight .. identity
-local CHUNK = 100 -- jobs to pop at once; sizes are known only after a pop, so this bounds the overshoot of max bytes
+-- A job's size is known only after it is popped, and one that is over max bytes must be pushed back. So a lane's *pop
+-- size*, the jobs to pop at once, starts at 1 and doubles while they are small. The caller keeps it for the next fetch.
+local MAX_POP_SIZE = 100
 
 expect_type(inflight, 'hash')
 local registered = steps == 0 or redis.call('HEXISTS', key.registrations, identity) == 1
@@ -24,7 +27,7 @@ local registered = steps == 0 or redis.call('HEXISTS', key.registrations, identi
 local shares, by_lane, unused = {}, {}, 0
 for step = 1, registered and steps or 0 do
   if wanted == 0 then break end
-  local lane, limit = ARGV[5 + 2 * step], tonumber(ARGV[6 + 2 * step]) or unused
+  local lane, limit = ARGV[4 + 3 * step], tonumber(ARGV[5 + 3 * step]) or unused
   local share = by_lane[lane]
   if not share then
     local paused = redis.pcall('SISMEMBER', key.paused, (select(2, parse_lane(lane)))) == 1
@@ -49,8 +52,9 @@ local head, entries = prefix .. hundreds, {}
 local result = {registered and 1 or 0, steps > 0 and redis.call('GET', key.cancelled_at) or ''}
 for _, share in ipairs(shares) do
   local list, tails, chunks, taken = share.list, {}, {}, 0
+  local pop_size = tonumber(ARGV[6 + 3 * share.step])
   while taken < share.count and bytes_left > 0 do
-    local chunk, kept = redis.call('RPOP', list, math.min(CHUNK, share.count - taken)), 0
+    local chunk, kept, bytes_before = redis.call('RPOP', list, math.min(pop_size, share.count - taken)), 0, bytes_left
     for i = 1, #chunk do
       local job, tail = chunk[i], tails[rest]
       if not tail then
@@ -71,9 +75,11 @@ for _, share in ipairs(shares) do
       chunk = {unpack(chunk, 1, kept)}
     end
     chunks[#chunks + 1], taken = chunk, taken + kept
+    local fitting = math.floor(bytes_left * kept / (bytes_before - bytes_left + 1))
+    pop_size = math.max(1, math.min(math.max(pop_size, 2 * kept), fitting, MAX_POP_SIZE))
   end
-  result[#result + 1] = {share.step, share.length + share.behind - taken, chunks}
+  result[#result + 1] = {share.step, share.length + share.behind - taken, pop_size, chunks}
 end
 
-add_to_counter(key.processed, call_in_slices('HDEL', inflight, ARGV, 7 + 2 * steps))
+add_to_counter(key.processed, call_in_slices('HDEL', inflight, ARGV, 7 + 3 * steps))
 return result

@@ -61,7 +61,7 @@ local function route(job)
 end
 
 for _, set in ipairs({key.schedule, key.retry}) do
-  local taken, bytes, page = 0, 0, 8 -- pages start small, because the jobs' sizes are not known yet
+  local taken, bytes, page = 0, 0, 1 -- pages start small, because the jobs' sizes are not known yet
   local due = math.min(redis.call('ZCOUNT', set, '-inf', until_now), MAX_JOBS)
   while taken < due and bytes < MAX_BYTES do
     local jobs = redis.call('ZRANGE', set, taken, math.min(taken + page, due) - 1)

@@ -24,7 +24,7 @@ end
 -- the position of the one for which `visit` returned true. Steps start small, because job sizes are not known yet.
 local function walk(from, direction, limit, visit)
   limit = math.min(limit, direction == 1 and length - from or from + 1)
-  local count, bytes, step = 0, 0, 4
+  local count, bytes, step = 0, 0, 1
   while count < limit and bytes < MAX_BYTES do
     step = math.min(step, limit - count)
     local first = direction == 1 and from + count or from - count - step + 1

@@ -28,7 +28,7 @@ if holder ~= token then
   pass = front_list(list) == list and FULL_PASS or REPAIR_PASS
 end
 
-local kept, deleted, bytes, step = {}, {}, 0, 4
+local kept, deleted, bytes, step = {}, {}, 0, 1
 while #kept + #deleted < MAX_JOBS and bytes < MAX_BYTES do
   local jobs = redis.call('RPOP', list, step)
   if not jobs then break end

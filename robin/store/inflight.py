@@ -19,6 +19,8 @@ from robin.store.redis.connection import Connection
 from robin.store.store import Argument, Invocation, Store
 
 MAX_FETCH_BYTES = 4 * 2**20
+_LARGE_JOB_BYTES = 2**16
+_MAX_IDS_TO_SEARCH = 1000
 
 FetchPlan: TypeAlias = Sequence[tuple[Lane, int | None]]
 """The steps of a fetch: a lane, and how many jobs to take at most. None means what the previous step did not use."""
@@ -78,9 +80,16 @@ def clear_recoveries_operation(raw: bytes) -> Operation:
 
 
 def find_inflight(store: Store, text: bytes) -> list[InFlightJob]:
-    """The in-flight jobs, of every process, whose JSON contains `text`."""
-    found = store.run("find_inflight", [text])
-    return [InFlightJob(identity.decode(), inflight_id, job) for identity, inflight_id, job in found]
+    """The in-flight jobs, of every process, whose JSON contains `text`. Each command reads only a few megabytes."""
+    identities = store.read([("HKEYS", store.keys.registrations)])[0]
+    ids_of_each = store.read([("HKEYS", store.keys.inflight + identity) for identity in identities])
+    places = [(identity, each) for identity, ids in zip(identities, ids_of_each, strict=True) for each in ids]
+    found: list[InFlightJob] = []
+    while places:
+        searched, matches = store.run("find_inflight", [text, *chain.from_iterable(places[:_MAX_IDS_TO_SEARCH])])
+        found += [InFlightJob(identity.decode(), inflight_id, job) for identity, inflight_id, job in matches]
+        del places[:searched]
+    return found
 
 
 class InFlight:
@@ -92,6 +101,8 @@ class InFlight:
         self._identity = identity.encode()
         self._prefix = b"%d." % capsule
         self._next_number = 100  # the script needs three digits or more
+        self._pop_sizes: dict[bytes, int] = {}  # for the lanes in which the last fetch left jobs
+        self._large_jobs: dict[bytes, int] = {}  # their sizes, by in-flight id
         self.cancelled_at = b""  # the stamp of the last cancellation, as of the last fetch
 
     def fetch_and_ack(
@@ -105,16 +116,21 @@ class InFlight:
         first_number = self._next_number
         self._next_number += count  # before sending: if the reply is lost, these numbers may be in use
         invocations = []
-        if transitions:
-            args, more_acks = self._encode(transitions)
-            if len(more_acks) < len(transitions):
+        for some in self._split_by_size(transitions) if transitions else ():
+            args, more_acks = self._encode(some)
+            if len(more_acks) < len(some):
                 invocations.append(Invocation("complete", args))
             acks = [*acks, *more_acks]
         if acks or plan:
-            steps = [part for lane, limit in plan for part in (lane.name, b"" if limit is None else limit)]
+            steps: list[Argument] = []
+            for lane, limit in plan:
+                steps += (lane.name, b"" if limit is None else limit, self._pop_sizes.get(lane.name, 1))
             header = (self._identity, self._prefix, first_number, count, MAX_FETCH_BYTES, len(plan))
             invocations.append(Invocation("fetch_and_ack", [*header, *steps, *acks]))
         replies = self._store.run_all(self._connection, invocations)
+        if self._large_jobs:
+            for inflight_id in (*acks, *(transition[0] for transition in transitions)):
+                self._large_jobs.pop(inflight_id, None)
         if not plan:
             return []
         registered, self.cancelled_at, *lanes = replies[-1]
@@ -124,6 +140,23 @@ class InFlight:
         """The ids of this capsule's in-flight jobs, read from Redis."""
         of_process = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
         return [inflight_id for inflight_id in of_process if inflight_id.startswith(self._prefix)]
+
+    def _split_by_size(self, transitions: Sequence[TransitionFields]) -> list[Sequence[TransitionFields]]:
+        """`complete.lua` reads each job that it is given. So that no run of it takes long, large jobs are shared out.
+
+        The job that was fetched last comes first, so that those which go back to a queue keep their order.
+        """
+        if not self._large_jobs:
+            return [transitions]
+        groups: list[list[TransitionFields]] = []
+        room = 0
+        for transition in sorted(transitions, key=lambda each: -int(slot_of(each[0]).removeprefix(self._prefix))):
+            if room <= 0:
+                groups.append([])
+                room = MAX_FETCH_BYTES
+            groups[-1].append(transition)
+            room -= self._large_jobs.get(transition[0], 0)
+        return [*groups]
 
     def _encode(self, transitions: Sequence[TransitionFields]) -> tuple[list[Argument], list[bytes]]:
         """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement."""
@@ -157,11 +190,17 @@ class InFlight:
     def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
         """The reply has no in-flight ids. The script numbers its jobs in order, so they can be worked out here."""
         results = []
-        for step, remaining, chunks in lanes:
+        self._pop_sizes = {}
+        for step, remaining, pop_size, chunks in lanes:
             jobs = list(chain.from_iterable(chunks))
             lane = plan[step - 1][0]
             pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
             inflight_ids = [pattern % each for each in range(number, number + len(jobs))]
             results.append(FetchResult(lane, inflight_ids, jobs, remaining))
             number += len(jobs)
+            if remaining > 0:
+                self._pop_sizes[lane.name] = pop_size
+            if sum(map(len, jobs)) > _LARGE_JOB_BYTES:
+                sizes = zip(inflight_ids, map(len, jobs), strict=True)
+                self._large_jobs |= {inflight_id: size for inflight_id, size in sizes if size > _LARGE_JOB_BYTES}
         return results
