@@ -19,11 +19,11 @@ from robin.jobs.size import is_larger_than
 from robin.logs import log
 from robin.model.payload import Payload, decode
 from robin.model.text import quoted
+from robin.store.push import TIMESTAMP_BYTES
 
 MAX_DEPTH = 100
 _SMALL = 2**16
 """A payload with up to this many characters and items is safe to encode before its size is known."""
-_TIMESTAMP_BYTES = len(',"created_at":1700000000000,"enqueued_at":1700000000000}')
 _SIMPLE_TYPES: frozenset[type] = frozenset({str, int, bool, type(None)})
 _REMEDIES: list[tuple[Any, str]] = [
     (Enum, "Pass its .value"),
@@ -84,8 +84,8 @@ def encode(payload: Payload, config: Config, secret: bool = False) -> bytes:
         body = orjson.dumps(payload)
     except (_NotJson, orjson.JSONEncodeError):
         body = _encode_leniently(payload, config, secret)
-    if len(body) + _TIMESTAMP_BYTES > config.max_job_bytes:
-        raise _too_large(payload, f"{len(body) + _TIMESTAMP_BYTES:,}", config)
+    if len(body) + TIMESTAMP_BYTES > config.max_job_bytes:
+        raise _too_large(payload, f"{len(body) + TIMESTAMP_BYTES:,}", config)
     return body[:-1]
 
 

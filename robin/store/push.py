@@ -3,8 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from robin.errors import RedisFull
 from robin.model.operation import Operation
+from robin.model.run import RunState, current_run
 from robin.store.store import Argument, Store
+
+TIMESTAMP_BYTES = len(',"created_at":1700000000000,"enqueued_at":1700000000000}')
+"""What Redis adds to a job's body."""
+
+_pushed_while_full: RunState[int] = RunState()
+"""The bytes that a run has pushed to a full Redis."""
 
 
 class JobGroup(NamedTuple):
@@ -26,16 +34,42 @@ PushPart: TypeAlias = JobGroup | Operation
 
 def push_one(store: Store, lane: bytes, body: bytes) -> None:
     """Enqueue one job that is due now and has no features. This is faster than `push`."""
-    store.run("push_one", (lane, body))
+    try:
+        store.run("push_one", (lane, body))
+    except RedisFull as refusal:
+        _push_when_full(store, [JobGroup(lane, [body])], refusal)
 
 
-def push(store: Store, parts: Iterable[PushPart]) -> dict[str, str]:
+def push(store: Store, parts: Sequence[PushPart]) -> dict[str, str]:
     """Store the parts in order, in one atomic step.
 
     Returns what was rejected. A duplicate's jid maps to the jid of the job that it duplicates, and a name that an
     operation returned maps to "".
     """
-    return decode_rejected(store.run("push", encode_parts(parts)))
+    try:
+        return decode_rejected(store.run("push", encode_parts(parts)))
+    except RedisFull as refusal:
+        return _push_when_full(store, parts, refusal)
+
+
+def _push_when_full(store: Store, parts: Sequence[PushPart], refusal: RedisFull) -> dict[str, str]:
+    """Try again, if the push comes from a job that was fetched from this store. Otherwise raise the refusal.
+
+    Such a job may always push as many bytes as it has itself. Beyond that it has only the script's small reserve.
+    """
+    if (run := current_run.get()) is None or run.environment.store is not store:
+        raise refusal
+    size = (_pushed_while_full.get(run) or 0) + sum(map(_size_of, parts))
+    if (reply := store.run("push_when_full", [int(size <= len(run.raw)), *encode_parts(parts)])) is None:
+        raise refusal
+    _pushed_while_full.set(run, size)
+    return decode_rejected(reply)
+
+
+def _size_of(part: PushPart) -> int:
+    if isinstance(part, Operation):
+        return sum(len(str(each)) for each in part.args)
+    return sum(len(body) + TIMESTAMP_BYTES for body in part.bodies)
 
 
 def encode_parts(parts: Iterable[PushPart]) -> list[Argument]:

@@ -40,7 +40,7 @@ class OutcomeBuilder:
             signature, given = plan.definition.signature, run.arguments or job
             if mismatch := signature.mismatch(len(given["args"]), given.get("kwargs", ())):
                 return self.unknown(run, f"Here, job {quoted(run.name)} takes ({signature.text}): {mismatch}.")
-        if outcome := self._features.on_error(self._state, run, error):
+        if outcome := self._features.on_error(self._state, run, error) or self._wait_for_memory(run, error):
             clear_frames(error)
             return outcome
         _hide_own_frames(error)
@@ -120,6 +120,22 @@ class OutcomeBuilder:
                 self._hooks.fire("death", outcome.payload, outcome.error)
         finally:
             current_run.reset(token)
+
+    def _wait_for_memory(self, run: Run, error: BaseException) -> Outcome | None:
+        """If the job failed only because Redis is full, return when it should try again."""
+        if not _is_redis_full(error):
+            return None
+        outcome = self._policy.when_redis_is_full(self._features.payload_for_next_run(run))
+        if outcome and "full_count" not in run.payload:
+            log(logging.WARNING, "Redis is full, and refused this job's push. Rescheduling the job.")
+        return outcome
+
+
+def _is_redis_full(error: BaseException) -> bool:
+    """Whether the error is a `RedisFull`, or is a task group's errors and they all are."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_redis_full, error.exceptions))
+    return isinstance(error, errors.RedisFull)
 
 
 def clear_frames(error: BaseException) -> None:

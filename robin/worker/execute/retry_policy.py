@@ -15,6 +15,9 @@ from robin.model.payload import Payload
 from robin.model.text import class_name, shorten
 
 _MAX_BACKTRACE_LINES = 1000
+# The first waits are short, because a job takes more memory in the schedule than on its queue.
+_FULL_REDIS_BACKOFF = backoff.exponential(0.1, 1.3, cap=300)
+_MAX_FULL_COUNT = 320  # about a day of those waits
 
 
 class Failure(NamedTuple):
@@ -76,6 +79,13 @@ class RetryPolicy:
         error = errors.UnknownJob(f"{reason} No process took it within unknown_job_grace ({grace:g} s).")
         _record_error(job, error, now)
         return Die(payload.encode(job), job, error)
+
+    def when_redis_is_full(self, job: Payload) -> Outcome | None:
+        """A full Redis is not the job's fault, so it uses no retry. Returns `None` after a day of waiting."""
+        count = job["full_count"] = 1 + (earlier if type(earlier := job.get("full_count")) is int else 0)
+        if count > _MAX_FULL_COUNT:
+            return None
+        return Reschedule(payload.encode(job), _FULL_REDIS_BACKOFF.delay(count))
 
     def when_unreadable(self, failure: Failure, *, temporary: bool) -> Outcome:
         """The job is kept, whatever its options say. A `temporary` problem gets the default retries first."""
