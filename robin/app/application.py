@@ -30,6 +30,7 @@ from robin.data.context import DataContext
 from robin.errors import ArgumentError, ConfigError
 from robin.features.batches.batch import Batch
 from robin.features.batches.manager import Batches
+from robin.features.batches.storage import skip_cancelled
 from robin.features.context_vars import ContextPropagator
 from robin.features.cron.api import Cron
 from robin.features.cron.table import CronTable
@@ -111,7 +112,7 @@ class Robin(DefinesJobs, DataAPI):
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
         self._server_setup: list[Callable[[Config], object]] = []
-        self._tracker = JobTracker(lambda: self._data)
+        self._tracker = JobTracker(lambda: self._data, skip_cancelled)
         self._client: Client = Client(
             self.config,
             self._hooks,

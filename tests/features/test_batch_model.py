@@ -110,9 +110,14 @@ class World:
 
     def cancel(self):
         node = self.random.choice(list(self.nodes.values()))
-        assert node.batch.cancel() == ("success" not in node.happened and not node.cancelled)
+        waiting = self.db.members("schedule") + self.db.members("retry")
+        changed = node.batch.cancel()
+        assert changed == ("success" not in node.happened and not node.cancelled)
         for each in node.tree():
             each.cancelled |= "success" not in each.happened
+        for job in waiting if changed else ():
+            if job["class"] == "work" and self.nodes[job["bid"]].cancelled:
+                self.record(job, "skip")
 
     def record(self, job, fate):
         if (node := self.nodes.get(job.get("bid"))) is None:

@@ -215,13 +215,11 @@ def test_cancelling_reaches_children_running_jobs_and_locks(app, db, serve):
     with told.watch(app.batch()) as parent, told.watch(app.batch(), "child "):
         long.perform_async()
         job.perform_bulk([n] for n in range(50))
-        job.set(keep_result=60).perform_in(600, "awaited")
+        awaited = job.set(keep_result=60).perform_in(600, "awaited")
     serve(app, concurrency=1)
     started.wait(30)
     assert (parent.cancel(), parent.cancel()) == (True, False)
     assert job.set(queue="other").perform_in(600, 0).pushed
-    awaited = next(iter(app.scheduled))
-    awaited.add_to_queue()
     until(lambda: len(told) == 2)
     assert (told.labels, ran) == (["child complete", "complete"], [])
     assert all(status.cancelled for _, status in told)

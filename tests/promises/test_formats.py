@@ -18,6 +18,7 @@ from tests.support.waiting import until
 
 DUMPS = {path.stem: json.loads(path.read_text()) for path in sorted(Path(__file__).parent.glob("format-*.json"))}
 KEYS_THAT_THE_RELEASE_IGNORES = {"continuity", "cron_watch", "alone", "waiter"}  # newer than the dump; no jobs
+KEYS_THAT_THE_RELEASE_IGNORES |= {"batch_cancel_search"}
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from robin.store.redis.connection import Connection
 from robin.store.store import Store
 from robin.telemetry.statsd import Statsd
 
+_SEARCH_SLICES_A_SECOND = 100  # so that the search of a long schedule leaves most of Redis's time to others
+
 
 class BatchesFeature(Feature):
     """Counts each job's success in its batch, and gives a callback the batch's status."""
@@ -44,7 +46,8 @@ class BatchesFeature(Feature):
         return bid if type(bid) is str and "callback" not in payload else None
 
     def recover(self, server: ServerContext, connection: Connection) -> bool:
-        """Abandon the batches whose creator has died, and take expired ones out of the listings."""
+        """Skip cancelled jobs, abandon the batches whose creator has died, and unlist the expired ones."""
+        storage.skip_cancelled(server.store, connection, slices=_SEARCH_SLICES_A_SECOND)
         result = storage.sweep(server.store, connection)
         for bid in result.abandoned:
             log(logging.WARNING, f"The process that was adding jobs to batch {bid} is gone, so it can't succeed.")

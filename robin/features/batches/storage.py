@@ -32,6 +32,7 @@ class BatchKey(StrEnum):
     batch_other_members = "batch_others:"  # + a bid: its pending children, and their callbacks
     batch_failures = "batch_failures:"  # + a bid
     batch_children = "batch_children:"  # + a bid: the index of its children
+    batch_cancel_search = "batch_cancel_search"  # how far the search for cancelled jobs has come
     batch_events = "batch_news"  # events that wait to be sent to StatsD
     batch_events_wanted = "batch_news_wanted"  # exists while some server reads those events
 
@@ -170,7 +171,19 @@ def failures(store: Store, bid: str, enough: float = math.inf) -> dict[str, Fail
 def cancel(store: Store, bid: str) -> bool | None:
     """Cancel a batch and its descendants. Returns whether that changed anything, or None if it does not exist."""
     reply = store.run("batch_cancel", [bid])
+    if reply > 0:
+        skip_cancelled(store, slices=10)
     return None if reply < 0 else bool(reply)
+
+
+def skip_cancelled(store: Store, connection: Connection | None = None, *, slices: int = 1) -> None:
+    """Finish batches' cancelled jobs that wait in the schedule or the retry set. Each slice reads up to 500 jobs.
+
+    Whoever cancels does the first slices, and the leader does the rest.
+    """
+    for _ in range(slices):
+        if not store.run("batch_skip_cancelled", (), connection):
+            return
 
 
 def renew(store: Store, connection: Connection, holds: Sequence[str], seconds: float) -> None:

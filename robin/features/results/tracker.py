@@ -31,11 +31,13 @@ class JobTracker:
 
     Attributes:
         data: Gives the data API for the store that the job is in.
+        after_cancel: Lets other features act on a cancellation at once.
         job_without_result: The job's name, if it is known to have no `keep_result`.
         validator: Converts the result, for `validate=True`.
     """
 
     data: Callable[[], DataContext]
+    after_cancel: Callable[[Store], None]
     job_without_result: str | None = None
     validator: Validator | None = None
 
@@ -44,7 +46,7 @@ class JobTracker:
             return self
         keeps_nothing = not (definition.remote or options.keep_result)
         validator = definition.validator if options.validate else None
-        return JobTracker(self.data, definition.name if keeps_nothing else None, validator)
+        return JobTracker(self.data, self.after_cancel, definition.name if keeps_nothing else None, validator)
 
     def on(self, store: Store) -> "JobTracker":
         return replace(self, data=lambda: self.data().on(store))
@@ -65,7 +67,9 @@ class JobTracker:
         return next((work.progress for work in running if work.jid == jid), None)
 
     def cancel(self, jids: Sequence[str]) -> None:
-        cancellations.cancel(self.data().store(), jids)
+        store = self.data().store()
+        cancellations.cancel(store, jids)
+        self.after_cancel(store)
 
     def result(self, handle: Handle[Any], timeout: Duration | None) -> object:
         seconds, store = self._timeout_seconds(handle, timeout), self.data().store()

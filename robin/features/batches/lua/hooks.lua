@@ -11,13 +11,25 @@ local function is_member(fields)
   return type(fields.bid) == 'string' and type(fields.jid) == 'string'
 end
 
+-- A job may start to wait after its batch was cancelled. A new stamp makes batch_skip_cancelled.lua search again.
+local function search_again_if_cancelled(bid)
+  if redis.call('ZSCORE', key.cancelled_jids, bid) then mark_cancelled(bid) end
+end
+
+local function join(bid, jids)
+  add_batch_jobs(bid, jids)
+  search_again_if_cancelled(bid)
+end
+
 -- A job with features joins here, because it may be rejected. Other jobs join through the operation 'batch.join'.
 add_hook('after_push', 'bid', function(fields)
-  if is_member(fields) then add_batch_jobs(fields.bid, {fields.jid}) end
+  if is_member(fields) then join(fields.bid, {fields.jid}) end
 end)
 
 add_hook('after_reschedule', 'bid', function(fields, _, due, is_retry)
-  if is_retry and is_member(fields) then fail_member(fields, fields, due) end
+  if not is_member(fields) then return end
+  if is_retry then fail_member(fields, fields, due) end
+  search_again_if_cancelled(fields.bid)
 end)
 
 add_hook('job_finished', 'bid', function(fields, _, how, cause)
@@ -93,7 +105,7 @@ operations['batch.on'] = {
   end,
 }
 
-operations['batch.join'] = {run = add_batch_jobs}
+operations['batch.join'] = {run = join}
 
 operations['batch.fail_parent'] = {
   check = check_destinations,
