@@ -3,7 +3,6 @@
 import logging
 import sys
 import time
-import traceback
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,6 +14,7 @@ from robin.model.outcome import Outcome
 from robin.model.payload import failures_of
 from robin.model.run import Run, current_run
 from robin.model.text import class_name, message_of, printable, shorten, without_passwords
+from robin.model.tracebacks import format_traceback
 
 __all__ = ["JsonFormatter", "TextFormatter"]
 
@@ -109,11 +109,10 @@ def _indent(text: str) -> str:
     return "\n".join(line if line.startswith(" ") else f"  {line}" for line in lines)
 
 
-def format_error(error: BaseException) -> str:
-    """An exception's traceback, shortened, with any password in a URL hidden."""
+def format_error(error: BaseException, *, messages: bool = True) -> str:
+    """An exception's traceback, shortened, with any password in a URL hidden. See `format_traceback`."""
     try:
-        parts = traceback.format_exception(error, limit=-50)
-        return without_passwords("".join(shorten(part, 10_000) for part in parts))
+        return without_passwords(format_traceback(error, messages=messages))
     except BaseException:
         return f"{class_name(type(error))}: {message_of(error)}"
 

@@ -121,7 +121,7 @@ class Options:
         retry_queue: The queue for its retries, if not its own.
         backoff: The wait before each retry. See `robin.backoff`.
         dead: Whether it is kept in the dead set after its last failure, or the name of a dead set for it.
-        backtrace: Whether to store the traceback with a failure, or how many of its last lines.
+        backtrace: How many of a traceback's last lines are stored with a failure. `True` means all, and `False` none.
         tags: Text that is shown in log lines and in the dashboard.
         timeout: How long one run may take before `robin.Timeout` is raised in it.
         log_level: The level of its start line and end line.
@@ -153,7 +153,7 @@ class Options:
     retry_queue: str | None = _option(None, optional(queues.queue_name))
     backoff: Backoff = _option(_EXPONENTIAL, _check_backoff)
     dead: bool | str = _option(True, _check_dead)
-    backtrace: bool | int = _option(False, validators.flag_or_count)
+    backtrace: bool | int = _option(20, validators.flag_or_count)
     tags: Sequence[str] = _option([], validators.labels)
     timeout: float | None = _option(None, optional(interval), affects_run=True)
     log_level: int = _option(validators.level("log_level", "info"), validators.level, affects_run=True)

@@ -86,7 +86,9 @@ def failures_of(payload: Payload) -> int:
 
 def pack_backtrace(lines: list[str]) -> str:
     """Compress a backtrace for the payload's `error_backtrace` field."""
-    return base64.b64encode(zlib.compress(orjson.dumps(lines))).decode()
+    # zlib's default tables take 256 KB, and longer to set up than a backtrace takes to compress.
+    compressor = zlib.compressobj(1, zlib.DEFLATED, 11, 3)
+    return base64.b64encode(compressor.compress(orjson.dumps(lines)) + compressor.flush()).decode()
 
 
 def unpack_backtrace(packed: object) -> list[str] | None:

@@ -35,7 +35,7 @@ def test_a_failure_is_stored_with_its_details_and_waits_about_15_seconds(app, db
     assert (job["jid"], job["args"], job["retry_count"]) == (jid, [1], 0)
     assert (job["error_class"], job["error_message"]) == ("ValueError", "no good")
     assert job["failed_at"] / 1000 == pytest.approx(db.now(), abs=5)
-    assert not {"retried_at", "error_backtrace"} & job.keys()
+    assert ("retried_at" in job, backtrace_of(job)[-1]) == (False, "ValueError: no good")
     assert 12 <= db.zrange("robin:retry", 0, 0, withscores=True)[0][1] - job["failed_at"] / 1000 < 20
     assert (db.total("processed"), db.total("failed"), db.in_flight()) == (1, 1, [])
 

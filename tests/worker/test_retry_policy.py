@@ -60,7 +60,9 @@ def summary(result):
 def test_a_failure_is_added_to_the_job_and_what_belonged_to_the_run_is_taken_off():
     stale = dict.fromkeys(["unknown_at", "recovered_at", "timed_out_at", "profile", "error_backtrace"], 1)
     first = json.loads(Case().fail(fields=stale).job)
-    assert first == {**JOB, **FAILED, "retry_count": 0, "failed_at": MS}
+    backtrace = payload.pack_backtrace(["ValueError: no"])
+    assert first == {**JOB, **FAILED, "retry_count": 0, "failed_at": MS, "error_backtrace": backtrace}
+    assert "error_backtrace" not in json.loads(Case().fail(fields=stale, backtrace=False).job)
     again = Case().fail(fields={**first, "failed_at": 5}, keep_result=60, dead="payments", retry_queue="slow")
     added = {"keep_result": 60, "dead": "payments", "queue": "slow"}
     assert json.loads(again.job) == {**first, "retry_count": 1, "failed_at": 5, "retried_at": MS, **added}
@@ -152,6 +154,7 @@ def test_a_handler_that_raises_is_named_and_changes_nothing():
         "backtrace_cleaner",
         "retry_in handler",
         "retry_backoff",
+        "backtrace_cleaner",
         "retries_exhausted handler",
         "rate limit backoff",
     ]

@@ -43,7 +43,7 @@ class RetryPolicy:
         _record_error(job, error, failure.now)
         job.pop("unknown_at", None)
         if options.backtrace:
-            job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options.backtrace))
+            job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options))
         job |= options.fields_for_dead_set()
         if asked_to_retry := isinstance(error, errors.Retry):
             job |= error._changes
@@ -131,13 +131,13 @@ class RetryPolicy:
             return _drop(failure)
         return Die(stored, job, error)
 
-    def _backtrace(self, error: BaseException, max_lines: bool | int) -> list[str]:
-        """The traceback's last lines, which are those nearest to the error."""
-        lines = format_error(error).splitlines()
+    def _backtrace(self, error: BaseException, options: Options) -> list[str]:
+        """The traceback's last lines, which are those nearest to the error. A message may quote a secret argument."""
+        lines = format_error(error, messages=not options.has_secret_arguments).splitlines()
         if cleaner := self._config.backtrace_cleaner:
             cleaned = self._hooks.call_safely("backtrace_cleaner", lambda: [str(line) for line in cleaner(list(lines))])
             lines = lines if cleaned is None else cleaned
-        keep = _MAX_BACKTRACE_LINES if max_lines is True else min(max_lines, _MAX_BACKTRACE_LINES)
+        keep = _MAX_BACKTRACE_LINES if options.backtrace is True else min(options.backtrace, _MAX_BACKTRACE_LINES)
         return [shorten(line, 1000) for line in lines[-keep:]]
 
 
