@@ -1,5 +1,6 @@
 """A duty's readiness is the cluster's: it needs no long-lived process, and a break in heartbeats holds it for all."""
 
+import json
 import time
 from contextlib import ExitStack
 
@@ -12,7 +13,7 @@ from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
 from tests.features.test_cron import ticker, ticks
 from tests.support.clock import beat_for
-from tests.support.jobs import gated
+from tests.support.jobs import gated, recording
 from tests.support.waiting import stays, until
 
 
@@ -120,3 +121,13 @@ def test_a_leader_samples_the_queues_before_its_second_heartbeat(app, db, serve)
     app.push("job", queue="backlog")
     serve(app, queues=["other"], heartbeat_interval=600, heartbeat_ttl=3600)
     assert until(lambda: [key for key in db.keys("robin:metrics:*") if db.hexists(key, "q:backlog")])
+
+
+def test_a_new_process_serves_a_queue_that_was_starved_before_it_began(app, db, serve):
+    record, ran = recording(app, queue="high")
+    record.perform_bulk([["high"]] * 5)
+    starved = {"class": record.name, "args": ["low"], "enqueued_at": int((db.now() - 601) * 1000)}
+    db.lpush("robin:queue:low", json.dumps(starved))
+    serve(app, queues=["high", "low"], starvation_guard=600, concurrency=1)
+    until(lambda: len(ran) == 6)
+    assert ran[0] == "low"

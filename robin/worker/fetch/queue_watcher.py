@@ -9,11 +9,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import TypeVar
 
 from robin.config.capsules import CapsuleSettings
+from robin.errors import CorruptJob
 from robin.logs import log
+from robin.model import payload
 from robin.model.text import quoted
 from robin.store.inflight import FetchPlan, FetchResult
 from robin.store.lanes import Lane, lane_name, lane_name_from_index
@@ -54,6 +57,7 @@ class QueueWatcher:
         # A capsule that lists no queues, or lists a pattern, has to ask Redis which queues exist.
         self._needs_queue_names = not selection.queues or len(selection.names) < len(selection.queues)
         self._expected_names = {lane_name(queue) for queue in (*expected_queues, *selection.names)}
+        self._must_read_waits = capsule.starvation_guard is not None
         self._rescan_interval = rescan_interval
         self._rescan_at = 0.0
         self._discover_at = math.inf
@@ -142,6 +146,8 @@ class QueueWatcher:
             self._rescan_at = 0.0  # If Redis fails during the rescan, the next refresh starts it again.
             self._discover()
             self._check_and_watch(self._positions)
+            if self._must_read_waits:
+                self._read_waits()
             self._rescan_at = time.monotonic() + self._rescan_interval
             return
         for key in changed_keys:
@@ -187,6 +193,17 @@ class QueueWatcher:
         cpu_seconds = time.thread_time() - cpu_time_at_start
         self._earliest_discovery_at = time.monotonic() + cpu_seconds / _MAX_DISCOVERY_FRACTION
         return new_lanes
+
+    def _read_waits(self) -> None:
+        """Start the starvation guard from the age of each lane's next job, as this process may not live to time it."""
+        lanes = list(self._nonempty)
+        time_reply, *jobs = self._key_watcher.pipeline([("TIME",), *(("LINDEX", lane.key, -1) for lane in lanes)])
+        now, _ = self._key_watcher.checked(time_reply)
+        for lane, raw in zip(lanes, jobs, strict=True):
+            with suppress(CorruptJob):
+                if type(raw) is bytes and (enqueued_at := payload.seconds_of(payload.decode(raw).get("enqueued_at"))):
+                    self._planner.has_waited(lane, max(0.0, int(now) - enqueued_at))
+        self._must_read_waits = False
 
     def _check_and_watch(self, lanes: Collection[Lane]) -> None:
         """Ask Redis which of these lanes hold jobs. Those become nonempty, and the others become watched."""

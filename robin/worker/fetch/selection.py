@@ -109,6 +109,10 @@ class FetchPlanner:
         in_rank_order = sorted(jobs_by_source.items(), key=lambda pair: self._ranks[pair[0]])
         return urgent_jobs + self._round_robin.arrange(in_rank_order)
 
+    def has_waited(self, lane: Lane, seconds: float) -> None:
+        """Record how long a lane had waited before this process first saw it."""
+        self._waiting_since[lane] = time.monotonic() - seconds
+
     def forget(self, lane: Lane) -> None:
         """Drop the history of a lane that was removed or paused."""
         self._round_robin.forget(self._source_of(lane))
