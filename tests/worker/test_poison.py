@@ -67,7 +67,8 @@ def test_suspects_run_together_up_to_their_groups_size_and_the_rest_can_be_seen(
     until(lambda: db.total("processed") == 6)
 
 
-def test_a_suspect_runs_alone_once_every_capsule_is_empty(app, db, serve):
+@pytest.mark.parametrize("attempt", range(4))  # which capsule first sees the empty process is a race
+def test_a_suspect_runs_alone_once_every_capsule_is_empty(app, db, serve, attempt):
     neighbour_may_end, (job, started, gate), (record, ran) = threading.Event(), gated(app), recording(app)
     app.job(name="neighbour", queue="second")(lambda: neighbour_may_end.wait(30)).perform_async()
     server = serve(app, capsules={"second": {"queues": ["second"], "concurrency": 2}})

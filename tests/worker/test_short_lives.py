@@ -11,6 +11,7 @@ from robin.features.batches import storage as batches
 from robin.store import heartbeat, leader, schedule
 from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
+from robin.worker.services.recovery import Recovery
 from tests.features.test_cron import ticker, ticks
 from tests.support.clock import beat_for
 from tests.support.jobs import gated, recording
@@ -68,12 +69,13 @@ def test_no_running_job_starts_again_when_every_heartbeat_expires_at_once(app, d
     job, started, gate = gated(app)
     job.perform_async()
     runner = serve(app, queues=["default"], leader_candidate=False, heartbeat_interval=0.45, heartbeat_ttl=30)
-    serve(robin.Robin(redis_server.url), queues=["other"], heartbeat_interval=0.45, heartbeat_ttl=30)
+    leading = serve(robin.Robin(redis_server.url), queues=["other"], heartbeat_interval=0.45, heartbeat_ttl=30)
     hold_a_job(app, "dead:1:a")
     until(lambda: started)
     stays(lambda: len(db.in_flight()) == 2, 1.6)
     for _ in range(4):
         db.delete(*(b"robin:" + identity for identity in db.hkeys("robin:holders")))
+        Recovery(leading.state).tick()  # the worst moment: no process has noticed yet
         until(lambda: db.exists(f"robin:{runner.state.identity}"))
     until(lambda: db.queued("held"))
     assert (len(started), db.hlen("robin:recoveries")) == (1, 1)

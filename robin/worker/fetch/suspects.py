@@ -72,6 +72,8 @@ class SuspectGate:
                 permit = self._decide(in_turn(lanes), on_empty_lane)
                 if not (permit.suspect_lane or (permit.others and has_others)):
                     return False
+                if permit.alone:  # and not as soon as the process is empty, or another capsule could take the room
+                    self._waiting_for = None
                 self._set_alone(permit.alone)
                 if (inflight_id := fetch(permit)) and permit.suspect_lane:
                     self._runs[inflight_id] = SuspectRun(permit.suspect_lane, time.monotonic(), permit.alone)
@@ -92,7 +94,7 @@ class SuspectGate:
         self._runs = {key: run for key, run in self._runs.items() if any(holder.holds(key) for holder in holders)}
         self._refused_at = {lane: at for lane, at in self._refused_at.items() if now < at + _CLAIM_EVERY}
         empty, runs = all(holder.empty for holder in holders), list(self._runs.values())
-        if empty or now > self._claimed_at + _CLAIM_SECONDS:
+        if now > self._claimed_at + _CLAIM_SECONDS:
             self._waiting_for = None
 
         waited: Waited = "elsewhere"
