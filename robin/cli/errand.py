@@ -1,26 +1,43 @@
-"""Does a Redis task for a swarm's master: extends a child's heartbeat, or puts back the jobs of one that exited.
+"""Does a Redis task for a swarm's master: acts for a child that is silent, or puts back the jobs of one that exited.
 
 This module must keep its path. A running master starts it by name, even after Robin has been upgraded on disk.
 """
 
 import logging
+import math
 import os
 import sys
 import time
+from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 import orjson
 
 from robin.app.features import LUA_FOLDERS
-from robin.errors import StoreError
+from robin.errors import CorruptJob, StoreError
 from robin.logs import log
+from robin.model import interruptions
 from robin.store import heartbeat
+from robin.store.inflight import InFlight, Transition, numbers_of, slot_of
+from robin.store.redis.connection import Connection
 from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
 from robin.supervisor.protocol import JsonObject
-from robin.supervisor.redis_tasks import EXTEND_HEARTBEAT, RedisTask
+from robin.supervisor.redis_tasks import (
+    EXTEND_HEARTBEAT,
+    RECOVER_AFTER_CRASH,
+    RECOVER_AFTER_MEMORY_LIMIT,
+    RECOVER_AFTER_STOP,
+    RedisTask,
+)
 
 _RETRY_SECONDS = 0.25
+_REASONS: dict[str, heartbeat.RecoveryReason] = {
+    RECOVER_AFTER_CRASH: "died",
+    RECOVER_AFTER_MEMORY_LIMIT: "over_memory_limit",
+    RECOVER_AFTER_STOP: "stopped",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +57,7 @@ class ChildIdentity:
 
 
 def run_redis_task(task: RedisTask) -> None:
-    """Run one task. A recovery is retried while Redis is unreachable, and a heartbeat is not.
+    """Run one task. One that moves jobs is retried while Redis is unreachable, and a mere heartbeat is not.
 
     It uses only what the child sent, and not the app. By now the master may have imported a different app, or none.
     """
@@ -50,20 +67,62 @@ def run_redis_task(task: RedisTask) -> None:
     give_up_at = time.monotonic() + child.heartbeat_ttl  # by then the heartbeat has expired, and the leader takes over
     while True:
         try:
-            if task.kind == EXTEND_HEARTBEAT:
-                heartbeat.extend_heartbeat(store, link, child.process_identity, child.heartbeat_ttl)
-                return
-            # Masters of every release send "bloated" for a child that was over its memory limit.
-            reason: heartbeat.RecoveryReason = "over_memory_limit" if task.kind == "bloated" else task.kind
-            if requeued := heartbeat.recover(store, link, child.process_identity, reason, task.overdue_tokens).requeued:
-                log(
-                    logging.WARNING, f"Put back {requeued} jobs of the process {child.process_identity}, which is gone."
-                )
+            (_act_for_silent_child if task.kind == EXTEND_HEARTBEAT else _recover)(store, link, child, task)
             return
         except StoreError:
-            if task.kind == EXTEND_HEARTBEAT or time.monotonic() >= give_up_at or os.getppid() != master_pid:
+            moves_jobs = task.kind != EXTEND_HEARTBEAT or task.unstarted
+            if not moves_jobs or time.monotonic() >= give_up_at or os.getppid() != master_pid:
                 return
         time.sleep(_RETRY_SECONDS)
+
+
+def _act_for_silent_child(store: Store, link: Connection, child: ChildIdentity, task: RedisTask) -> None:
+    """Extend its heartbeat, and put back the jobs that the master has forbidden it to start."""
+    heartbeat.extend_heartbeat(store, link, child.process_identity, child.heartbeat_ttl)
+    inflight = InFlight(store, link, child.process_identity, 0)
+    if task.unstarted and (unstarted := _split_by_start(inflight, task)[1]):
+        inflight.fetch_and_ack((), [Transition(inflight_id, "back") for inflight_id in unstarted])
+        log(logging.INFO, f"Took back {len(unstarted)} waiting jobs from the silent process {child.process_identity}.")
+
+
+def _recover(store: Store, link: Connection, child: ChildIdentity, task: RedisTask) -> None:
+    """Put back the jobs of a child that has exited."""
+    inflight = InFlight(store, link, child.process_identity, 0)
+    started, unstarted = _split_by_start(inflight, task)
+    timed_out = task.overdue_tokens
+    if len(started) == 1 and (slot := slot_of(started[0]).decode()) in task.doubtful_tokens:
+        timed_out = [slot]  # no other job can have held it up
+    interrupted = [each for each in started if slot_of(each).decode() not in timed_out] if task.replaced else []
+    requeued = _count_interruptions(inflight, interrupted)
+    # If no job had started, the fetch itself may have ended the process, as a huge job can. So none is spared.
+    spared = [slot_of(inflight_id) for inflight_id in unstarted] if started else []
+    requeued += heartbeat.recover(store, link, child.process_identity, _REASONS[task.kind], timed_out, spared).requeued
+    if requeued:
+        log(logging.WARNING, f"Put back {requeued} jobs of the process {child.process_identity}, which is gone.")
+
+
+def _split_by_start(inflight: InFlight, task: RedisTask) -> tuple[list[bytes], list[bytes]]:
+    """The ids of a child's in-flight jobs: those that may have started, and those that are known not to have."""
+    ranges = sorted(task.unstarted)
+    started: list[bytes] = []
+    unstarted: list[bytes] = []
+    for inflight_id in inflight.ids_of_process():
+        capsule, number = numbers_of(inflight_id)
+        at = bisect_right(ranges, (capsule, number, math.inf))
+        range_capsule, _, end = ranges[at - 1] if at else (0, 0, 0)
+        (unstarted if range_capsule == capsule and number < end else started).append(inflight_id)
+    return started, unstarted
+
+
+def _count_interruptions(inflight: InFlight, inflight_ids: list[bytes]) -> int:
+    """Put back the jobs that were in a blocking call when their child's time to drain ended. Returns how many."""
+    transitions = []
+    for inflight_id in inflight_ids:
+        with suppress(CorruptJob):
+            job = interruptions.with_one_more(inflight.read(inflight_id) or b"")
+            transitions.append(Transition(inflight_id, "back", job=job))
+    inflight.fetch_and_ack((), transitions)
+    return len(transitions)
 
 
 if __name__ == "__main__":

@@ -33,8 +33,10 @@ def main(app: Robin, master: MasterConnection) -> int:
             server = Server(
                 app._parts,
                 shared_deadlines=master.deadlines,
+                marks=master.marks,
                 labels={"swarm": master.pid, "child": config.slot},
                 on_remote_stop=signals.wake,
+                on_job_limit=signals.wake,
             )
             attempt = partial(_call_with_retries, server, master)
             serving.boot(

@@ -81,6 +81,20 @@ def _swarm_count(name: str, value: object) -> int | float:
     return int(integer(1, 1000)(name, value))
 
 
+def _drain_timeout(name: str, value: object) -> float | str:
+    """Validate `drain_timeout`. `None` is another spelling of "none"."""
+    if (word := str(value).strip().lower()) in ("auto", "none"):
+        return word
+    try:
+        return validators.duration(name, value)
+    except ConfigError:
+        validators.refuse(name, '0 seconds or more, "none" or "auto"', value)
+
+
+def _max_draining(name: str, value: object) -> int | str:
+    return "auto" if str(value).strip().lower() == "auto" else int(integer(1, 1000)(name, value))
+
+
 @dataclass(kw_only=True)
 class Config:
     """An app's settings, available as `app.config`.
@@ -164,6 +178,10 @@ class Config:
         swarm_count: The number of child processes in a swarm. A float means that many for each CPU core.
         memory_limit_mb: A swarm replaces a child whose resident memory is above this many megabytes.
         max_jobs_per_child: A swarm replaces a child after it has run this many jobs.
+        drain_timeout: How long a replaced child may finish its jobs, or `"none"` for no limit. `"auto"` means no limit
+            after `max_jobs_per_child`, and otherwise `shutdown_timeout`.
+        max_draining: How many replaced children may still be finishing jobs before the next replacement waits.
+            `"auto"` means one while they have `shutdown_timeout` to do so, and otherwise as many as the swarm has.
         stall_timeout: How long a child may be silent before it is replaced, or a single server before `/live` fails.
         boot_timeout: How long importing the app, or starting a child process, may take.
 
@@ -265,6 +283,8 @@ class Config:
     swarm_count: int | float = _setting(1.0, _swarm_count)
     memory_limit_mb: int | None = _setting(None, optional(integer(1)))
     max_jobs_per_child: int | None = _setting(None, optional(integer(1)))
+    drain_timeout: float | Literal["auto", "none"] | None = _setting("auto", _drain_timeout)
+    max_draining: int | Literal["auto"] = _setting("auto", _max_draining)
     stall_timeout: float = _setting(300.0, interval)
     boot_timeout: float = _setting(300.0, interval)
 
@@ -401,6 +421,8 @@ class EmbedKeywords(_JobKeywords, CapsuleKeywords, total=False):
     swarm_count: int | float
     memory_limit_mb: int | None
     max_jobs_per_child: int | None
+    drain_timeout: Duration | Literal["auto", "none"] | None
+    max_draining: int | Literal["auto"]
     stall_timeout: Duration
     boot_timeout: Duration
 

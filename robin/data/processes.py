@@ -30,7 +30,8 @@ class Process:
         hostname: The name of its host.
         pid: Its process ID on that host.
         tag: Its `tag` setting.
-        state: `"running"`, `"quiet"` (fetching no more jobs) or `"stopping"`.
+        state: `"running"`, `"quiet"` (fetching no more jobs), `"draining"` (a swarm's child that is finishing its
+            last jobs) or `"stopping"`.
         busy: The number of jobs that it is running.
         concurrency: The number of its worker threads.
         capsules: The `concurrency` setting of each of its capsules, by name.

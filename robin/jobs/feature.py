@@ -191,6 +191,7 @@ _CORE_FIELDS = (
     PayloadField("recovered_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
     PayloadField("timed_out_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
     PayloadField("fault_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
+    PayloadField("interrupted_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("unknown_at", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("full_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
 )

@@ -62,6 +62,7 @@ class FetchResult:
     inflight_ids: list[bytes]
     jobs: list[bytes]
     remaining: int  # jobs still in the lane, or -1 if its key is not a list
+    first_number: int  # of its first job's slot; the others follow in order
 
 
 class InFlightJob(NamedTuple):
@@ -72,6 +73,12 @@ class InFlightJob(NamedTuple):
 
 def slot_of(inflight_id: bytes) -> bytes:
     return inflight_id.partition(b":")[0]
+
+
+def numbers_of(inflight_id: bytes) -> tuple[int, int]:
+    """The two numbers in a job's slot: its capsule's, and its own."""
+    capsule, _, number = slot_of(inflight_id).partition(b".")
+    return int(capsule), int(number)
 
 
 def clear_recoveries_operation(raw: bytes) -> Operation:
@@ -138,8 +145,21 @@ class InFlight:
 
     def inflight_ids(self) -> list[bytes]:
         """The ids of this capsule's in-flight jobs, read from Redis."""
-        of_process = self._connection.call("HKEYS", self._store.keys.inflight + self._identity)
-        return [inflight_id for inflight_id in of_process if inflight_id.startswith(self._prefix)]
+        return [inflight_id for inflight_id in self.ids_of_process() if inflight_id.startswith(self._prefix)]
+
+    def ids_of_process(self) -> list[bytes]:
+        """The ids of the in-flight jobs of all of the process's capsules, read from Redis."""
+        return list(self._connection.call("HKEYS", self._store.keys.inflight + self._identity))
+
+    def read(self, inflight_id: bytes) -> bytes | None:
+        """An in-flight job's bytes, or None if it is no longer in flight here."""
+        job: bytes | None = self._connection.call("HGET", self._store.keys.inflight + self._identity, inflight_id)
+        return job
+
+    @property
+    def next_number(self) -> int:
+        """The number that the next fetch gives to its first job."""
+        return self._next_number
 
     def _split_by_size(self, transitions: Sequence[TransitionFields]) -> list[Sequence[TransitionFields]]:
         """`complete.lua` reads each job that it is given. So that no run of it takes long, large jobs are shared out.
@@ -196,7 +216,7 @@ class InFlight:
             lane = plan[step - 1][0]
             pattern = self._prefix + b"%d:" + lane.name.replace(b"%", b"%%")
             inflight_ids = [pattern % each for each in range(number, number + len(jobs))]
-            results.append(FetchResult(lane, inflight_ids, jobs, remaining))
+            results.append(FetchResult(lane, inflight_ids, jobs, remaining, number))
             number += len(jobs)
             if remaining > 0:
                 self._pop_sizes[lane.name] = pop_size

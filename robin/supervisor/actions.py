@@ -26,6 +26,28 @@ class SendSignal:
 
 
 @dataclass(frozen=True, slots=True)
+class StopFetching:
+    """Tell a child to take no more jobs."""
+
+    child_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Drain:
+    """Tell a child that it is replaced. It exits once its jobs have finished, or after `timeout` if there is one."""
+
+    child_id: int
+    timeout: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class TakeBackJobs:
+    """Put the jobs that a silent child has fetched, and not started, back on their queues."""
+
+    child_id: int
+
+
+@dataclass(frozen=True, slots=True)
 class ExtendHeartbeat:
     """Extend a silent child's heartbeat in Redis, so that its jobs are not recovered while it still runs them."""
 
@@ -58,4 +80,6 @@ class Exit:
     failure: str | None
 
 
-Action: TypeAlias = Fork | SendSignal | ExtendHeartbeat | Preflight | Exec | Log | Exit
+Action: TypeAlias = (
+    Fork | SendSignal | StopFetching | Drain | TakeBackJobs | ExtendHeartbeat | Preflight | Exec | Log | Exit
+)

@@ -1,7 +1,7 @@
 """The two ends of the socket pair between a master and one child.
 
-The child holds a `MasterConnection`, and the master holds a `ChildProcess`. Only the child writes, in the format of
-`protocol`. So if the child's socket becomes readable, it has been closed, and the master is gone.
+The child holds a `MasterConnection`, and the master holds a `ChildProcess`. The child writes in the format of
+`protocol`. The master writes an `Order` as JSON on each line. If the socket is closed, the master is gone.
 """
 
 import os
@@ -9,13 +9,18 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+import orjson
+
+from robin.model.orders import Order
 from robin.model.text import shorten
-from robin.supervisor.deadlines import DeadlineTable, DeadlineWriter
+from robin.supervisor.deadlines import DeadlineTable, DeadlineWriter, anonymous_file
 from robin.supervisor.forking import Forker
+from robin.supervisor.overdue import OverdueJobs
 from robin.supervisor.protocol import JsonObject, LatestMessages, Message
 from robin.system.fork_safety import private
+from robin.system.job_marks import MarkFile
 from robin.system.prometheus import Samples
 from robin.system.signals import Handlers
 
@@ -36,34 +41,37 @@ class MasterConnection:
     Writes do not block. Bytes that do not fit in the socket are kept, and sent with a later message.
     """
 
-    def __init__(self, config: ChildConfig, channel: socket.socket, deadlines: DeadlineTable) -> None:
+    def __init__(self, config: ChildConfig, channel: socket.socket, deadlines: DeadlineTable, marks: MarkFile) -> None:
         self.config = config
         self.pid = os.getppid()
         self.deadlines = DeadlineWriter(deadlines)
+        self.marks = marks
         self._channel = private(channel)
         self._channel.setblocking(False)
-        self._unsent = b""
+        self._unsent = self._received = b""
         self._master_gone = False
         self._published: Samples = {}
 
     @property
     def abandoned(self) -> bool:
         """Whether the master is gone."""
-        if not self._master_gone:
-            try:
-                self._master_gone = not self._channel.recv(1)
-            except OSError as error:
-                self._master_gone = not isinstance(error, BlockingIOError)
+        self._receive()
         return self._master_gone
 
     @property
     def supervised(self) -> bool:
         """Whether the master is still there, to put back this child's jobs after it exits."""
-        return not self.abandoned
+        return not self._master_gone
 
     def descriptors(self) -> list[int]:
-        """The descriptors to poll in order to notice at once that the master is gone."""
+        """The descriptors to poll in order to notice at once an order, or that the master is gone."""
         return [] if self._master_gone else [self._channel.fileno()]
+
+    def take_orders(self) -> list[Order]:
+        """The orders that have arrived since the last call."""
+        self._receive()
+        *lines, self._received = self._received.split(b"\n")
+        return [Order(sent["kind"], sent["timeout"]) for sent in map(orjson.loads, lines)]
 
     def send_identity(self, identity: JsonObject) -> None:
         """Send what a Redis task needs to extend this child's heartbeat, or to put back its jobs."""
@@ -71,6 +79,7 @@ class MasterConnection:
 
     def ready(self) -> None:
         """Tell the master that this child has booted."""
+        self._send(Message.FOLLOWS_ORDERS, True)
         self._send(Message.READY, True)
 
     def report(self, status: JsonObject) -> None:
@@ -96,6 +105,14 @@ class MasterConnection:
         """Tell the master that this child has left nothing in Redis to clean up."""
         self._send(Message.IDENTITY, None)
 
+    def _receive(self) -> None:
+        try:
+            while not self._master_gone:
+                self._received += (data := self._channel.recv(4096))
+                self._master_gone = not data
+        except OSError as error:
+            self._master_gone = not isinstance(error, BlockingIOError)
+
     def _send(self, message: Message, value: object) -> None:
         self._unsent += message.encode_line(value)
         self._flush()
@@ -117,6 +134,8 @@ class SavedChild:
     latest: LatestMessages
     partial_line: bytes
     sent_term: bool
+    sent_drain: bool = False
+    marks_descriptor: int | None = None
 
 
 @dataclass(slots=True)
@@ -130,11 +149,16 @@ class ChildProcess:
     latest: LatestMessages = field(default_factory=LatestMessages)
     partial_line: bytes = b""
     sent_term: bool = False  # true even if the child was too stuck to handle the signal
+    sent_drain: bool = False
+    marks: MarkFile | None = None  # None if a master of the first release has had the child
     over_memory_limit: bool = False  # at the last measurement
+    overdue_jobs: OverdueJobs = field(default_factory=OverdueJobs)
 
     def __post_init__(self) -> None:
         private(self.channel).setblocking(False)
         private(self.deadlines.file)
+        if self.marks:
+            private(self.marks)
 
     @classmethod
     def fork(cls, forker: Forker, config: ChildConfig, main: Callable[[MasterConnection], int]) -> "ChildProcess":
@@ -142,14 +166,24 @@ class ChildProcess:
         master_end, child_end = socket.socketpair()
         with child_end:
             private(master_end)
-            deadlines = DeadlineTable()
-            pid = forker.fork(lambda: main(MasterConnection(config, child_end, deadlines)))
-            return cls(pid, config.slot, master_end, deadlines)
+            deadlines, marks = DeadlineTable(), MarkFile(anonymous_file())
+            pid = forker.fork(lambda: main(MasterConnection(config, child_end, deadlines, private(marks))))
+            return cls(pid, config.slot, master_end, deadlines, marks=marks)
 
     @classmethod
     def restore(cls, saved: SavedChild) -> "ChildProcess":
         channel, deadlines = socket.socket(fileno=saved.channel_descriptor), DeadlineTable(saved.deadlines_descriptor)
-        return cls(saved.pid, saved.slot, channel, deadlines, saved.latest, saved.partial_line, saved.sent_term)
+        return cls(
+            pid=saved.pid,
+            slot=saved.slot,
+            channel=channel,
+            deadlines=deadlines,
+            latest=saved.latest,
+            partial_line=saved.partial_line,
+            sent_term=saved.sent_term,
+            sent_drain=saved.sent_drain,
+            marks=None if saved.marks_descriptor is None else MarkFile.inherited(saved.marks_descriptor),
+        )
 
     def save(self) -> SavedChild:
         return SavedChild(
@@ -160,7 +194,14 @@ class ChildProcess:
             latest=self.latest,
             partial_line=self.partial_line,
             sent_term=self.sent_term,
+            sent_drain=self.sent_drain,
+            marks_descriptor=self.marks.fileno() if self.marks else None,
         )
+
+    def send_order(self, order: Order) -> None:
+        """Send an order, unless the child has died. A child gets only a few, so they always fit in the socket."""
+        with suppress(OSError):
+            self.channel.send(orjson.dumps(asdict(order), option=orjson.OPT_APPEND_NEWLINE))
 
     def read_messages(self) -> bool:
         """Read all that the child has sent, without blocking. Returns False once it has closed the socket."""
@@ -182,6 +223,8 @@ class ChildProcess:
     def close(self) -> None:
         self.channel.close()
         self.deadlines.file.close()
+        if self.marks:
+            self.marks.close()
 
 
 def describe_exit(wait_status: int) -> str:

@@ -1,6 +1,7 @@
 """The master's set of child processes. It reads their messages, measures them, and reports events for the fleet."""
 
 import logging
+import math
 import os
 import selectors
 import signal
@@ -13,9 +14,11 @@ from functools import partial
 import psutil
 
 from robin.logs import log
+from robin.model.orders import Order
 from robin.supervisor import events
 from robin.supervisor.child import ChildProcess, SavedChild
-from robin.supervisor.protocol import ServerStatus
+from robin.supervisor.overdue import ThreadSample, sample_thread
+from robin.supervisor.protocol import JsonObject, ServerStatus
 from robin.supervisor.redis_tasks import (
     EXTEND_HEARTBEAT,
     RECOVER_AFTER_CRASH,
@@ -28,6 +31,8 @@ from robin.supervisor.redis_tasks import (
 from robin.supervisor.settings import ChildLimits
 from robin.system import prometheus
 from robin.system.signals import kill_descendants
+
+_MARKS_SETTLE_SECONDS = 0.01  # far longer than one core takes to see what another has written
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,7 @@ class ChildProcesses:
         self._dispatch = dispatch
         self._warned_of_limit = False
         self._timeout_grace = 0.0
+        self._starts_forbidden_at: dict[int, float] = {}  # by the id of each child whose jobs are being taken back
 
     def add(self, child_id: int, child: ChildProcess) -> None:
         """Start to track a child, and to read its messages."""
@@ -64,8 +70,29 @@ class ChildProcesses:
         if child := self.by_id.get(child_id):
             if signal_number == signal.SIGKILL:
                 kill_descendants(child.pid)
+            elif signal_number == signal.SIGTERM and child.sent_drain:
+                child.send_order(Order("shut_down"))  # two TERMs in quick succession may arrive as one
             os.kill(child.pid, signal_number)  # safe: a PID is not reused until the master reaps it
             child.sent_term |= signal_number == signal.SIGTERM
+
+    def stop_fetching(self, child_id: int) -> None:
+        """Tell a child to take no more jobs."""
+        if child := self.by_id.get(child_id):
+            child.send_order(Order("stop_fetching"))
+
+    def drain(self, child_id: int, timeout: float | None) -> None:
+        """Tell a child that it is replaced, or that it now has less time."""
+        if child := self.by_id.get(child_id):
+            child.send_order(Order("drain", timeout))
+            if not child.sent_drain:
+                child.sent_drain = True
+                os.kill(child.pid, signal.SIGTERM)
+
+    def take_back_jobs(self, child_id: int) -> None:
+        """Forbid a child to start the jobs that it has fetched. The next check queues a task that puts them back."""
+        if (child := self.by_id.get(child_id)) and child.marks:
+            child.marks.forbid_starts()
+            self._starts_forbidden_at[child_id] = time.monotonic()
 
     def extend_heartbeat(self, child_id: int) -> None:
         """Queue a task that extends the child's heartbeat in Redis."""
@@ -76,7 +103,10 @@ class ChildProcesses:
         """Yield an event for each child that has a job past its timeout, or that uses too much memory."""
         self._timeout_grace = timeout_grace
         for child_id, child in list(self.by_id.items()):
-            if child.deadlines.overdue(time.monotonic() - timeout_grace):
+            self._finish_taking_back(child_id, child)
+            overdue = child.overdue_jobs
+            overdue.check(child.deadlines.overdue(time.monotonic() - timeout_grace), partial(_sample_row, child))
+            if overdue.guilty or overdue.doubtful:
                 yield events.JobOverdue(child_id)
             if reason := self._check_memory(child):
                 yield events.LimitExceeded(child_id, reason)
@@ -91,10 +121,8 @@ class ChildProcesses:
             if stacks := child.deadlines.stacks():
                 log(logging.WARNING, f"The stacks of child {child.slot}, PID {pid}:", lines=stacks)
             if identity := child.latest.identity:
-                # Leave out the deadlines that passed within the grace period. Those jobs were probably just held up
-                # by the job that is stuck.
-                overdue = child.deadlines.overdue(time.monotonic() - self._timeout_grace)
-                self._redis_tasks.add(RedisTask(_recovery_kind(child), identity, overdue))
+                self._redis_tasks.add(self._recovery_task(child, identity))
+            self._starts_forbidden_at.pop(child_id, None)
             prometheus.add(self.exited_samples.setdefault(child.slot, {}), child.latest.samples)
             child.close()
             self._dispatch(events.Exited(child_id, child.exit_reason(wait_status)))
@@ -110,6 +138,26 @@ class ChildProcesses:
         for child_id, child in saved.by_id.items():
             self.add(child_id, ChildProcess.restore(child))
 
+    def _finish_taking_back(self, child_id: int, child: ChildProcess) -> None:
+        if self._starts_forbidden_at.get(child_id, math.inf) + _MARKS_SETTLE_SECONDS <= time.monotonic():
+            del self._starts_forbidden_at[child_id]
+            if child.marks and (identity := child.latest.identity):
+                unstarted = child.marks.unstarted(forbidden_only=True)
+                self._redis_tasks.add(RedisTask(EXTEND_HEARTBEAT, identity, [], unstarted=unstarted))
+
+    def _recovery_task(self, child: ChildProcess, identity: JsonObject) -> RedisTask:
+        """The task for a child that has exited. If it was silent, a job may be overdue through no fault of its own."""
+        judged, kind = child.overdue_jobs, _recovery_kind(child)
+        overdue = child.deadlines.overdue(time.monotonic() - self._timeout_grace)
+        return RedisTask(
+            kind,
+            identity,
+            overdue_tokens=[entry.token for entry in overdue if entry in judged.guilty or not judged.silent],
+            doubtful_tokens=[entry.token for entry in overdue if entry in judged.doubtful],
+            unstarted=child.marks.unstarted(forbidden_only=False) if child.marks else [],
+            replaced=kind == RECOVER_AFTER_STOP and child.sent_drain and not child.sent_term,
+        )
+
     def _read_messages(self, child_id: int) -> None:
         """Read what a child has sent, and turn it into events."""
         child = self.by_id[child_id]
@@ -117,13 +165,26 @@ class ChildProcesses:
         if not child.read_messages():
             with suppress(KeyError):
                 self._selector.unregister(child.channel)
-        self._dispatch(events.Ready(child_id) if child.latest.ready and not was_ready else events.Pinged(child_id))
+        elif child.latest.ready:
+            child.overdue_jobs.on_message()
+        is_newly_ready = child.latest.ready and not was_ready
+        self._dispatch(
+            events.Ready(child_id, child.latest.follows_orders) if is_newly_ready else events.Pinged(child_id)
+        )
         status = child.latest.status or ServerStatus()
         if status.state == "stopping":
             self._dispatch(events.ShuttingDown(child_id, status.stopped_remotely))
+            return
+        if status.hung:
+            self._dispatch(events.Hung(child_id))
+        if status.at_job_limit:
+            limit = f", and the limit is {self.limits.jobs:,}" if self.limits.jobs else ""
+            self._dispatch(events.LimitExceeded(child_id, f"it has taken its last job{limit}", "jobs"))
         elif self.limits.jobs and status.finished_jobs >= self.limits.jobs:
             reason = f"it has run {status.finished_jobs:,} jobs, and the limit is {self.limits.jobs:,}"
-            self._dispatch(events.LimitExceeded(child_id, reason))
+            self._dispatch(events.LimitExceeded(child_id, reason, "jobs"))
+        if status.drained or (not child.latest.follows_orders and status.state == "quiet" and status.busy == 0):
+            self._dispatch(events.Drained(child_id))
 
     def _check_memory(self, child: ChildProcess) -> str | None:
         """Measure a child. Returns the reason to replace it, or None if there is none or that would not help."""
@@ -149,7 +210,14 @@ def _recovery_kind(child: ChildProcess) -> TaskKind:
     """Say why a child exited. That decides whether the exit counts against the jobs that it was running."""
     if child.over_memory_limit:
         return RECOVER_AFTER_MEMORY_LIMIT
-    return RECOVER_AFTER_STOP if child.sent_term else RECOVER_AFTER_CRASH
+    stopped_draining = child.sent_drain and (child.latest.status or ServerStatus()).state == "stopping"
+    return RECOVER_AFTER_STOP if child.sent_term or stopped_draining else RECOVER_AFTER_CRASH
+
+
+def _sample_row(child: ChildProcess, row: int) -> ThreadSample | None:
+    """Look at the thread of the job in a row of the child's deadlines."""
+    thread_id, shared = child.marks.thread_of(row) if child.marks else (0, False)
+    return sample_thread(child.pid, thread_id, shared=shared) if thread_id else None
 
 
 def resident_mb(pid: int) -> float:

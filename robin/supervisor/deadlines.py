@@ -10,7 +10,7 @@ import os
 import signal
 import struct
 import tempfile
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from robin.system.fork_safety import private
 
@@ -27,6 +27,14 @@ def anonymous_file() -> BinaryIO:
     return tempfile.TemporaryFile(buffering=0)
 
 
+class DeadlineEntry(NamedTuple):
+    """One row of the table."""
+
+    row: int
+    deadline: float
+    token: str
+
+
 class DeadlineTable:
     """The master's side of the file. It makes a new one, unless it is given an inherited `descriptor`."""
 
@@ -36,12 +44,16 @@ class DeadlineTable:
             self.file.truncate(_TABLE_BYTES)
             self.file.seek(_TABLE_BYTES)
 
-    def overdue(self, cutoff: float) -> list[str]:
-        """The tokens of the jobs whose deadline is at or before `cutoff`."""
+    def overdue(self, cutoff: float) -> list[DeadlineEntry]:
+        """The entries of the jobs whose deadline is at or before `cutoff`."""
         table = os.pread(self.file.fileno(), _TABLE_BYTES, 0)
         if table == _EMPTY:
             return []
-        return [token.rstrip(b"\0").decode() for deadline, token in _ENTRY.iter_unpack(table) if 0 < deadline <= cutoff]
+        return [
+            DeadlineEntry(row, deadline, token.rstrip(b"\0").decode())
+            for row, (deadline, token) in enumerate(_ENTRY.iter_unpack(table))
+            if 0 < deadline <= cutoff
+        ]
 
     def stacks(self) -> str:
         """The stack dumps that the child has written, if any."""

@@ -1,7 +1,7 @@
 """The events that the master passes to the fleet. A `child_id` is an id that the fleet chose, not a PID."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from robin.supervisor.settings import FleetSettings
 
@@ -54,9 +54,10 @@ class Restart:
 
 @dataclass(frozen=True, slots=True)
 class Ready:
-    """A child has booted, and is about to take jobs."""
+    """A child has booted, and is about to take jobs. One of the first release does not follow orders, only signals."""
 
     child_id: int
+    follows_orders: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,21 @@ class LimitExceeded:
 
     child_id: int
     reason: str
+    limit: Literal["memory", "jobs"] = "memory"
+
+
+@dataclass(frozen=True, slots=True)
+class Drained:
+    """A child takes no more jobs, and has finished those that it had."""
+
+    child_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Hung:
+    """A child still sends messages, but its workers have hung outside any job."""
+
+    child_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,5 +113,5 @@ class Exited:
     reason: str
 
 
-ChildEvent: TypeAlias = Ready | Pinged | ShuttingDown | LimitExceeded | JobOverdue | Exited
+ChildEvent: TypeAlias = Ready | Pinged | ShuttingDown | LimitExceeded | Drained | Hung | JobOverdue | Exited
 Event: TypeAlias = Tick | Loaded | LoadFailed | PreflightDone | Stop | Quiet | Restart | ChildEvent

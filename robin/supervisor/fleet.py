@@ -12,7 +12,8 @@ from logging import ERROR, INFO, WARNING
 from signal import SIGKILL, SIGQUIT, SIGTERM, SIGTSTP
 from typing import Literal, TypeAlias, assert_never
 
-from robin.supervisor import actions, events
+from robin.supervisor import actions, draining, events
+from robin.supervisor.child_state import ChildState
 from robin.supervisor.restarts import RestartRequests
 from robin.supervisor.settings import FleetSettings
 
@@ -20,22 +21,6 @@ Actions: TypeAlias = Iterator[actions.Action]
 
 _STABLE_AFTER_SECONDS = 2.0  # a child that works for this long resets its slot's count of failures
 _STACK_DUMP_SECONDS = 0.5
-
-
-@dataclass(slots=True)
-class ChildState:
-    """What the fleet knows about one child process."""
-
-    id: int
-    slot: int
-    generation: int  # which import of the app it was forked from
-    forked_at: float
-    last_ping_at: float
-    heartbeat_extended_at: float = 0.0
-    ready_at: float | None = None  # None while it boots
-    replace_reason: str | None = None  # set once it must be replaced although it still works
-    shutting_down: bool = False  # it was told to exit, or said that it will
-    kill_at: float | None = None  # when to send KILL, if it has not exited by then
 
 
 @dataclass(slots=True)
@@ -124,6 +109,7 @@ class Fleet:
         match event:
             case events.Ready():
                 child.ready_at = child.last_ping_at = now
+                child.follows_orders = event.follows_orders
                 if child.generation == self.generation and self.code_state == "unproven":
                     self.code_state, self.load_failures = "good", 0
             case events.Pinged():
@@ -131,9 +117,16 @@ class Fleet:
             case events.ShuttingDown():
                 if not child.shutting_down:
                     child.shutting_down, child.kill_at = True, now + self.settings.exit_timeout
-                    yield from self._on_unrequested_shutdown(child, event.stopped_remotely, now)
+                    if not child.draining:
+                        yield from self._on_unrequested_shutdown(child, event.stopped_remotely, now)
             case events.LimitExceeded():
-                child.replace_reason = child.replace_reason or event.reason
+                yield from self._on_limit_exceeded(child, event, now)
+            case events.Drained():
+                child.drained = True
+            case events.Hung():
+                if not child.shutting_down:
+                    yield actions.Log(ERROR, f"The workers of child {child.slot} have hung. Replacing it.")
+                    yield from self._dump_stacks_and_kill(child, now)
             case events.JobOverdue():
                 child.replace_reason = child.replace_reason or "a job is past its timeout"
                 # A silent child is probably in a call that holds the GIL. It can't finish its other jobs or handle
@@ -145,10 +138,21 @@ class Fleet:
                     yield actions.SendSignal(child.id, SIGKILL)
             case events.Exited():
                 self.children.remove(child)
-                if not child.shutting_down:
+                if not child.departing:
                     yield from self._on_crash(child, event.reason, now)
+                elif not child.shutting_down:
+                    yield actions.Log(ERROR, f"Child {child.slot} died while it was draining: {event.reason}")
             case _:
                 assert_never(event)
+
+    def _on_limit_exceeded(self, child: ChildState, event: events.LimitExceeded, now: float) -> Actions:
+        """Stop the child from taking jobs at once, although its replacement may have to wait."""
+        child.replace_reason = child.replace_reason or event.reason
+        if child.follows_orders and not (child.limit or child.departing):
+            yield actions.StopFetching(child.id)
+        if child.limit != "memory":
+            child.limit = event.limit
+            child.over_memory_at = now if event.limit == "memory" and child.follows_orders else None
 
     def _on_unrequested_shutdown(self, child: ChildState, stopped_remotely: bool, now: float) -> Actions:
         """Handle a child that is shutting down although the master did not ask it to.
@@ -164,7 +168,7 @@ class Fleet:
         )
         for slot in self.slots[child.slot - 1 : child.slot]:
             slot.stopped_remotely = True
-        for other in [other for other in self.children if other.slot == child.slot]:
+        for other in [other for other in self.children if other.slot == child.slot and not other.draining]:
             yield from self._terminate(other, now)
         if all(slot.stopped_remotely for slot in self.slots):
             yield from self._stop(None, now)
@@ -244,12 +248,54 @@ class Fleet:
             child.shutting_down, child.kill_at = True, now + self.settings.exit_timeout
             yield actions.SendSignal(child.id, SIGTERM)
 
+    def _is_outdated(self, child: ChildState) -> bool:
+        """Whether a rolling restart is waiting to replace the child."""
+        return bool(self.restarts.rolling) and child.generation != self.generation
+
+    def _drain(self, child: ChildState, now: float) -> Actions:
+        """Have a replaced child finish its jobs and exit. If it is doing so, its deadline may only come forward."""
+        deadline = draining.deadline_for(self.settings, child, now, outdated=self._is_outdated(child))
+        sooner = deadline is not None and (child.drain_until is None or deadline < child.drain_until)
+        if child.draining and (child.deadline_waived or not sooner):
+            return
+        child.draining, child.drain_until = True, deadline
+        if child.follows_orders:
+            yield actions.Drain(child.id, None if deadline is None else deadline - now)
+        elif self._is_due_for_term(child, now):
+            yield from self._terminate(child, now)
+        else:
+            yield actions.SendSignal(child.id, SIGTSTP)
+
+    def _is_due_for_term(self, child: ChildState, now: float) -> bool:
+        """A child that knows only signals drains by going quiet. TERM then gives it the last `shutdown_timeout`."""
+        deadline = child.drain_until
+        return child.drained or (deadline is not None and deadline <= now + self.settings.shutdown_timeout)
+
+    def _check_drain(self, child: ChildState, now: float) -> Actions:
+        """End a draining child that can't end itself.
+
+        One that follows orders, and still works well after its deadline, is waiting for a job that has been interrupted
+        too often. It is left to finish that, and holds up no other replacement that has a deadline.
+        """
+        margin = self.settings.exit_timeout - self.settings.shutdown_timeout
+        if not child.follows_orders:
+            if self._is_due_for_term(child, now):
+                yield from self._terminate(child, now)
+        elif child.drain_until is not None and child.last_ping_at >= child.drain_until + margin:
+            child.drain_until, child.deadline_waived, child.holds_slot = None, True, False
+        elif child.drain_until is not None and now >= max(child.drain_until, child.last_ping_at) + margin:
+            child.shutting_down = True
+            yield actions.Log(WARNING, f"Child {child.slot} is silent, and its time to drain is over. Killing it.")
+            yield actions.SendSignal(child.id, SIGKILL)
+
     def _check_deadlines(self, now: float) -> Actions:
         """Act on an import or a boot that takes too long, a child that is silent, and one that does not exit."""
         settings = self.settings
         if self.load_deadline is not None and now >= self.load_deadline:
             yield from self._on_bad_code(f"Importing it took over boot_timeout ({settings.boot_timeout:g} s).", now)
         for child in list(self.children):
+            if child.draining and not child.shutting_down:
+                yield from self._check_drain(child, now)
             silence = now - child.last_ping_at
             if child.kill_at is not None and now >= child.kill_at:
                 child.kill_at = None
@@ -264,6 +310,14 @@ class Fleet:
             elif min(silence, now - child.heartbeat_extended_at) >= settings.extend_heartbeat_after:
                 child.heartbeat_extended_at = now
                 yield actions.ExtendHeartbeat(child.id)
+            elif self._is_hoarding(child, silence):
+                child.jobs_taken_back_at = now
+                yield actions.TakeBackJobs(child.id)
+
+    def _is_hoarding(self, child: ChildState, silence: float) -> bool:
+        """Whether a silent child may hold jobs that it can't start. It fetches no more until it is heard again."""
+        after = self.settings.take_back_after
+        return after is not None and silence >= after and child.jobs_taken_back_at <= child.last_ping_at
 
     def _dump_stacks_and_kill(self, child: ChildState, now: float) -> Actions:
         """Send QUIT, which makes the child write its threads' stacks, and plan a KILL shortly after."""
@@ -278,16 +332,20 @@ class Fleet:
         """Take the next steps towards the goal: in each slot, one ready child that runs the latest code."""
         active_by_slot: dict[int, list[ChildState]] = {}
         for child in self.children:
-            if not child.shutting_down:
+            if not child.departing:
                 active_by_slot.setdefault(child.slot, []).append(child)
+            elif not child.shutting_down:
+                yield from self._drain(child, now)
         for old, *newer in active_by_slot.values():
             if newer and newer[-1].ready_at is not None:
-                yield from self._terminate(old, now)
+                yield from self._drain(old, now)
+        taken = active_by_slot.keys() | {child.slot for child in self.children if child.holds_slot}
         for slot in self.slots:
-            if slot.number not in active_by_slot and not (self.quiet or slot.stopped_remotely):
+            if slot.number not in taken and not (self.quiet or slot.stopped_remotely):
                 yield from self._fork(slot, now)
-        settled = all(child.ready_at is not None and not child.shutting_down for child in self.children)
-        if settled and all(len(in_slot) == 1 for in_slot in active_by_slot.values()):
+        active_slots = [child.slot for child in self.children if not child.departing]
+        settled = all(child.ready_at is not None and not child.holds_slot for child in self.children)
+        if settled and len(active_slots) == len(set(active_slots)):
             yield from self._start_next_replacement(now)
         if self.restarts.waiting and self.booted and not self.preflight_running and self.code_state != "loading":
             self.restarts.move(self.restarts.waiting, self.restarts.in_preflight)
@@ -298,35 +356,56 @@ class Fleet:
     def _start_next_replacement(self, now: float) -> Actions:
         """Begin to replace one child, or record that the boot or the rolling restart is complete.
 
-        This is called only while no child is booting or shutting down, so children are replaced one at a time.
+        This is called only while no other replacement is booting, so children are replaced one at a time.
         """
         if self.code_state == "loading":
             return
-        rolling = bool(self.restarts.rolling)
-        wanted_slots = {slot.number for slot in self.slots if not slot.stopped_remotely}
-        all_slots_filled = wanted_slots <= {child.slot for child in self.children}
-        if not self.booted and (all_slots_filled or self.quiet):
-            self.booted = True
-            yield actions.Log(INFO, f"The swarm is ready, with {len(self.children)} children.")
-        to_replace = [
-            child
-            for child in self.children
-            if child.replace_reason or (rolling and child.generation != self.generation)
-        ]
-        if rolling and all_slots_filled and all(child.generation == self.generation for child in self.children):
-            self.restarts.finish(self.restarts.rolling, None)
-            yield actions.Log(INFO, "Rolling restart: done.")
+        active = [child for child in self.children if not child.departing]
+        yield from self._record_completion(active)
         # If the new settings have fewer slots, stop the extra children once the new code is known to boot.
-        for child in [surplus for surplus in self.children if surplus.slot > len(self.slots)][:1]:
-            if self.code_state == "good":
-                yield from self._terminate(child, now)
+        for child in [surplus for surplus in active if surplus.slot > len(self.slots)][:1]:
+            if self.code_state == "good" and self._has_room_for(child):
+                yield from self._drain(child, now)
                 return
         # Oldest first. Otherwise a slot whose children always exceed a limit would be the only one ever replaced.
-        for child in to_replace if not self.quiet else ():
-            if child.slot <= len(self.slots) and (fork := list(self._fork(self.slots[child.slot - 1], now))):
+        for child in active if not self.quiet else ():
+            if (child.replace_reason or self._is_outdated(child)) and (steps := list(self._replace(child, now))):
                 yield actions.Log(INFO, f"Replacing child {child.slot}: {child.replace_reason or 'there is new code'}.")
-                yield from fork
+                yield from steps
                 return
+
+    def _record_completion(self, active: list[ChildState]) -> Actions:
+        """Note the end of the boot or of a rolling restart. With a `drain_timeout`, old children may outlast that."""
+        wanted_slots = {slot.number for slot in self.slots if not slot.stopped_remotely}
+        all_slots_filled = wanted_slots <= {child.slot for child in active}
+        if not self.booted and (all_slots_filled or self.quiet):
+            self.booted = True
+            yield actions.Log(INFO, f"The swarm is ready, with {len(active)} children.")
+        in_time = [child for child in self.children if not child.deadline_waived]
+        awaited = in_time if self.settings.drain_timeout == "auto" else active
+        if self.restarts.rolling and all_slots_filled and not any(map(self._is_outdated, awaited)):
+            self.restarts.finish(self.restarts.rolling, None)
+            yield actions.Log(INFO, "Rolling restart: done.")
+
+    def _has_room_for(self, child: ChildState) -> bool:
+        timeout = draining.timeout_for(self.settings, child, outdated=self._is_outdated(child))
+        return draining.has_room(self.settings, self.children, timeout)
+
+    def _replace(self, child: ChildState, now: float) -> Actions:
+        """Fork the child's replacement, if there is room for one more to drain.
+
+        If there is none, a child at its limit is still replaced once it has no job left, or no time left. It exits
+        first, so that there are never more processes than `max_draining` allows.
+        """
+        if child.slot > len(self.slots):
+            return
+        if self._has_room_for(child):
+            yield from self._fork(self.slots[child.slot - 1], now)
+        elif child.limit and child.follows_orders:
+            deadline = draining.deadline_for(self.settings, child, now, outdated=False)
+            if child.drained or (child.limit == "memory" and deadline is not None and deadline <= now):
+                child.holds_slot = True
+                yield from self._drain(child, now)
 
     def _fork(self, slot: Slot, now: float) -> Actions:
         """Fork a child for the slot once its backoff has passed. If the code is bad, load it again instead."""

@@ -5,12 +5,13 @@ whatever the attributes are called. `tests/promises/handover-1.json` is what the
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from robin.supervisor.child import SavedChild
 from robin.supervisor.child_processes import SavedChildren
-from robin.supervisor.fleet import ChildState, Fleet, Slot
+from robin.supervisor.child_state import ChildState
+from robin.supervisor.fleet import Fleet, Slot
 from robin.supervisor.health import SavedClient, SavedHealthServer
 from robin.supervisor.protocol import JsonObject, LatestMessages
 from robin.supervisor.redis_tasks import RedisTask, SavedTasks
@@ -19,6 +20,20 @@ from robin.supervisor.settings import ChildLimits, FleetSettings
 
 HANDOVER_VERSION = 1
 """The newest version that this master can read. Adding a field that has a default needs no new version."""
+
+# The first release does not know these names. Each is stored only if its value is not the default.
+_OPTIONAL_SETTINGS = ("shutdown_timeout", "drain_timeout", "max_draining", "take_back_after")
+_OPTIONAL_OF_CHILD = (
+    "follows_orders",
+    "limit",
+    "over_memory_at",
+    "draining",
+    "drain_until",
+    "deadline_waived",
+    "drained",
+    "holds_slot",
+    "jobs_taken_back_at",
+)
 
 # Each table maps a stored name to the attribute that holds its value.
 FLEET_NAMES = {
@@ -46,6 +61,10 @@ SETTINGS_NAMES = {
     "stall_timeout": "stall_timeout",
     "vouch_interval": "extend_heartbeat_after",
     "timeout_grace": "timeout_grace",
+    "shutdown_timeout": "shutdown_timeout",
+    "drain_timeout": "drain_timeout",
+    "max_draining": "max_draining",
+    "take_back_after": "take_back_after",
 }
 SLOT_NAMES = {
     "number": "number",
@@ -64,6 +83,15 @@ CHILD_NAMES = {
     "worn": "replace_reason",
     "leaving": "shutting_down",
     "kill_at": "kill_at",
+    "follows_orders": "follows_orders",
+    "limit": "limit",
+    "over_memory_at": "over_memory_at",
+    "draining": "draining",
+    "drain_until": "drain_until",
+    "deadline_waived": "deadline_waived",
+    "drained": "drained",
+    "holds_slot": "holds_slot",
+    "jobs_taken_back_at": "jobs_taken_back_at",
 }
 RESTARTS_NAMES = {
     "asked": "last_request",
@@ -95,6 +123,7 @@ class Handover:
         children = self.children.by_id.values()
         return [
             *(number for child in children for number in (child.channel_descriptor, child.deadlines_descriptor)),
+            *(child.marks_descriptor for child in children if child.marks_descriptor is not None),
             *self.health.listeners.values(),
             *(client.descriptor for client in self.health.clients),
             self.control_descriptor,
@@ -158,8 +187,13 @@ def fleet_from_json(stored: JsonObject) -> Fleet:
     return Fleet(**_by_attribute({**stored, **parts}, FLEET_NAMES))
 
 
-def _by_stored_name(value: object, names: Mapping[str, str]) -> dict[str, Any]:
-    return {name: getattr(value, attribute) for name, attribute in names.items()}
+def _by_stored_name(value: Any, names: Mapping[str, str]) -> dict[str, Any]:
+    defaults = {field.name: field.default for field in fields(value)}
+    return {
+        name: getattr(value, attribute)
+        for name, attribute in names.items()
+        if name not in (*_OPTIONAL_SETTINGS, *_OPTIONAL_OF_CHILD) or getattr(value, attribute) != defaults[attribute]
+    }
 
 
 def _by_attribute(stored: JsonObject, names: Mapping[str, str]) -> dict[str, Any]:
@@ -191,6 +225,8 @@ def _child_to_json(child: SavedChild) -> JsonObject:
         "said": child.latest.by_name,
         "unread": child.partial_line.decode(_BYTES_AS_TEXT),
         "dismissed": child.sent_term,
+        **({"sent_drain": True} if child.sent_drain else {}),
+        **({} if child.marks_descriptor is None else {"marks": child.marks_descriptor}),
     }
 
 
@@ -203,6 +239,8 @@ def _child_from_json(stored: JsonObject) -> SavedChild:
         latest=LatestMessages(stored["said"]),
         partial_line=stored["unread"].encode(_BYTES_AS_TEXT),
         sent_term=stored["dismissed"],
+        sent_drain=stored.get("sent_drain", False),
+        marks_descriptor=stored.get("marks"),
     )
 
 

@@ -45,6 +45,7 @@ _SUSPENDED_AFTER_SECONDS = 1.0  # a longer gap between two ticks means that the 
 _MAX_FINAL_TASK_SECONDS = 3.0
 _MIN_FINAL_TASK_SECONDS = 0.3
 _SILENT_AFTER_SECONDS = 0.5  # a healthy child reports twice as often as this
+_TAKE_BACK_AFTER_SECONDS = 1.0
 _SIGNAL_EVENTS: dict[int, events.Event] = {
     signal.SIGTERM: events.Stop(),
     signal.SIGINT: events.Stop(),
@@ -211,6 +212,12 @@ class Master:
                 self._fork(action)
             case actions.SendSignal():
                 self._children.send_signal(action.child_id, action.signal)
+            case actions.StopFetching():
+                self._children.stop_fetching(action.child_id)
+            case actions.Drain():
+                self._children.drain(action.child_id, action.timeout)
+            case actions.TakeBackJobs():
+                self._children.take_back_jobs(action.child_id)
             case actions.ExtendHeartbeat():
                 self._children.extend_heartbeat(action.child_id)
             case actions.Log():
@@ -299,4 +306,8 @@ def _fleet_settings(config: Config, size: int, exit_margin: float) -> FleetSetti
         stall_timeout=config.stall_timeout,
         extend_heartbeat_after=max(config.heartbeat_interval, min(_SILENT_AFTER_SECONDS, config.heartbeat_ttl / 3)),
         timeout_grace=config.timeout_grace,
+        shutdown_timeout=config.shutdown_timeout,
+        drain_timeout="none" if config.drain_timeout is None else config.drain_timeout,
+        max_draining=config.max_draining,
+        take_back_after=_TAKE_BACK_AFTER_SECONDS,
     )

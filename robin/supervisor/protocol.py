@@ -24,6 +24,7 @@ class Message(StrEnum):
     STATUS = "status"
     SAMPLES = "samples"
     FAILURE = "failure"
+    FOLLOWS_ORDERS = "orders"
 
     def encode_line(self, value: object) -> bytes:
         """The line that sends `value` as this kind of message."""
@@ -41,6 +42,9 @@ class ServerStatus:
     concurrency: int | None = None
     gil_contention_percent: float | None = None
     finished_jobs: int = 0
+    at_job_limit: bool = False
+    drained: bool = False  # it takes no more jobs, and has none left
+    hung: bool = False  # its workers make no progress, and not because of a job or of Redis
     # The whole report, which the health port shows as it is.
     details: JsonObject = field(default_factory=lambda: {"state": "starting"})
 
@@ -58,6 +62,9 @@ _STATUS_NAMES = {
     "concurrency": "concurrency",
     "gil": "gil_contention_percent",
     "finished": "finished_jobs",
+    "at_job_limit": "at_job_limit",
+    "drained": "drained",
+    "hung": "hung",
 }
 
 
@@ -82,6 +89,11 @@ class LatestMessages:
     def ready(self) -> bool:
         """Whether the child has finished booting."""
         return bool(self.by_name.get(Message.READY))
+
+    @property
+    def follows_orders(self) -> bool:
+        """Whether the child reads orders from its master. One of the first release does not."""
+        return bool(self.by_name.get(Message.FOLLOWS_ORDERS))
 
     @property
     def status(self) -> ServerStatus | None:

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Final, Literal, TypeAlias
 
@@ -17,6 +17,7 @@ import orjson
 from robin.supervisor.deadlines import anonymous_file
 from robin.supervisor.forking import Forker
 from robin.supervisor.protocol import JsonObject
+from robin.system.job_marks import NumberRange
 from robin.system.signals import SERVER_SIGNALS
 
 # These values are in the hand-over, so they keep their spelling.
@@ -29,19 +30,35 @@ RECOVER_AFTER_STOP: Final = "stopped"
 
 @dataclass(frozen=True, slots=True)
 class RedisTask:
-    """One thing to do in Redis for a child: extend its heartbeat, or put back its jobs after it has exited."""
+    """One thing to do in Redis for a child: extend its heartbeat, or put back its jobs after it has exited.
+
+    A task that extends the heartbeat also puts back the jobs in `unstarted`. That is not a kind of its own, because
+    the first release takes any kind that it does not know for a recovery.
+    """
 
     kind: TaskKind
     child_identity: JsonObject  # as the child sent it; the supervisor never looks inside
     overdue_tokens: list[str]  # the deadlines that had passed when the child exited
+    doubtful_tokens: list[str] = field(default_factory=list)  # those that may have passed because of another job
+    unstarted: list[NumberRange] = field(default_factory=list)
+    replaced: bool = False  # the child exited because its time to drain was over
 
     def to_json(self) -> JsonObject:
         """The task as another release reads it, from the hand-over or from standard input."""
-        return {"kind": self.kind, "ticket": self.child_identity, "overdue": self.overdue_tokens}
+        optional = {"doubtful": self.doubtful_tokens, "unstarted": self.unstarted, "replaced": self.replaced}
+        stored = {"kind": self.kind, "ticket": self.child_identity, "overdue": self.overdue_tokens}
+        return stored | {name: value for name, value in optional.items() if value}
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "RedisTask":
-        return cls(kind=stored["kind"], child_identity=stored["ticket"], overdue_tokens=stored["overdue"])
+        return cls(
+            kind=stored["kind"],
+            child_identity=stored["ticket"],
+            overdue_tokens=stored["overdue"],
+            doubtful_tokens=stored.get("doubtful", []),
+            unstarted=[(capsule, first, end) for capsule, first, end in stored.get("unstarted", ())],
+            replaced=stored.get("replaced", False),
+        )
 
 
 @dataclass(frozen=True, slots=True)

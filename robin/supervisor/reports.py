@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.child_processes import ChildProcesses, resident_mb
-from robin.supervisor.fleet import ChildState, Fleet
+from robin.supervisor.child_state import ChildState
+from robin.supervisor.fleet import Fleet
 from robin.supervisor.health import HealthReport
 from robin.supervisor.protocol import ServerStatus
 from robin.system import output, prometheus
@@ -43,6 +44,9 @@ def metric_samples(children: ChildProcesses, slot: int) -> prometheus.Samples:
         prometheus.add(total, child.latest.samples)
     for child in running:  # during a replacement, the newer child's gauges overwrite the older one's
         total |= process_gauges(child.pid, child.latest.status or ServerStatus(), child=str(child.slot))
+    for child in running:
+        is_draining = (child.latest.status or ServerStatus()).state == "draining"
+        prometheus.add(total, {prometheus.key("robin_process_draining", child=str(child.slot)): int(is_draining)})
     return total
 
 
@@ -61,7 +65,7 @@ def process_gauges(pid: int, status: ServerStatus, **labels: str) -> prometheus.
 
 def status_line(fleet: Fleet) -> str:
     """The line that `systemctl status` shows."""
-    working = {child.slot for child in fleet.children if child.ready_at is not None and not child.shutting_down}
+    working = {child.slot for child in fleet.children if child.ready_at is not None and not child.departing}
     line = f"{_state(fleet)}, {len(working)} of {fleet.settings.size} children ready"
     results = fleet.restarts.results
     if fleet.phase == "running" and results and (failure := results[max(results, key=int)]):
@@ -74,10 +78,10 @@ def _state(fleet: Fleet) -> str:
 
 
 def _child_health(fleet: Fleet, child: ChildState, process: ChildProcess) -> HealthReport:
-    """A child is live unless it has stalled. It is ready if it is also working and can reach Redis."""
+    """A child is live unless it has stalled or hung. It is ready if it is also working and can reach Redis."""
     status = process.latest.status or ServerStatus()
     silence = time.monotonic() - child.last_ping_at
-    live = child.ready_at is None or silence < fleet.settings.stall_timeout
+    live = child.ready_at is None or (silence < fleet.settings.stall_timeout and not status.hung)
     ready = live and child.ready_at is not None and not child.shutting_down and status.redis_reachable
     details = {"number": child.slot, "pid": process.pid, "silent_for": round(silence, 1), **status.details}
     return HealthReport(live, ready, details)

@@ -1,6 +1,7 @@
 """The settings that a master acts on."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +14,10 @@ class FleetSettings:
     stall_timeout: float = 300.0  # a child that sends nothing for this long is killed
     extend_heartbeat_after: float = 5.0  # the master extends the heartbeat of a child that is silent for this long
     timeout_grace: float = 2.0  # how long a job may run past its timeout before the master acts
+    shutdown_timeout: float = 25.0  # how much of `exit_timeout` is for a child's running jobs
+    drain_timeout: float | Literal["auto", "none"] = "auto"  # how long a replaced child may finish its jobs
+    max_draining: int | Literal["auto"] = "auto"  # how many replaced children may be doing so
+    take_back_after: float | None = None  # a child that is silent for this long loses the jobs that it has not started
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ import selectors
 import threading
 import time
 
+from robin.model.orders import Order
 from robin.supervisor.health import HealthReport, HealthServer
 from robin.supervisor.protocol import JsonObject, ServerStatus
 from robin.supervisor.reports import process_gauges
@@ -42,6 +43,9 @@ class StandaloneHost:
     def descriptors(self) -> list[int]:
         return []
 
+    def take_orders(self) -> list[Order]:
+        return []
+
     def ready(self) -> None:
         """Do nothing: the first call of `report` has already told systemd that the server is ready."""
 
@@ -65,8 +69,8 @@ class StandaloneHost:
                 self._health.drop_slow_clients()
 
     def _health_report(self, _: int) -> HealthReport:
-        """The server is live while it keeps reporting. It is ready if it also reaches Redis and is not stopping."""
+        """The server is live unless it is silent or hung. It is ready if it also reaches Redis and is not stopping."""
         status = self._status
-        live = time.monotonic() - self._reported_at < self.stall_timeout
+        live = time.monotonic() - self._reported_at < self.stall_timeout and not status.hung
         ready = live and status.state != "stopping" and status.redis_reachable
         return HealthReport(live, ready, {"pid": os.getpid(), **status.details})

@@ -17,6 +17,7 @@ FAMILIES = {
     "robin_log_lines_dropped": ("counter", "Lines of output that were dropped, because they were not read in time."),
     "robin_process_busy": ("gauge", "Jobs that a process is running."),
     "robin_process_concurrency": ("gauge", "A process's worker threads."),
+    "robin_process_draining": ("gauge", "A slot's children that take no more jobs, and are finishing those they have."),
     "robin_process_rss_bytes": ("gauge", "A process's resident memory."),
     "robin_process_gil_contention_percent": ("gauge", "The share of the time in which its threads wait for the GIL."),
     "robin_processed": ("counter", "Runs that ended, failures included."),

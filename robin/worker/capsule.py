@@ -9,7 +9,9 @@ from robin.config.capsules import CapsuleSettings
 from robin.errors import Shutdown, StoreError
 from robin.model.outcome import Die, Drop, Outcome, PushBack, RetryLater
 from robin.model.run import CapsuleInfo, Run
+from robin.store.inflight import numbers_of
 from robin.store.store import Store
+from robin.system.job_marks import CapsuleMarks
 from robin.system.threads import off_loop
 from robin.worker.async_pool import AsyncPool
 from robin.worker.execute.executor import AsyncWork, Executor
@@ -17,6 +19,7 @@ from robin.worker.execute.outcomes import clear_frames
 from robin.worker.execute.runner import Runner, TaskRunner, ThreadRunner
 from robin.worker.execute.timeouts import Timeouts
 from robin.worker.fetch.fetcher import Fetcher
+from robin.worker.fetch.intake import Intake
 from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspects import SuspectGate
 from robin.worker.services.heartbeat import Heartbeat
@@ -36,6 +39,8 @@ class Capsule:
         timeouts: The server's timeout service.
         heartbeat: The server's heartbeat service.
         suspects: The server's gate for suspects.
+        intake: In a swarm, the limit on the jobs that the server takes.
+        marks: In a swarm, where it marks the jobs that it starts.
     """
 
     def __init__(
@@ -49,6 +54,8 @@ class Capsule:
         timeouts: Timeouts,
         heartbeat: Heartbeat,
         suspects: SuspectGate,
+        intake: Intake | None,
+        marks: CapsuleMarks | None,
     ) -> None:
         name = settings.name
         self.settings = settings
@@ -64,7 +71,9 @@ class Capsule:
             on_saturated=lambda: self.fetcher.wake(),
             on_room=self.wake,
         )
-        self.fetcher: Fetcher = Fetcher(state, store, number, self._queues, self._async_pool, suspects, heartbeat.wake)
+        self.fetcher: Fetcher = Fetcher(
+            state, store, number, self._queues, self._async_pool, suspects, heartbeat.wake, intake, marks
+        )
         self.thread_pool = ThreadPool(
             state, name, settings.concurrency, self.fetcher, self._executor, self._async_pool, self._complete
         )
@@ -81,6 +90,11 @@ class Capsule:
     def runners(self) -> list[Runner]:
         """One for each thread, and one for each running async job."""
         return [*list(self.thread_pool.runners), *list(self._async_pool.runners)]
+
+    @property
+    def drained(self) -> bool:
+        """Whether every job that it has fetched has ended and been recorded, other than stuck ones."""
+        return self.fetcher.held <= sum(runner.stuck and runner.run is not None for runner in self.runners())
 
     def resize(self, concurrency: int | str) -> None:
         """Change the number of threads."""
@@ -140,6 +154,9 @@ class Capsule:
     async def _run_async_job(self, runner: TaskRunner, work: AsyncWork) -> None:
         """An async job's task."""
         try:
+            if (marks := self.fetcher.marks) and not marks.start(numbers_of(work.run.inflight_id)[1]):
+                self.fetcher.complete(work.run.inflight_id, PushBack())  # in case the master has not put it back
+                return
             try:
                 result = await self._executor.run_async(runner, work)
             except BaseException as fault:

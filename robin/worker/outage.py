@@ -23,6 +23,11 @@ class Outage:
         self._started_at: float | None = None
         self._reported_at: dict[str, float] = {}
 
+    @property
+    def ongoing(self) -> bool:
+        """Whether Redis is unreachable now."""
+        return self._started_at is not None
+
     def failed(self, error: Exception) -> None:
         """Report a failure, unless one of its kind was reported in the last minute."""
         now = time.monotonic()

@@ -6,6 +6,7 @@ Jobs run on other threads. An embedded server does not use this module, because 
 import faulthandler
 import gc
 import logging
+import math
 import os
 import select
 import signal
@@ -19,6 +20,7 @@ from typing import Any, Protocol
 from setproctitle import setproctitle
 
 from robin.logs import log
+from robin.model.orders import Order
 from robin.model.text import printable
 from robin.system import output
 from robin.system.prometheus import Samples
@@ -29,6 +31,8 @@ from robin.worker.server import OVERTIME, Server
 from robin.worker.services.idle_gc import IdleGc
 
 _TICK_SECONDS = 0.25
+_FIRST_DRAIN_TICK_SECONDS = 0.005  # most drains are over at once, and the next replacement may be waiting
+_INTERRUPT_AFTER_SECONDS = 0.05  # at the end of a drain, for jobs that have just been told that it is stopping
 
 
 class ProcessMonitor(Protocol):
@@ -46,7 +50,10 @@ class ProcessMonitor(Protocol):
         """Whether this process had a master, and the master has exited."""
 
     def descriptors(self) -> list[int]:
-        """Return the file descriptors that become readable when the master exits, so that this is noticed at once."""
+        """Return the file descriptors that become readable when the master sends an order, or exits."""
+
+    def take_orders(self) -> list[Order]:
+        """Return the master's orders that have arrived since the last call."""
 
     def ready(self) -> None:
         """Announce that the process has booted, and is about to fetch jobs."""
@@ -67,6 +74,10 @@ class ServerProcess:
         self._monitor = monitor
         self._title = ""
         self._idle_gc = IdleGc(server.config.idle_gc)
+        self._drain_deadline: float | None = None  # None until it is replaced. Infinite if it has no limit.
+        self._term_is_for_drain = False
+        self._waiting_for_job = False
+        self._drain_tick = _FIRST_DRAIN_TICK_SECONDS
         self._exit_deadline: float | None = None  # None until a shutdown starts.
         self._stopped_cleanly: bool | None = None  # None until the shutdown has ended.
 
@@ -84,6 +95,8 @@ class ServerProcess:
                 return False
             self._tick()
             timeout = _TICK_SECONDS
+            if self._server.at_job_limit or self._drain_deadline is not None:
+                timeout = self._drain_tick = min(1.3 * self._drain_tick, _TICK_SECONDS)
             if self._exit_deadline is not None:
                 timeout = min(timeout, max(0.0, self._exit_deadline - time.monotonic()))
             poller = select.poll()
@@ -109,8 +122,15 @@ class ServerProcess:
 
     def _handle_signals(self) -> None:
         """Act on the signals that have arrived, and on the other reasons to stop."""
-        for signal_number in self._signals.read():
-            if signal_number in STOP:
+        signal_numbers = self._signals.read()
+        # After the signals, because the master sends an order before the TERM that goes with it.
+        for order in self._monitor.take_orders():
+            self._follow(order)
+        for signal_number in signal_numbers:
+            if signal_number == signal.SIGTERM and self._term_is_for_drain:
+                self._term_is_for_drain = False
+                self._log_drain()
+            elif signal_number in STOP:
                 if not self._begin_shutdown(f"Got {signal.Signals(signal_number).name}"):
                     # Ctrl-C reaches a child twice, from the terminal and from its master. Call the app's handler once.
                     continue
@@ -129,12 +149,49 @@ class ServerProcess:
             self._begin_shutdown("The master is gone")
         if self._server.stopped_remotely:
             self._begin_shutdown("Got a remote command to stop")
+        if self._drain_deadline is not None and self._exit_deadline is None and not self._term_is_for_drain:
+            self._check_drain(self._drain_deadline - time.monotonic())
 
-    def _begin_shutdown(self, reason: str) -> bool:
+    def _follow(self, order: Order) -> None:
+        """Act on an order from the master."""
+        if order.kind == "stop_fetching":
+            self._server.stop_fetching()
+        elif order.kind == "shut_down":
+            self._term_is_for_drain = False
+        elif order.kind == "drain":
+            self._term_is_for_drain |= self._drain_deadline is None
+            self._drain_deadline = time.monotonic() + (math.inf if order.timeout is None else order.timeout)
+            self._drain_tick = _FIRST_DRAIN_TICK_SECONDS
+            self._server.begin_drain()
+
+    def _log_drain(self) -> None:
+        seconds_left = max(0.0, (self._drain_deadline or math.inf) - time.monotonic())
+        limit = "no limit" if seconds_left == math.inf else f"up to {round(seconds_left, 1):g} s"
+        log(logging.INFO, f"Got SIGTERM: replaced and draining, with {limit} for {self._server.busy} running jobs.")
+
+    def _check_drain(self, seconds_left: float) -> None:
+        """Shut down once the jobs have finished, or their time is over."""
+        server = self._server
+        # Going quiet asks jobs to end early. After `max_jobs_per_child` there is no hurry, and a job that obeyed at
+        # once in every child would never get anywhere.
+        if not server.at_job_limit or seconds_left <= server.config.shutdown_timeout:
+            server.quiet()
+        if server.drained:
+            self._begin_shutdown("Drained")
+        elif seconds_left > 0:
+            return
+        elif not server.has_job_that_must_finish():
+            server.state.drain_timed_out = True
+            self._begin_shutdown("The time to drain is over", _INTERRUPT_AFTER_SECONDS)
+        elif not self._waiting_for_job:
+            self._waiting_for_job = True
+            log(logging.WARNING, "The time to drain is over, but a job has been interrupted too often. Waiting for it.")
+
+    def _begin_shutdown(self, reason: str, timeout: float | None = None) -> bool:
         """Start to shut down on another thread. Return False if a shutdown has already started."""
         if self._exit_deadline is not None:
             return False
-        timeout = self._server.config.shutdown_timeout
+        timeout = self._server.config.shutdown_timeout if timeout is None else timeout
         self._exit_deadline = time.monotonic() + timeout + OVERTIME
         # This ends the process even if an exit handler hangs or a call never releases the GIL, because faulthandler's
         # timer does not need the GIL.
@@ -142,14 +199,14 @@ class ServerProcess:
         self._server.begin_stop()
         log(logging.INFO, f"{reason}: shutting down, with up to {timeout:g} s for {self._server.busy} running jobs.")
         self._monitor.report(self._server.status())
-        start_thread("shutdown", self._finish_shutdown)
+        start_thread("shutdown", lambda: self._finish_shutdown(timeout))
         return True
 
-    def _finish_shutdown(self) -> None:
+    def _finish_shutdown(self, timeout: float) -> None:
         """Stop the server, kill the subprocesses of any jobs that did not finish, and wake the main thread."""
         stopped_cleanly = False
         try:
-            stopped_cleanly = self._server.stop(lambda: self._monitor.supervised)
+            stopped_cleanly = self._server.stop(lambda: self._monitor.supervised, timeout)
             if self._server.busy:
                 kill_descendants(os.getpid())
         finally:

@@ -14,10 +14,12 @@ from robin import events
 from robin.config import Config, capsules
 from robin.errors import ConfigError, StoreError, Timeout
 from robin.logs import log
+from robin.model import interruptions
 from robin.model.run import Run
 from robin.model.text import quoted, unknown_name_message
 from robin.store import heartbeat
 from robin.store.inflight import slot_of
+from robin.system.job_marks import MarkFile
 from robin.system.service import Service
 from robin.telemetry.recorder import Recorder
 from robin.version import VERSION
@@ -26,7 +28,9 @@ from robin.worker.app_parts import AppParts
 from robin.worker.capsule import Capsule
 from robin.worker.execute.runner import Runner
 from robin.worker.execute.timeouts import SharedDeadlines, Timeouts
+from robin.worker.fetch.intake import Intake
 from robin.worker.fetch.suspects import SuspectGate
+from robin.worker.hang_detector import HangDetector
 from robin.worker.services.election import Election
 from robin.worker.services.heartbeat import Heartbeat
 from robin.worker.services.metrics_flusher import MetricsFlusher
@@ -56,8 +60,10 @@ class Server:
         app: The app whose jobs it runs.
         config: Its settings, if they are not the app's own.
         shared_deadlines: Where a swarm's master reads the deadlines of running jobs.
+        marks: Where a swarm's master reads which jobs have started. Only a swarm's child has this.
         labels: What to add to its description of itself.
         on_remote_stop: Called when a remote command says to stop.
+        on_job_limit: Called when a swarm's child has taken its `max_jobs_per_child`.
     """
 
     def __init__(
@@ -66,8 +72,10 @@ class Server:
         config: Config | None = None,
         *,
         shared_deadlines: SharedDeadlines | None = None,
+        marks: MarkFile | None = None,
         labels: Mapping[str, Any] | None = None,
         on_remote_stop: Callable[[], object] = lambda: None,
+        on_job_limit: Callable[[], object] = lambda: None,
     ) -> None:
         config = self.config = config or app.client.config
         capsule_settings, store = startup_checks.capsules_of(app, config), app.client.stores.own()
@@ -75,6 +83,8 @@ class Server:
         self.tag = tag_of(config)
         self.stopped_remotely = False
         self._on_remote_stop = on_remote_stop
+        self._on_job_limit = on_job_limit
+        self._intake = Intake(config.max_jobs_per_child, self._on_intake_change) if marks else None
         self._labels = labels or {}
         self._started_at = time.time()
         state = self.state = ServerState(
@@ -82,7 +92,7 @@ class Server:
         )
 
         self.metrics = MetricsFlusher(state)
-        self._timeouts = Timeouts(state, self._replace_stuck, shared_deadlines)
+        self._timeouts = Timeouts(state, self._replace_stuck, shared_deadlines, marks)
         self._heartbeat = Heartbeat(
             state,
             describe=self._describe,
@@ -112,6 +122,7 @@ class Server:
             self._leadership = [Election(state, [*leader_services, self.metrics]), *leader_services]
 
         self._suspects = SuspectGate(state)
+        capsule_marks = marks.allocate(len(capsule_settings)) if marks else None
         self._capsules = [
             Capsule(
                 state,
@@ -122,9 +133,12 @@ class Server:
                 timeouts=self._timeouts,
                 heartbeat=self._heartbeat,
                 suspects=self._suspects,
+                intake=self._intake,
+                marks=capsule_marks[number - 1] if capsule_marks else None,
             )
             for number, settings in enumerate(capsule_settings, 1)
         ]
+        self._hang_detectors = [HangDetector(state, capsule) for capsule in self._capsules]
 
     def register(self) -> None:
         """Send the first heartbeat, without which no job can be fetched."""
@@ -149,6 +163,36 @@ class Server:
         self._heartbeat.wake()
         self.state.fire_in_background("quiet")
 
+    def stop_fetching(self) -> None:
+        """Fetch no more jobs, in a swarm. Unlike `quiet`, this does not ask running jobs to end early."""
+        if self._intake:
+            self._intake.close()
+            self._heartbeat.wake()
+
+    def begin_drain(self) -> None:
+        """Fetch no more jobs and resign as leader, because another process has replaced this one.
+
+        It is not `stopping` yet, so a job that crashes it during a long drain still earns a strike.
+        """
+        self.stop_fetching()
+        for service in self._leadership:
+            service.stop()
+
+    @property
+    def at_job_limit(self) -> bool:
+        """Whether it has taken its `max_jobs_per_child`."""
+        return bool(self._intake and self._intake.at_limit)
+
+    @property
+    def drained(self) -> bool:
+        """Whether it fetches no more, and every job that it fetched has ended, other than stuck ones."""
+        return bool(self._intake and self._intake.settled) and all(capsule.drained for capsule in self._capsules)
+
+    def has_job_that_must_finish(self) -> bool:
+        """Whether it is running a job that replacements have interrupted too often, and has the memory to go on."""
+        runs = [run for runner in self.runners() if (run := runner.run) and not runner.stuck]
+        return any(interruptions.must_finish(run.payload) for run in runs) and not self._is_over_memory_limit()
+
     def begin_stop(self) -> None:
         """The part of `stop` that never blocks: go quiet, resign as leader, and tell Redis that this is no crash."""
         self.state.stopping.set()
@@ -157,18 +201,18 @@ class Server:
         for service in self._leadership:
             service.stop()
 
-    def stop(self, supervised: Callable[[], bool] = lambda: False) -> bool:
-        """Give running jobs `shutdown_timeout`, then put back the rest. Returns whether nothing is left in Redis.
+    def stop(self, supervised: Callable[[], bool] = lambda: False, timeout: float | None = None) -> bool:
+        """Give running jobs `timeout`, then put back the rest. Returns whether nothing is left in Redis.
 
+        The default is `shutdown_timeout`.
         A job in a call that can't be interrupted is still running afterwards. If the process is `supervised`, its
         master puts that job back once the process has exited, so that it never runs in two places.
         """
-        state, deadline = self.state, time.monotonic() + self.config.shutdown_timeout
+        state, deadline = self.state, time.monotonic() + (self.config.shutdown_timeout if timeout is None else timeout)
         self.begin_stop()
         if not self._join(deadline) and self.busy:
             log(logging.WARNING, f"The shutdown timeout is over. Interrupting {self.busy} jobs, to run again later.")
-            limit = self.config.memory_limit_mb if supervised() else None
-            state.over_memory_limit = bool(limit and psutil.Process().memory_info().rss > limit * 2**20)
+            state.over_memory_limit = supervised() and self._is_over_memory_limit()
             for capsule in self._capsules:
                 capsule.interrupt()
             self._join(deadline + INTERRUPT_GRACE)
@@ -209,6 +253,9 @@ class Server:
             "concurrency": self._thread_count(),
             "gil": self._gil_contention(),
             "finished": sum(capsule.fetcher.finished for capsule in self._capsules),
+            "at_job_limit": self.at_job_limit,
+            "drained": self.drained,
+            "hung": sum(detector.check() for detector in self._hang_detectors) > 0,
         }
 
     def _describe(self) -> dict[str, Any]:
@@ -236,7 +283,22 @@ class Server:
         return self.metrics.gil.percent if self.metrics.gil else None
 
     def _state_name(self) -> str:
-        return "stopping" if self.state.stopping.is_set() else "quiet" if self.state.quiet.is_set() else "running"
+        if self.state.stopping.is_set():
+            return "stopping"
+        if self._intake and self._intake.closed:
+            return "draining"
+        return "quiet" if self.state.quiet.is_set() else "running"
+
+    def _is_over_memory_limit(self) -> bool:
+        limit = self.config.memory_limit_mb
+        return bool(limit and psutil.Process().memory_info().rss > limit * 2**20)
+
+    def _on_intake_change(self) -> None:
+        for capsule in self._capsules:
+            capsule.wake()
+        if self.at_job_limit:
+            self._heartbeat.beat_soon()
+            self._on_job_limit()
 
     def _thread_count(self) -> int:
         return sum(capsule.thread_pool.target_size for capsule in self._capsules)

@@ -33,6 +33,7 @@ class ServerState:
         stopping: Set when it begins to shut down.
         over_memory_limit: Whether it was over its memory limit when its shutdown timeout ended. If so, the jobs that
             it interrupts are counted as if they had crashed it.
+        drain_timed_out: Whether it is shutting down because it was replaced, and its time to drain is over.
         leader_until: When its lease as leader ends, by the monotonic clock.
         last_beat_at: When its last heartbeat reached Redis, by the monotonic clock.
     """
@@ -59,6 +60,7 @@ class ServerState:
         self.quiet = threading.Event()
         self.stopping = threading.Event()
         self.over_memory_limit = False
+        self.drain_timed_out = False
         self.leader_until = self.last_beat_at = 0.0
         self._active_runs = active_runs
         self._clock_offset = time.time() - time.monotonic()

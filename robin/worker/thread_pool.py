@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from robin.config.capsules import bounds
 from robin.logs import log
-from robin.model.outcome import Done, Outcome
+from robin.model.outcome import Done, Outcome, PushBack
 from robin.model.text import quoted
 from robin.system import forked_copy
+from robin.system.job_marks import RING_MASK
 from robin.system.service import delay_after
 from robin.worker.async_pool import AsyncPool
 from robin.worker.execute.context import context_copier
@@ -91,12 +92,20 @@ class ThreadPool:
             self._fetcher.complete,
         )
         new_context, forks = self._new_context, forked_copy.forks
+        marks = self._fetcher.marks
         while runner.active and (job := self._wait_for_job(runner)):
             while job:
-                inflight_id, raw, queue = job
+                inflight_id, raw, queue, number = job
+                if marks:  # `marks.start`, written out to save a call for each job
+                    marks.started[number & RING_MASK] = 1
+                    if number < marks.taken_back_below[0]:
+                        complete(inflight_id, PushBack())  # in case the master has not put it back
+                        break
                 try:
                     result = new_context().run(execute, runner, inflight_id, raw, queue)
                     if type(result) is AsyncWork:
+                        if marks:
+                            marks.postpone(number)
                         self._async_pool.submit(result)
                 except BaseException as fault:
                     result = self._executor.outcomes.after_own_fault(raw, fault)

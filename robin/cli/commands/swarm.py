@@ -32,6 +32,15 @@ from robin.worker.server import OVERTIME, tag_of
 @flags.setting_option(
     "max_jobs_per_child", "--max-jobs-per-child", metavar="N", help="Replace a child after this many jobs."
 )
+@flags.setting_option(
+    "drain_timeout",
+    "--drain-timeout",
+    metavar="SECONDS|none",
+    help="How long a replaced child may finish its jobs. [default: -t, or none after --max-jobs-per-child]",
+)
+@flags.setting_option(
+    "max_draining", "--max-draining", metavar="N", help="How many replaced children may be finishing jobs at once."
+)
 @flags.setting_option("pidfile", "--pidfile", metavar="FILE", help="Write the master's PID here.")
 def swarm(**options: Any) -> None:
     """Import the app once, and run it in forked children.

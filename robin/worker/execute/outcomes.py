@@ -8,6 +8,7 @@ import traceback
 from robin import errors, events
 from robin.jobs.feature import CannotRun, Lifetime
 from robin.logs import log
+from robin.model import interruptions
 from robin.model.outcome import Cancelled, Die, Drop, Expired, Outcome, PushBack, Reschedule
 from robin.model.payload import decode
 from robin.model.run import Run, RunEnvironment, current_run
@@ -69,6 +70,8 @@ class OutcomeBuilder:
     def interrupted(self, run: Run) -> Outcome:
         """The shutdown timeout ended the run."""
         self._hooks.emit(events.JOB_INTERRUPTED, job=run.payload)
+        if self._state.drain_timed_out:
+            return PushBack(interruptions.with_one_more(run.updated_raw or run.raw))
         return PushBack(run.updated_raw)
 
     def unreadable(self, plan: ExecutionPlan, run: Run, problem: CannotRun) -> Outcome:

@@ -1,10 +1,15 @@
-"""Raises `Timeout` in jobs that run for too long, and notices those that do not respond to it."""
+"""Raises `Timeout` in jobs that run for too long, and notices those that do not respond to it.
+
+While one job holds the GIL, no other can run. That time does not count against the others' timeouts.
+"""
 
 import itertools
 import logging
 import math
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Protocol
 
 from robin import events
@@ -13,9 +18,13 @@ from robin.logs import log
 from robin.model.run import Run
 from robin.model.text import quoted
 from robin.store.inflight import slot_of
+from robin.system.job_marks import MarkFile
 from robin.system.service import Service
-from robin.worker.execute.runner import Runner
+from robin.worker.execute.runner import Runner, ThreadRunner
 from robin.worker.state import ServerState
+
+_TICK_SECONDS = 0.1  # while any job has a deadline, so that the start of a stall is known this closely
+_STALL_SECONDS = 0.25  # a tick that is this late was held up, with every other thread
 
 
 class SharedDeadlines(Protocol):
@@ -25,17 +34,53 @@ class SharedDeadlines(Protocol):
         """Write a job's deadline in one row, or clear the row with a deadline of 0."""
 
 
+class _Watch:
+    """One run that has a deadline. It is made on the thread that runs the job.
+
+    Attributes:
+        run: The run.
+        row: Its row in the shared table.
+        seen_at: When it was last known not to be held up.
+    """
+
+    __slots__ = ("_cpu_clock", "_cpu_seconds", "row", "run", "seen_at")
+
+    def __init__(self, run: Run, row: int, now: float, *, own_thread: bool) -> None:
+        self.run = run
+        self.row = row
+        self.seen_at = now
+        self._cpu_clock: int | None = None
+        self._cpu_seconds = 0.0
+        if own_thread and hasattr(time, "pthread_getcpuclockid"):
+            self._cpu_clock, self._cpu_seconds = time.pthread_getcpuclockid(threading.get_ident()), time.thread_time()
+
+    def seconds_held_up(self, now: float) -> float:
+        """How long it was stalled since the last call. Time that its own thread spent on the CPU is not that."""
+        late, self.seen_at = now - self.seen_at - _TICK_SECONDS, now
+        cpu_before = self._cpu_seconds
+        if self._cpu_clock is not None:
+            with suppress(OSError):  # the thread has just exited
+                self._cpu_seconds = time.clock_gettime(self._cpu_clock)
+        return max(0.0, late - (self._cpu_seconds - cpu_before)) if late > _STALL_SECONDS else 0.0
+
+
 class Timeouts(Service):
     """Watches the deadlines of running jobs. `on_stuck` is called for a job that ignores its timeout."""
 
     def __init__(
-        self, state: ServerState, on_stuck: Callable[[Runner], None], shared_deadlines: SharedDeadlines | None
+        self,
+        state: ServerState,
+        on_stuck: Callable[[Runner], None],
+        shared_deadlines: SharedDeadlines | None,
+        marks: MarkFile | None = None,
     ) -> None:
         super().__init__("timeouts", state.report_failure)
         self._state = state
         self._on_stuck = on_stuck
         self._shared_deadlines = shared_deadlines
-        self._rows: dict[Runner, int] = {}  # each runner that has a deadline, with its row in the shared table
+        self._marks = marks
+        self._watches: dict[Runner, _Watch] = {}
+        self._row_lock = threading.Lock()  # so that no deadline is posted again after its run has ended
         self._free_rows: list[int] = []
         self._new_rows = itertools.count()
         self._next_tick_at = math.inf
@@ -43,19 +88,24 @@ class Timeouts(Service):
 
     def begin(self, runner: Runner, run: Run, timeout: float) -> None:
         """Start the clock for a run."""
-        runner.deadline = time.monotonic() + timeout
+        now, own_thread = time.monotonic(), type(runner) is ThreadRunner
+        runner.deadline = now + timeout
         try:
-            row = self._rows[runner] = self._free_rows.pop()
+            row = self._free_rows.pop()
         except IndexError:
-            row = self._rows[runner] = next(self._new_rows)
+            row = next(self._new_rows)
+        if self._marks:
+            self._marks.post_thread(row, threading.get_native_id(), shared=not own_thread)
         if self._shared_deadlines:
             self._shared_deadlines.post(row, runner.deadline, slot_of(run.inflight_id))
-        if runner.deadline < self._next_tick_at:
+        self._watches[runner] = _Watch(run, row, now, own_thread=own_thread)
+        if self._next_tick_at == math.inf or runner.deadline < self._next_tick_at:
             self.wake()
 
     def end(self, runner: Runner) -> None:
         """Stop the clock, because the job's code has ended."""
-        row = self._rows.pop(runner)
+        with self._row_lock:
+            row = self._watches.pop(runner).row
         runner.deadline = math.inf
         if self._keep_timed_out and runner.pending_interrupt is Timeout:
             return
@@ -69,12 +119,27 @@ class Timeouts(Service):
 
     def tick(self) -> float:
         self._next_tick_at = math.inf  # so that a job which starts during this tick wakes the next
-        self._next_tick_at = min(map(self._check, list(self._rows)), default=math.inf)
-        return self._next_tick_at - time.monotonic()
+        next_tick_at = math.inf
+        for runner, watch in self._watches.copy().items():
+            now = time.monotonic()
+            if (held_up := watch.seconds_held_up(now)) and not runner.stuck:
+                self._extend(runner, watch, held_up)
+            next_tick_at = min(next_tick_at, now + _TICK_SECONDS, self._check(runner, now))
+        self._next_tick_at = next_tick_at
+        return next_tick_at - time.monotonic()
 
-    def _check(self, runner: Runner) -> float:
+    def _extend(self, runner: Runner, watch: _Watch, seconds: float) -> None:
+        """Move a run's deadline on, unless the run has ended."""
+        slot = slot_of(watch.run.inflight_id)
+        with self._row_lock:
+            if self._watches.get(runner) is watch:
+                runner.deadline += seconds
+                if self._shared_deadlines:
+                    self._shared_deadlines.post(watch.row, runner.deadline, slot)
+
+    def _check(self, runner: Runner, now: float) -> float:
         """Act on one runner's deadline, and return when to check it again."""
-        run, deadline, now = runner.run, runner.deadline, time.monotonic()
+        run, deadline = runner.run, runner.deadline
         if now < deadline:
             return deadline
         if run is None or run is not runner.run:

@@ -1,10 +1,11 @@
 """A capsule's traffic with Redis. One round trip records the jobs that have finished and fetches the next ones."""
 
+import itertools
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import repeat
 from operator import countOf, itemgetter
@@ -16,8 +17,10 @@ from robin.model.outcome import DONE, Done, Outcome
 from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition, TransitionFields
 from robin.store.lanes import Lane
 from robin.store.store import Store
+from robin.system.job_marks import CapsuleMarks
 from robin.system.service import Service
 from robin.worker.async_pool import AsyncPool
+from robin.worker.fetch.intake import Intake
 from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspect_policy import Permit
 from robin.worker.fetch.suspects import RECHECK_AFTER, SuspectGate
@@ -25,8 +28,11 @@ from robin.worker.fetch.transitions import transition_for
 from robin.worker.state import ServerState
 
 T = TypeVar("T")
-FetchedJob: TypeAlias = tuple[bytes, bytes, str]
-"""`(inflight_id, raw, queue)`. It is a plain tuple, because `zip` makes those with no Python call for each job."""
+FetchedJob: TypeAlias = tuple[bytes, bytes, str, int]
+"""`(inflight_id, raw, queue, number)`. It is a plain tuple, because `zip` makes those with no call for each job.
+
+`number` is the one in its slot, if the fetcher has marks. Otherwise it means nothing.
+"""
 
 ACK_AFTER = 0.002
 """The seconds for which an outcome waits for a fetch to carry it, before it is sent by itself."""
@@ -71,6 +77,8 @@ class Fetcher(Service):
     Attributes:
         prefetched: The jobs that are in flight here and wait for a worker.
         finished: How many outcomes have been recorded.
+        rounds: How often a worker has looked for jobs to take.
+        marks: In a swarm, where a worker must mark each job before it starts it.
     """
 
     def __init__(
@@ -82,10 +90,14 @@ class Fetcher(Service):
         async_pool: AsyncPool,
         suspects: SuspectGate,
         on_unregistered: Callable[[], None],
+        intake: Intake | None,
+        marks: CapsuleMarks | None,
     ) -> None:
         super().__init__(f"fetcher-{capsule_number}", state.report_failure)
         self.prefetched: deque[FetchedJob] = deque()
-        self.finished = 0
+        self.finished = self.rounds = 0
+        self.marks = marks
+        self._intake = intake
         self._state = state
         self._queues = queues
         self._async_pool = async_pool
@@ -129,6 +141,10 @@ class Fetcher(Service):
         """Fill `prefetched` and return one job for the caller. With no job to fetch, wait a while and return `None`."""
         queues = self._queues
         queues.refresh()
+        if self._intake and self._intake.closed:
+            queues.wait()
+            return None
+        self.rounds += 1
         skipping = self._async_pool.saturated_queues
         if not (queues.nonempty(skipping) or queues.suspect_lanes(skipping)):
             if not skipping:  # waiting for the event loop is part of its jobs' time, by which the window is sized
@@ -157,7 +173,7 @@ class Fetcher(Service):
             self._reset_window()
             return None
 
-        (_, first_raw, _), (_, last_raw, _) = jobs[0], jobs[-1]
+        (_, first_raw, *_), (_, last_raw, *_) = jobs[0], jobs[-1]
         self._average_job_bytes = 1 + (len(first_raw) + len(last_raw)) // 2
         self._prefetch_expires_at = self._replied_at + self._prefetch_ttl
         self.prefetched.extend(jobs[1:])
@@ -175,11 +191,13 @@ class Fetcher(Service):
         inflight_ids = self._async_pool.drop_overflow()
         with suppress(IndexError):
             while True:
-                inflight_id, _, _ = self.prefetched.pop()
+                inflight_id, *_ = self.prefetched.pop()
                 inflight_ids.append(inflight_id)
         # They are added at once, so that one round trip carries them all and restores their order.
         self._transitions.extend([Transition(inflight_id, "back") for inflight_id in inflight_ids])
         self._queues.refund(inflight_ids)
+        if self._intake:
+            self._intake.settle(0, -len(inflight_ids))
         self.wake()
 
     def flush(self) -> None:
@@ -200,6 +218,16 @@ class Fetcher(Service):
     def holds(self, inflight_id: bytes) -> bool:
         """Whether this job was fetched here, and its outcome is not yet in Redis."""
         return inflight_id in self._held_ids
+
+    @property
+    def taking_jobs(self) -> bool:
+        """Whether it may still fetch."""
+        return not (self._state.quiet.is_set() or (self._intake and self._intake.closed))
+
+    @property
+    def held(self) -> int:
+        """How many jobs it has fetched whose outcomes are not yet in Redis."""
+        return len(self._held_ids)
 
     def tick(self) -> float:
         self._idle = True  # before looking, so that an outcome which comes just after wakes this thread
@@ -257,7 +285,20 @@ class Fetcher(Service):
         return jobs
 
     def _fetch(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
-        """Fetch up to `count` jobs, and return them in the order to run them."""
+        """Fetch up to `count` jobs, or as many as the process may still take. Returns them in the order to run them."""
+        if self._intake is None:
+            return self._fetch_allowed(plan, count)
+        jobs: list[FetchedJob] = []
+        if allowed := self._intake.reserve(count):
+            try:
+                jobs = self._fetch_allowed(plan, allowed)
+            finally:
+                self._intake.settle(allowed, len(jobs))
+        else:
+            self._queues.wait()  # another capsule has reserved the last ones
+        return jobs
+
+    def _fetch_allowed(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
         with self._io_lock:
             sent_at = time.monotonic()
             results = self._send(plan, count)
@@ -269,8 +310,23 @@ class Fetcher(Service):
         # Keep the quickest of the recent trips. The others also measure large replies, and waits for the GIL.
         took = self._replied_at - sent_at
         self._round_trip = min(took, self._round_trip * 1.01 or took)
+        # Only the marks need each job's own number, and making one is an allocation.
+        numbers: Callable[[int], Iterable[int]] = itertools.count if self.marks else repeat
         return self._queues.record(
-            [(result, list(zip(result.inflight_ids, result.jobs, repeat(result.lane.queue)))) for result in results]
+            [
+                (
+                    result,
+                    list(
+                        zip(
+                            result.inflight_ids,
+                            result.jobs,
+                            repeat(result.lane.queue),
+                            numbers(result.first_number),
+                        )
+                    ),
+                )
+                for result in results
+            ]
         )
 
     def _send(self, plan: FetchPlan = (), count: int = 0) -> Sequence[FetchResult] | None:
@@ -286,6 +342,8 @@ class Fetcher(Service):
         _move_all(self._transitions, transitions)
         if not (acks or transitions or plan):
             return []
+        if plan and self.marks:
+            self.marks.expect(self._inflight.next_number, count)
         try:
             results = self._inflight.fetch_and_ack(acks, transitions, plan, count)
             if results and self._inflight.cancelled_at != self._state.cancellations.stamp:
