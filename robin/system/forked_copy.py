@@ -3,39 +3,65 @@
 Read `forks` before calling the app's code, and call `leave` if it differs afterwards. That costs no system call.
 """
 
+import _thread
 import asyncio
 import os
 import sys
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NoReturn, TypeVar
 
+from robin.system import output
 from robin.system.fork_safety import private
 
 T = TypeVar("T")
+
+_MAX_LEAVE_SECONDS = 2.0
 
 forks = 0
 """How many forks lie between the first process and this one. It changes only in a new copy."""
 
 
 def leave(error: BaseException | None = None) -> NoReturn:
-    """Exit with the status that a script would have if it ended with `error`. The exit handlers are the parent's."""
-    status = 1
+    """Exit with the status that a script would have if it ended with `error`. The exit handlers are the parent's.
+
+    The job may be waiting for this process, so output that can't be written soon is given up.
+    """
+    status, message = 1, None
     try:
         if error is None:
             status = 0
-        elif not isinstance(error, SystemExit):
+        elif isinstance(error, SystemExit):
+            if error.code is None or isinstance(error.code, int):
+                status = (error.code or 0) & 0xFF
+            else:
+                message = error.code
+        _exit_later(status)
+        output.reset(blocking=False)
+        output.start_no_thread()
+        if message is not None:
+            print(message, file=sys.stderr)
+        elif error is not None and not isinstance(error, SystemExit):
             traceback.print_exception(error)
-        elif error.code is None or isinstance(error.code, int):
-            status = (error.code or 0) & 0xFF
-        else:
-            print(error.code, file=sys.stderr)
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
+        output.finish()
     finally:
         os._exit(status)
+
+
+def _exit_later(status: int) -> None:
+    """A stream that is not Robin's can still block: on a full pipe, or on a lock that a thread held at the fork."""
+
+    def wait_and_exit() -> None:
+        time.sleep(_MAX_LEAVE_SECONDS)
+        os._exit(status)
+
+    with suppress(RuntimeError):  # no thread can be started
+        _thread.start_new_thread(wait_and_exit, ())  # `threading` would take locks, and wait for the thread
 
 
 def call(function: Callable[..., T], /, *args: object, **kwargs: object) -> T:

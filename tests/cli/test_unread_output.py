@@ -29,6 +29,15 @@ NOISY = """
             logging.getLogger("noisy").warning("x" * 1000)
         print("printed")
         mark("noisy")
+
+    @app.job(name="forks")
+    def forks(stream):
+        noisy()
+        if not (pid := os.fork()):
+            if stream == "original":
+                sys.stderr = sys.__stderr__
+            raise ValueError("x" * 10_000)
+        mark(f"status-{os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])}")
 """
 
 
@@ -77,6 +86,13 @@ def test_jobs_go_on_and_term_works(project, start, kind, command, own_handler):
     process.terminate()
     assert process.wait(PATIENCE) == 0
     assert os.get_blocking(writer)
+
+
+@pytest.mark.parametrize(("kind", "stream"), [("pipe", "replaced"), ("socket", "replaced"), ("pipe", "original")])
+def test_a_forked_copy_that_raises_still_exits(project, start, kind, stream):
+    start(kind, "run")
+    project.push("forks", stream)
+    project.await_marks("status-1")
 
 
 def test_every_line_is_either_written_whole_or_counted_in_the_log_and_the_metrics(project, start):
