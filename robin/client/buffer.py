@@ -1,4 +1,4 @@
-"""`reliable_push`: holds pushes in memory while Redis is away, and sends them in order when it is back."""
+"""`reliable_push`: holds pushes in memory while Redis is unreachable, and sends them in order when it is back."""
 
 import atexit
 import logging
@@ -40,7 +40,7 @@ class PushBuffer:
         self._send_lock = threading.RLock()
 
     def send(self, request: PushRequest, max_jobs: int) -> None:
-        """Send the request, or hold it if Redis is away. Past `max_jobs`, the oldest requests are dropped."""
+        """Send the request, or hold it if Redis is unreachable. Past `max_jobs`, the oldest requests are dropped."""
         if not self._active:
             try:
                 return request.send()

@@ -138,7 +138,7 @@ class BulkPush:
                     payload = template.payload(jid, args, kwargs, config)
                     if template is base and not (kwargs or template.validator):
                         checked_length = len(args)
-                if not (has_middleware or template.has_features):
+                if not (has_middleware or template.needs_push_hooks):
                     body = encode(payload, config)
                 elif encoded := self._run_middleware(template, payload):
                     template, body = encoded
@@ -150,7 +150,7 @@ class BulkPush:
                     delay = spread * spread_fraction(self._handled + count, self._total)
                     chunk.parts.append(template.group(bodies, delay))
                 bodies.append(body)
-                if template.has_features:
+                if template.needs_push_hooks:
                     chunk.rejectable_jids.append(payload["jid"])
                 elif template.scope:
                     chunk.scope_jids.append(payload["jid"])

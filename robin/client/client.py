@@ -138,7 +138,7 @@ class Client:
 
     def encode(self, template: PushTemplate, payload: Payload) -> bytes:
         """Return the job's JSON without its closing brace. Redis adds the timestamps and the brace."""
-        if template.has_features:
+        if template.needs_push_hooks:
             payload = self.features.before_push(payload, template.definition, template.options)
         return serialization.encode(payload, self.config)
 
@@ -176,13 +176,13 @@ class Client:
         body, config, scope = self.encode(template, payload), self.config, template.scope
         handle.jid = payload["jid"]  # middleware may have changed it
         is_due = template.options.wait is None and template.options.at is None
-        may_wait = config.reliable_push or config.push_deferrer or self.current_together.get()
-        if is_due and not (template.has_features or scope or may_wait):
+        may_be_deferred = config.reliable_push or config.push_deferrer or self.current_together.get()
+        if is_due and not (template.needs_push_hooks or scope or may_be_deferred):
             push_one(store, template.lane, body)
             handle.pushed = True
             return
         parts: list[Part] = [template.group([body])]
-        if scope and not template.has_features:
+        if scope and not template.needs_push_hooks:
             parts.append(scope.operation_for([handle.jid]))
         self.send(PushRequest.of(store, parts, handle._receive_reply, can_buffer=scope is None))
 

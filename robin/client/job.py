@@ -108,7 +108,7 @@ class BaseJob(Generic[P, R]):
         Raises:
             ArgumentError: The arguments don't fit the job. Nothing was stored.
             ReplyLost: The connection failed, and the job may or may not have been stored.
-            StoreError: Redis is away or refused the push. Nothing was stored.
+            StoreError: Redis is unreachable or refused the push. Nothing was stored.
 
         Example:
             >>> send_receipt.perform_async(7).pushed

@@ -52,7 +52,7 @@ class PushRequest:
 
     Attributes:
         store: Where it goes.
-        can_buffer: Whether `reliable_push` may hold it in memory while Redis is away.
+        can_buffer: Whether `reliable_push` may hold it in memory while Redis is unreachable.
     """
 
     store: Store

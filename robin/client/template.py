@@ -27,7 +27,7 @@ class PushTemplate:
         options: The job's options, with this push's over them.
         fields: The payload, with placeholders for `args` and `jid`.
         lane: The list that the job goes to.
-        has_features: Whether features act on this push, in Python and in Redis.
+        needs_push_hooks: Whether features act on this push, in Python and in Redis.
         validator: Converts the arguments, for `validate=True`.
         tracker: Answers the questions of the handles that this template's pushes return.
         scope: The `with` block that the push is in.
@@ -37,7 +37,7 @@ class PushTemplate:
     options: Options
     fields: Payload
     lane: bytes
-    has_features: bool
+    needs_push_hooks: bool
     validator: Validator | None
     tracker: Tracker
     scope: PushScope | None = None
@@ -55,27 +55,33 @@ class PushTemplate:
         """Make the template for a job, or for the name of one. `defined` is its options before the `overrides`."""
         name, definition = (job, None) if isinstance(job, str) else (job.name, job)
         final = replace(defined, **overrides) if overrides else defined
-        at_push = _push_time_fields(final, features) | (definition.extra_fields if definition else {})
+        push_hook_fields = _push_time_fields(final, features) | (definition.extra_fields if definition else {})
         if config.jid_index:
-            at_push["indexed"] = config.jid_index
-        options.check_combination(name, final, definition.declared if definition and at_push else None)
+            push_hook_fields["indexed"] = config.jid_index
+        options.check_combination(name, final, definition.declared if definition and push_hook_fields else None)
 
         fields: Payload = {"class": name, "args": (), "queue": defined.queue, "jid": "", "retry": defined.retry}
         if defined.tags:
             fields["tags"] = defined.tags
         if defined.priority:
             fields["priority"] = defined.priority
-        fields |= defined.fields_for_dead_set() | at_push
-        # A worker reads other options from its own code. Those of a remote job are not there, so they travel too.
-        travelling = {**definition.given_options, **overrides} if definition and definition.remote else overrides
-        travelling = {option: value for option, value in travelling.items() if option not in features.push_fields}
-        fields |= options.as_payload_fields(travelling)
+        fields |= defined.fields_lua_reads_at_death() | push_hook_fields
+        # A worker reads other options from its own code. Those of a remote job are not there, so the payload has them.
+        options_in_payload = (
+            {**definition.given_options, **overrides} if definition and definition.remote else overrides
+        )
+        options_in_payload = {
+            option: value for option, value in options_in_payload.items() if option not in features.push_fields
+        }
+        fields |= options.as_payload_fields(options_in_payload)
         if overrides.get("retry") is True and defined.retry is not True:
             fields["retry"] = options.DEFAULT_RETRIES  # `true` would leave the count to the worker's code
 
         validator = definition.validator if definition and final.validate else None
         lane = lane_name(final.queue, final.priority)
-        return cls(definition, final, fields, lane, bool(at_push), validator, tracker.for_job(definition, final))
+        return cls(
+            definition, final, fields, lane, bool(push_hook_fields), validator, tracker.for_job(definition, final)
+        )
 
     def with_fields(self, fields: Payload) -> "PushTemplate":
         """Return this template with more fields in its payload."""
@@ -99,9 +105,9 @@ class PushTemplate:
     def group(self, bodies: Sequence[bytes], extra_delay: float = 0.0) -> JobGroup:
         """Return encoded jobs with their destination, for the push script."""
         if self.options.at is not None:
-            return JobGroup(self.lane, bodies, None, self.options.at + extra_delay, self.has_features)
+            return JobGroup(self.lane, bodies, None, self.options.at + extra_delay, self.needs_push_hooks)
         wait = (self.options.wait or 0.0) + extra_delay
-        return JobGroup(self.lane, bodies, wait or None, None, self.has_features)
+        return JobGroup(self.lane, bodies, wait or None, None, self.needs_push_hooks)
 
     def after_middleware(self, payload: Payload, features: FeatureSet) -> "PushTemplate":
         """Return the template to push with, since middleware may have changed fields that the push acts on."""
@@ -116,10 +122,10 @@ class PushTemplate:
         final = replace(self.options, **changes)
         options.check_combination(payload["class"], final)
         payload.update(_push_time_fields(final, features), queue=final.queue, priority=final.priority)
-        has_features = not features.push_fields.isdisjoint(payload)
-        scope = self.scope if has_features else None  # with no such field left, it has left the scope too
+        needs_push_hooks = not features.push_fields.isdisjoint(payload)
+        scope = self.scope if needs_push_hooks else None  # with no such field left, it has left the scope too
         lane = lane_name(final.queue, final.priority)
-        return replace(self, options=final, lane=lane, has_features=has_features, scope=scope)
+        return replace(self, options=final, lane=lane, needs_push_hooks=needs_push_hooks, scope=scope)
 
 
 def _push_time_fields(given: Options, features: FeatureSet) -> Payload:

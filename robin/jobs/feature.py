@@ -145,9 +145,9 @@ class Feature:
         return payload
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
-        """Return what to do in the runs of this job whose payloads have these `fields`. The answer is cached."""
+        """Return what to do in the runs of this job whose payloads have these fields. The answer is cached."""
         return None
 
     def on_error(self, server: ServerContext, run: Run, error: BaseException) -> Outcome | None:
@@ -198,7 +198,7 @@ _CORE_FIELDS = (
 
 
 class FeatureSet:
-    """An app's features, in the order in which their steps come before a run. At a push the order is reversed.
+    """An app's features, in run order. At a push the order is reversed.
 
     Attributes:
         push_fields: The payload fields that affect a push.

@@ -199,7 +199,7 @@ class Options:
                     continue
         return replace(self, **changes) if changes else self
 
-    def fields_for_dead_set(self) -> Payload:
+    def fields_lua_reads_at_death(self) -> Payload:
         """The options that Redis reads from a payload when it moves the job to a dead set, with no worker's help."""
         result: Payload = {"keep_result": self.keep_result} if self.keep_result else {}
         return {**result, "dead": self.dead} if isinstance(self.dead, str) else result

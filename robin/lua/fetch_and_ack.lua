@@ -23,23 +23,27 @@ local MAX_POP_SIZE = 100
 expect_type(inflight, 'hash')
 local registered = steps == 0 or redis.call('HEXISTS', key.registrations, identity) == 1
 
--- Decide how many jobs to take from each lane: its share.
-local shares, by_lane, unused = {}, {}, 0
+-- Decide how many jobs to take from each lane: its quota.
+local quotas, by_lane, unused = {}, {}, 0
 for step = 1, registered and steps or 0 do
   if wanted == 0 then break end
   local lane, limit = ARGV[4 + 3 * step], tonumber(ARGV[5 + 3 * step]) or unused
-  local share = by_lane[lane]
-  if not share then
+  local quota = by_lane[lane]
+  if not quota then
     local paused = redis.pcall('SISMEMBER', key.paused, (select(2, parse_lane(lane)))) == 1
     local length = paused and 0 or redis.pcall('LLEN', lane_key(lane))
-    share = {step = step, lane = lane, length = type(length) == 'number' and length or -1, count = 0, behind = 0}
-    share.list = share.length > 0 and front_list(lane_key(lane)) or lane_key(lane)
-    -- Of a lane that is split over two lists, only the front one is read. `behind` is the other's length.
-    if share.list ~= lane_key(lane) then share.length, share.behind = redis.call('LLEN', share.list), length end
-    by_lane[lane], shares[#shares + 1] = share, share
+    quota = {
+      step = step, lane = lane, length = type(length) == 'number' and length or -1, count = 0, back_list_length = 0,
+    }
+    quota.list = quota.length > 0 and front_list(lane_key(lane)) or lane_key(lane)
+    -- Of a lane that is split over two lists, only the front one is read. `back_list_length` is the other's length.
+    if quota.list ~= lane_key(lane) then
+      quota.length, quota.back_list_length = redis.call('LLEN', quota.list), length
+    end
+    by_lane[lane], quotas[#quotas + 1] = quota, quota
   end
-  local more = math.max(0, math.min(limit, wanted, share.length - share.count))
-  share.count, wanted, unused = share.count + more, wanted - more, limit - more
+  local more = math.max(0, math.min(limit, wanted, quota.length - quota.count))
+  quota.count, wanted, unused = quota.count + more, wanted - more, limit - more
 end
 
 -- An in-flight id is '<capsule>.<number>:<lane>'. Formatting each number would be a fifth of a job's cost here. So an
@@ -50,15 +54,15 @@ local hundreds, rest = math.floor(number / 100), number % 100
 local head, entries = prefix .. hundreds, {}
 
 local result = {registered and 1 or 0, steps > 0 and redis.call('GET', key.cancelled_at) or ''}
-for _, share in ipairs(shares) do
-  local list, tails, chunks, taken = share.list, {}, {}, 0
-  local pop_size = tonumber(ARGV[6 + 3 * share.step])
-  while taken < share.count and bytes_left > 0 do
-    local chunk, kept, bytes_before = redis.call('RPOP', list, math.min(pop_size, share.count - taken)), 0, bytes_left
+for _, quota in ipairs(quotas) do
+  local list, tails, chunks, taken = quota.list, {}, {}, 0
+  local pop_size = tonumber(ARGV[6 + 3 * quota.step])
+  while taken < quota.count and bytes_left > 0 do
+    local chunk, kept, bytes_before = redis.call('RPOP', list, math.min(pop_size, quota.count - taken)), 0, bytes_left
     for i = 1, #chunk do
       local job, tail = chunk[i], tails[rest]
       if not tail then
-        tail = DIGITS[(rest - rest % 10) / 10] .. DIGITS[rest % 10] .. ':' .. share.lane
+        tail = DIGITS[(rest - rest % 10) / 10] .. DIGITS[rest % 10] .. ':' .. quota.lane
         tails[rest] = tail
       end
       entries[2 * i - 1], entries[2 * i] = head .. tail, job
@@ -71,14 +75,14 @@ for _, share in ipairs(shares) do
     end
     call_in_slices('HSET', inflight, entries, 1, 2 * kept)
     if kept < #chunk then
-      enqueue_front(share.lane, {unpack(chunk, kept + 1)})
+      enqueue_front(quota.lane, {unpack(chunk, kept + 1)})
       chunk = {unpack(chunk, 1, kept)}
     end
     chunks[#chunks + 1], taken = chunk, taken + kept
     local fitting = math.floor(bytes_left * kept / (bytes_before - bytes_left + 1))
     pop_size = math.max(1, math.min(math.max(pop_size, 2 * kept), fitting, MAX_POP_SIZE))
   end
-  result[#result + 1] = {share.step, share.length + share.behind - taken, pop_size, chunks}
+  result[#result + 1] = {quota.step, quota.length + quota.back_list_length - taken, pop_size, chunks}
 end
 
 add_to_counter(key.processed, call_in_slices('HDEL', inflight, ARGV, 7 + 3 * steps))

@@ -33,6 +33,7 @@ end
 local find, sub, byte, match = string.find, string.sub, string.byte, string.match
 local LABEL, COMMA, QUOTE, BRACE = ',"enqueued_at":', 44, 34, 125
 local SUFFIX, HOOK_LABELS = LABEL .. ms .. '}', hook_labels('left_schedule')
+local CREATED_LABEL_LENGTH, MS_DIGITS = #'created_at":', 13 -- a time with fewer digits is not in milliseconds
 local function read_without_decoding(job)
   if find(job, '{', 2, true) or find(job, 'priority"', 1, true) then return end
   for i = 1, #HOOK_LABELS do
@@ -43,11 +44,13 @@ local function read_without_decoding(job)
   local queue = match(job, '^([^"\\]+)","jid":', at + 8)
   local created = queue and find(job, 'created_at":', at, true)
   if not created or sub(job, 1, 10) ~= '{"class":"' then return end
-  local after = created + 25 -- past the label and 13 digits; a time with fewer is not in milliseconds
-  if not find(job, '^%d%d%d%d%d%d%d%d%d%d%d%d%d', created + 12) then return end
-  if after == #job and byte(job, after) == BRACE then return queue, sub(job, 1, after - 1) .. SUFFIX end
-  local _, last = find(job, '^,"enqueued_at":%d+[,}]', after)
-  if last then return queue, sub(job, 1, after + #LABEL - 1) .. ms .. sub(job, last) end
+  local created_at_end = created + CREATED_LABEL_LENGTH + MS_DIGITS -- the first byte after the time
+  if not find(job, '^%d%d%d%d%d%d%d%d%d%d%d%d%d', created + CREATED_LABEL_LENGTH) then return end
+  if created_at_end == #job and byte(job, created_at_end) == BRACE then
+    return queue, sub(job, 1, created_at_end - 1) .. SUFFIX
+  end
+  local _, last = find(job, '^,"enqueued_at":%d+[,}]', created_at_end)
+  if last then return queue, sub(job, 1, created_at_end + #LABEL - 1) .. ms .. sub(job, last) end
 end
 
 local function route(job)

@@ -29,8 +29,9 @@ expect_type(key.recovered, 'list')
 remember_any_break()
 
 local timed_out_count, timed_out, unstarted = tonumber(ARGV[4]), {}, {}
-for at = 5, 4 + timed_out_count do timed_out[ARGV[at]] = true end
-for at = 5 + timed_out_count, #ARGV do unstarted[ARGV[at]] = true end
+local first_timed_out, first_unstarted, last_unstarted = 5, 5 + timed_out_count, #ARGV
+for at = first_timed_out, first_unstarted - 1 do timed_out[ARGV[at]] = true end
+for at = first_unstarted, last_unstarted do unstarted[ARGV[at]] = true end
 
 -- A recovery counts against the jobs only if one of them may have ended the process. That is not so if it was ended
 -- because of a known job's timeout, or if it was stopping anyway, unless it was stopping because of its memory.

@@ -88,8 +88,8 @@ def recover(
     """Requeue a process's in-flight jobs, end its leader's lease, and unregister it.
 
     The reasons are:
-        expired: Its heartbeat has expired. Nothing is done if it has sent a new one since, or if Redis has been away
-            so lately that it may yet do so.
+        expired: Its heartbeat has expired. Nothing is done if it has sent a new one since, or if Redis has been
+            unreachable so lately that it may yet do so.
         died: It is known to have died.
         over_memory_limit: It was stopped because it used too much memory.
         stopped: It was told to stop.

@@ -25,7 +25,7 @@ class JobGroup(NamedTuple):
     """Seconds from now until they are due."""
     at: float | None = None
     """When they are due, in epoch seconds. It overrides `wait`."""
-    has_features: bool = False
+    needs_push_hooks: bool = False
     """Whether Redis must decode each job and run the push hooks on it."""
 
 
@@ -79,7 +79,7 @@ def encode_parts(parts: Iterable[PushPart]) -> list[Argument]:
         if isinstance(part, Operation):
             args += (b"operation", part.name, part.key, len(part.args), *part.args)
         else:
-            kind = b"jobs_with_features" if part.has_features else b"jobs"
+            kind = b"jobs_with_features" if part.needs_push_hooks else b"jobs"
             args += (kind, part.lane, encode_due_time(part), len(part.bodies), *part.bodies)
     return args
 

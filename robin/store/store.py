@@ -31,7 +31,7 @@ class Invocation(NamedTuple):
 class Store:
     """Only the modules of this package, and each feature's `storage.py`, call `run`. They give its replies types."""
 
-    takes_servers = True
+    is_real_redis = True
     """False for a store that no server process can connect to."""
 
     def __init__(self, settings: StoreSettings, lua_folders: Sequence[LuaFolder]) -> None:

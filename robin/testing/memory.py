@@ -76,7 +76,7 @@ class MemoryStore(Store):
         clock_offset: How many seconds this store's clock is ahead of the real time.
     """
 
-    takes_servers = False
+    is_real_redis = False
 
     def __init__(
         self,

@@ -144,7 +144,7 @@ class Capsule:
         self.fetcher.complete(inflight_id, outcome)
         if isinstance(outcome, (Die, Drop)):
             if self._state.hooks.has("death") or self._state.hooks.has("event"):
-                # Handlers expect to find the job in the dead set. If Redis is away, the fetcher keeps trying.
+                # Handlers expect to find the job in the dead set. If Redis is unreachable, the fetcher keeps trying.
                 with suppress(StoreError):
                     self.fetcher.flush()
             self._executor.outcomes.announce_last_run(outcome)

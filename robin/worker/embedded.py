@@ -103,7 +103,7 @@ class Embedded:
         await off_loop(self.stop)
 
     def _start_server(self) -> None:
-        if not self._app.client.stores.own().takes_servers:  # the in-memory store of robin.testing does not
+        if not self._app.client.stores.own().is_real_redis:  # the in-memory store of robin.testing is not
             return
         server = Server(self._app, self._config, on_remote_stop=lambda: start_thread("shutdown", self.stop))
         for warning in startup_checks.check_redis(server.state.store):

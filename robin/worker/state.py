@@ -28,7 +28,7 @@ class ServerState:
         identity: The process's name in Redis.
         cancellations: This process's copy of the cancelled ids.
         recorder: Collects the metrics of each run.
-        outage: Whether Redis is away.
+        outage: Whether Redis is unreachable.
         quiet: Set when the server stops taking jobs.
         stopping: Set when it begins to shut down.
         over_memory_limit: Whether it was over its memory limit when its shutdown timeout ended. If so, the jobs that

@@ -14,7 +14,7 @@ from robin.client.template import PushTemplate
 from robin.errors import BatchError, BatchNotFound, ConfigError, PoolTimeout, RedisRefused, RedisUnavailable
 from robin.features.batches import storage
 from robin.features.batches.block import BatchBlock
-from robin.features.batches.leases import LeaseRenewer
+from robin.features.batches.holds import HoldRenewer
 from robin.features.batches.status import BatchStatus
 from robin.model import validators
 from robin.model.operation import Operation
@@ -57,7 +57,7 @@ class Batch:
     """
 
     def __init__(
-        self, client: Client, store: Store, renewer: LeaseRenewer, bid: str, unsaved: UnsavedBatch | None = None
+        self, client: Client, store: Store, renewer: HoldRenewer, bid: str, unsaved: UnsavedBatch | None = None
     ) -> None:
         self.bid = bid
         self._client = client
@@ -147,13 +147,13 @@ class Batch:
         try:
             begin()
         except BaseException:
-            block.give_up()
+            block.undo_open()
             raise
         return self
 
     @interrupts.protected
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        self._close_block().finish(raised=kind is not None)
+        self._close_block().release_hold(raised=kind is not None)
 
     async def __aenter__(self) -> Self:
         """As `with`, without blocking the event loop."""
@@ -161,12 +161,12 @@ class Batch:
         try:
             await off_loop(begin)
         except BaseException:
-            block.give_up()
+            block.undo_open()
             raise
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
-        await off_loop(partial(self._close_block().finish, raised=kind is not None))
+        await off_loop(partial(self._close_block().release_hold, raised=kind is not None))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Batch) and other.bid == self.bid
@@ -189,7 +189,7 @@ class Batch:
 
         def begin() -> None:
             try:
-                block.begin(creation)
+                block.take_hold(creation)
             except (RedisUnavailable, RedisRefused, PoolTimeout):
                 self._unsaved = unsaved  # nothing was stored, so the block can be tried again
                 raise
@@ -218,7 +218,7 @@ class Batch:
             unsaved.description,
             unsaved.tags,
             parent,
-            by_member=parent == jobs_bid,
+            created_by_parents_job=parent == jobs_bid,
             keep_for=config.batch_keep_for,
             keep_failed_for=max(config.batch_keep_for, config.dead_keep_for),
         )

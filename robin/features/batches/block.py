@@ -9,7 +9,7 @@ from robin.client.request import PushRequest
 from robin.client.scope import PushScope
 from robin.errors import BatchError, StoreError
 from robin.features.batches import storage
-from robin.features.batches.leases import BatchLease, LeaseRenewer
+from robin.features.batches.holds import HoldKeepAlive, HoldRenewer
 from robin.model.operation import Operation
 from robin.model.payload import Payload
 from robin.model.run import RunState, current_run
@@ -22,7 +22,10 @@ abandoned_bids: RunState[tuple[str, ...]] = RunState()
 
 
 class BatchBlock(PushScope):
-    """`open` and `close` change the caller's context. `begin` and `finish` talk to Redis, and may run on any thread.
+    """The push scope of one block, and its hold on the batch.
+
+    `open` and `close` change the caller's context. `take_hold` and `release_hold` talk to Redis, and may run on any
+    thread.
 
     Args:
         batch: The `Batch` that the block belongs to.
@@ -40,7 +43,7 @@ class BatchBlock(PushScope):
         bid: str,
         client: Client,
         store: Store,
-        renewer: LeaseRenewer,
+        renewer: HoldRenewer,
         *,
         needs_hold: bool,
         atomic: bool,
@@ -52,7 +55,7 @@ class BatchBlock(PushScope):
         self._client = client
         self._renewer = renewer
         self._hold = f"{bid} {os.urandom(6).hex()}" if needs_hold else ""
-        self._lease: BatchLease | None = None
+        self._keep_alive: HoldKeepAlive | None = None
         self._together = client.together() if atomic else None
         self._abandoned = False
         self._forks = forked_copy.forks
@@ -62,13 +65,13 @@ class BatchBlock(PushScope):
             self._together.__enter__()
         self._via_token = self._client.via.set(self.store)
         super().open()
-        self._lease = self._renewer.keep(self.store, self._hold) if self._hold else None
+        self._keep_alive = self._renewer.keep(self.store, self._hold) if self._hold else None
 
-    def begin(self, creation: Sequence[Operation]) -> None:
+    def take_hold(self, creation: Sequence[Operation]) -> None:
         """Take the hold. `creation` makes the batch first, if it is new."""
         if self._hold:
-            take_hold = storage.hold_operation(self.bid, self._hold, self._client.config.heartbeat_ttl)
-            self._client.send(PushRequest.of(self.store, [*creation, take_hold]))
+            operation = storage.hold_operation(self.bid, self._hold, self._client.config.heartbeat_ttl)
+            self._client.send(PushRequest.of(self.store, [*creation, operation]))
 
     def close(self) -> None:
         super().close()
@@ -76,31 +79,32 @@ class BatchBlock(PushScope):
         if self._together:
             self._together.close()
 
-    def finish(self, *, raised: bool) -> None:
+    def release_hold(self, *, raised: bool) -> None:
         """Release the hold. If the block `raised`, the batch is abandoned, or if it is atomic, is never stored."""
-        lease, self._lease = self._lease, None  # from here, only the request that releases the hold keeps it alive
-        if lease is None or forked_copy.forks != self._forks:  # in a forked copy, the hold is the parent's
+        # From here, only the request that releases the hold keeps it alive.
+        keep_alive, self._keep_alive = self._keep_alive, None
+        if keep_alive is None or forked_copy.forks != self._forks:  # in a forked copy, the hold is the parent's
             return
         if raised:
-            lease.end()
+            keep_alive.end()
             if not self._together:
                 self._abandon()
             return
         try:
             if self._together:
-                self._together.add(PushRequest.of(self.store, [self._release], lease))
+                self._together.add(PushRequest.of(self.store, [self._release], keep_alive))
                 self._together.send()
             else:
-                self._client.send(PushRequest.of(self.store, [self._release], lease, self._check_released))
+                self._client.send(PushRequest.of(self.store, [self._release], keep_alive, self._check_released))
         except BaseException:
-            lease.end()
+            keep_alive.end()
             raise
 
-    def give_up(self) -> None:
-        """Undo `open`, for a block that could not begin."""
+    def undo_open(self) -> None:
+        """Undo `open`, for a block that could not take its hold."""
         self.close()
-        if self._lease:
-            self._lease.end()
+        if self._keep_alive:
+            self._keep_alive.end()
 
     def fields_for(self, store: Store) -> Payload:
         if store is not self.store:

@@ -33,11 +33,11 @@ class BatchesFeature(Feature):
     )
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
         return RunSteps(
-            wrap_function=partial(_pass_status, server.store) if "callback" in fields else None,
-            operations=_operations if "bid" in fields else None,
+            wrap_function=partial(_pass_status, server.store) if "callback" in field_names else None,
+            operations=_operations if "bid" in field_names else None,
         )
 
     def parent_id(self, payload: Payload) -> str | None:

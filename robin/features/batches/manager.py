@@ -7,7 +7,7 @@ from itertools import islice
 from robin.client.client import Client
 from robin.features.batches import storage
 from robin.features.batches.batch import Batch, UnsavedBatch
-from robin.features.batches.leases import LeaseRenewer
+from robin.features.batches.holds import HoldRenewer
 from robin.model import validators
 from robin.model.run import Run
 from robin.model.text import shorten
@@ -22,7 +22,7 @@ class Batches:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._renewer = LeaseRenewer(client.config)
+        self._renewer = HoldRenewer(client.config)
 
     def get(self, bid: str) -> Batch:
         """Return the batch with this id. This makes no round trip, so a batch that is gone raises only when it is used.

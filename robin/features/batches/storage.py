@@ -84,16 +84,16 @@ def create_operation(
     description: str,
     tags: Sequence[str],
     parent: str | None,
-    by_member: bool,
+    created_by_parents_job: bool,
     keep_for: float,
     keep_failed_for: float,
 ) -> Operation:
-    """Create a batch. `by_member` says that one of the parent's own jobs is creating it.
+    """Create a batch. `created_by_parents_job` says that one of the parent's own jobs is creating it.
 
     Once it is complete, it is kept for `keep_for` seconds, or for `keep_failed_for` if it has failures.
     """
     stored_tags = "".join(f"\n{tag}" for tag in tags)
-    args = (description, stored_tags, parent or "", int(by_member), keep_for, keep_failed_for)
+    args = (description, stored_tags, parent or "", int(created_by_parents_job), keep_for, keep_failed_for)
     return Operation("batch.create", bid, args)
 
 
@@ -117,7 +117,7 @@ def callback_operation(bid: str, event: str, group: JobGroup) -> Operation:
 
 
 def join_operation(bid: str, jids: Sequence[str]) -> Operation:
-    """Add jobs of the same push to the batch. Jobs in a group with `has_features` join by themselves."""
+    """Add jobs of the same push to the batch. Jobs in a group with `needs_push_hooks` join by themselves."""
     return Operation("batch.join", bid, tuple(jids))
 
 

@@ -28,13 +28,13 @@ class EncryptionFeature(Feature):
         return cipher.encrypt_arguments(self._config.encryption_keys, as_stored(payload, self._config, secret=True))
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
         def decrypt(run: Run) -> None:
             with keep_job_if_unreadable():
                 run.arguments = cipher.decrypt_arguments(server.config.encryption_keys, run.payload)
 
-        return RunSteps(before=decrypt) if "encrypted" in fields else None
+        return RunSteps(before=decrypt) if "encrypted" in field_names else None
 
     def read_arguments(self, payload: Payload) -> Payload:
         if "encrypted" not in payload:

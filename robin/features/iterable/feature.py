@@ -22,7 +22,7 @@ class IterableFeature(Feature):
     fields = (PayloadField("iteration", lifetime=Lifetime.UNTIL_ARGUMENTS_CHANGE),)
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
         if not (definition.job_class and issubclass(definition.job_class, IterableJob)):
             return None

@@ -26,9 +26,9 @@ class ProfilingFeature(Feature):
     fields = (PayloadField("profile", affects_run=True, lifetime=Lifetime.ONE_RUN),)
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
-        if "profile" not in fields:
+        if "profile" not in field_names:
             return None
         return RunSteps(
             before=_make_sampler,

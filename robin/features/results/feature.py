@@ -26,7 +26,7 @@ class ResultsFeature(Feature):
     fields = (PayloadField("noted", affects_push=True),)  # asks Redis to keep a copy of the job in its metadata
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
         if not (options.keep_result or options.validate):
             return None

@@ -39,11 +39,11 @@ class UniqueFeature(Feature):
         return job
 
     def run_steps(
-        self, server: ServerContext, definition: Definition, options: Options, fields: Set[str]
+        self, server: ServerContext, definition: Definition, options: Options, field_names: Set[str]
     ) -> RunSteps | None:
         return RunSteps(
-            before=partial(_update_lock, server) if "unique_for" in fields else None,
-            operations=_release_lock if "unique_key" in fields else None,
+            before=partial(_update_lock, server) if "unique_for" in field_names else None,
+            operations=_release_lock if "unique_key" in field_names else None,
         )
 
 

@@ -1,5 +1,6 @@
 -- Whether an expiry proves that a process is dead. It does not just after a *break*: a time in which no process could
--- renew anything, because Redis was away or its clock stepped. Live processes then need a while to renew what they hold.
+-- renew anything, because Redis was unreachable or its clock stepped. Live processes then need a while to renew what
+-- they hold.
 --
 -- This is kept in Redis, so it does not matter how long any one process has lived. The hash `continuity` has:
 --   since       when the present unbroken series of heartbeats, of any processes, began

@@ -21,7 +21,8 @@ local function read_parts(at)
       parts[#parts + 1] = {operation = operation_named(ARGV[at + 1]), key = ARGV[at + 2], args = args}
     else
       parts[#parts + 1] = {
-        lane = ARGV[at + 1], due = due_time(ARGV[at + 2]), has_features = kind ~= 'jobs', first = first, last = last,
+        lane = ARGV[at + 1], due = due_time(ARGV[at + 2]), needs_push_hooks = kind ~= 'jobs',
+        first = first, last = last,
       }
     end
     at = last + 1
@@ -30,7 +31,7 @@ local function read_parts(at)
 end
 
 local function check_jobs(part)
-  if part.has_features then check_destinations() end
+  if part.needs_push_hooks then check_destinations() end
   if part.due then return expect_type(key.schedule, 'zset') end
   expect_type(key.queues, 'set')
   expect_type(key.lanes, 'zset')
@@ -71,7 +72,7 @@ local function store_parts(parts)
     local first, last = part.first, part.last
     if part.operation then
       report(part.operation.run(part.key, part.args))
-    elseif part.has_features then
+    elseif part.needs_push_hooks then
       for n = first, last do report(push_with_features(part.lane, part.due, ARGV[n])) end
     else
       local suffix, jobs = body_suffix(part.due), {}

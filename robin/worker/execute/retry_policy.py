@@ -1,7 +1,7 @@
 """Decides whether a job that failed is retried, dies or is dropped. It makes no call to Redis."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from robin import backoff, errors
 from robin.config import Config
@@ -44,7 +44,7 @@ class RetryPolicy:
         job.pop("unknown_at", None)
         if options.backtrace:
             job["error_backtrace"] = payload.pack_backtrace(self._backtrace(error, options))
-        job |= options.fields_for_dead_set()
+        job |= options.fields_lua_reads_at_death()
         if asked_to_retry := isinstance(error, errors.Retry):
             job |= error._changes
         stored = payload.encode(job)  # handlers see `job` from here on, and what they do to it is not kept
@@ -59,7 +59,7 @@ class RetryPolicy:
         requested = self._custom_delay(failure, count)
         if requested == "discard":
             return _drop(failure)
-        if isinstance(requested, str) or count > _max_retries(options):
+        if requested == "kill" or count > _max_retries(options):
             return self._give_up(failure, stored, keep=requested == "kill" or bool(options.dead))
         delay = max(self._delay(failure, count, requested), backoff.least_delay(error))
         if options.retry_for is not None and failure.now + delay > first_failed_at + options.retry_for:
@@ -91,20 +91,22 @@ class RetryPolicy:
         """The job is kept, whatever its options say. A `temporary` problem gets the default retries first."""
         job = failure.job
         _record_error(job, failure.error, failure.now)
-        job |= failure.options.fields_for_dead_set()
+        job |= failure.options.fields_lua_reads_at_death()
         count = payload.failures_of(job)
         if temporary and count <= DEFAULT_RETRIES:
             return RetryLater(payload.encode(job), backoff.exponential().delay(count), failure.error)
         return Die(payload.encode(job), job, failure.error)
 
-    def _custom_delay(self, failure: Failure, count: int) -> float | str | None:
+    def _custom_delay(self, failure: Failure, count: int) -> float | Literal["kill", "discard"] | None:
         """What the job asks for, through `Retry` or its `retry_in` handler: a delay, "kill", "discard" or nothing."""
         error, handler = failure.error, failure.definition.retry_in
         if isinstance(error, errors.Retry):
             return None if error.wait is None else self._seconds("Retry's wait", error.wait)
         answer = self._hooks.call_safely("retry_in handler", handler, count, error, failure.job) if handler else None
-        if answer is None or (isinstance(answer, str) and answer in ("kill", "discard")):
-            return answer
+        if answer is None:
+            return None
+        if isinstance(answer, str) and answer in ("kill", "discard"):
+            return "kill" if answer == "kill" else "discard"
         return self._seconds('retry_in\'s answer, if not "kill", "discard" or None,', answer)
 
     def _delay(self, failure: Failure, count: int, requested_delay: float | None) -> float:

@@ -33,6 +33,7 @@ def transition_for(inflight_id: bytes, outcome: Outcome) -> Transition:
         case Drop(failed=True):
             return Transition(inflight_id, "dropped", 0.0, payload.encode(error_fields(outcome.error)), operations)
         case Drop() | Expired():
+            # A Drop that did not fail raised `Discard`. "dropped" would count that as a failure, as in its batch.
             return Transition(inflight_id, "skipped", 0.0, b"", operations)
         case Cancelled():
             return Transition(inflight_id, "cancelled", 0.0, b"", operations)

@@ -29,7 +29,7 @@ class Recovery(Service):
         expired, notices = heartbeat.find_dead_processes(store, self._connection)
         for notice in notices:
             self._report_recovered(notice)
-        for identity in expired:  # Redis refuses if it was away so lately that the process may be alive
+        for identity in expired:  # Redis refuses if it was unreachable so lately that the process may be alive
             requeued, dead = heartbeat.recover(store, self._connection, identity, "expired")
             if requeued or dead:
                 log(logging.WARNING, f"Process {quoted(identity)} has no heartbeat. Put back {requeued} of its jobs.")

@@ -50,7 +50,7 @@ operations['batch.create'] = {
     check_destinations()
   end,
   run = function(bid, args)
-    local description, tags, parent, by_member, keep_for, keep_failed_for = unpack(args)
+    local description, tags, parent, created_by_parents_job, keep_for, keep_failed_for = unpack(args)
     local state, created = key.batch .. bid, as_seconds(now())
     redis.call('HSET', state, 'created_at', created, 'description', description, 'tags', tags, 'holds', 0,
       'keep_for', keep_for, 'keep_failed_for', keep_failed_for)
@@ -60,7 +60,7 @@ operations['batch.create'] = {
     if not add_to_parent(parent ~= '' and parent, bid) then return end
     redis.call('HSET', state, 'parent', parent)
     redis.call('ZADD', key.batch_children .. parent, created, bid)
-    if by_member == '1' then redis.call('HSET', state, 'by_member', 1) end
+    if created_by_parents_job == '1' then redis.call('HSET', state, 'by_member', 1) end
     if redis.call('HEXISTS', key.batch .. parent, 'cancelled_at') == 1 then
       record_event(bid, 'cancelled_at', 'cancelled')
       mark_cancelled(bid)

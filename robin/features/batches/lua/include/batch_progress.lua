@@ -9,6 +9,7 @@
 --@include time
 
 -- A batch expires only while it is complete. `batch_expiries` tells the leader when to remove it from the indexes.
+-- Its entry there is `bid .. tags`, which needs no separator because each tag starts with a newline.
 local function expire_batch(bid, seconds)
   for _, name in ipairs({batch_keys(bid)}) do redis.call('PEXPIRE', name, as_ttl(seconds)) end
   local tags = redis.call('HGET', key.batch .. bid, 'tags')
@@ -83,8 +84,9 @@ end
 local function check_completion(bid)
   while bid and is_open_batch(bid) do
     local state, jobs, others, failures = batch_keys(bid)
-    local holds, parent, cancelled, abandoned, by_member, keep_for, keep_failed_for = unpack(redis.call(
-      'HMGET', state, 'holds', 'parent', 'cancelled_at', 'abandoned_at', 'by_member', 'keep_for', 'keep_failed_for'))
+    local stored = redis.call(
+      'HMGET', state, 'holds', 'parent', 'cancelled_at', 'abandoned_at', 'by_member', 'keep_for', 'keep_failed_for')
+    local holds, parent, cancelled, abandoned, created_by_parents_job, keep_for, keep_failed_for = unpack(stored)
     local remaining = redis.call('SCARD', jobs) + redis.call('SCARD', others)
     if holds ~= '0' or remaining > redis.call('HLEN', failures) then return end
     local succeeded = remaining == 0 and not cancelled and not abandoned
@@ -95,7 +97,7 @@ local function check_completion(bid)
     expire_batch(bid, remaining == 0 and tonumber(keep_for) or retry_at - now() + keep_failed_for)
     -- A child that one of the parent's own jobs abandoned is not a failure of the parent yet. That job will be retried
     -- and create another child, or die and so fail the parent itself, or send the operation 'batch.fail_parent'.
-    if parent and (succeeded or (abandoned and by_member and not cancelled)) then
+    if parent and (succeeded or (abandoned and created_by_parents_job and not cancelled)) then
       remove_members(parent, {bid})
     elseif parent then
       local why = cancelled and 'was cancelled' or abandoned and 'was abandoned by its creator' or 'has failures'

@@ -1,6 +1,6 @@
 """Renews this process's holds on batches.
 
-A *hold* keeps a batch from completing while jobs are being added to it. It is a lease: if its process dies, it expires
+A *hold* keeps a batch from completing while jobs are being added to it. If its process dies, the hold expires
 after `heartbeat_ttl`, and the batch counts as abandoned.
 """
 
@@ -26,7 +26,7 @@ class _RenewerState:
         self.changed = threading.Condition()
 
 
-class BatchLease:
+class HoldKeepAlive:
     """Keeps one hold renewed until `end` is called, or until nothing refers to this object.
 
     It is also the reply callback of the request that releases the hold. That request may wait for a commit, so the
@@ -41,14 +41,14 @@ class BatchLease:
         self.end()
 
 
-class LeaseRenewer:
+class HoldRenewer:
     """One thread for each store renews all the holds there. It lives only while there are any."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._states = PerProcess(dict[Store, _RenewerState])
 
-    def keep(self, store: Store, hold: str) -> BatchLease:
+    def keep(self, store: Store, hold: str) -> HoldKeepAlive:
         """Start to renew a hold."""
         state = self._states.get().setdefault(store, _RenewerState())
         with state.changed:
@@ -56,7 +56,7 @@ class LeaseRenewer:
                 start_thread("batch-leases", lambda: self._renew(store, state))
                 state.thread_running = True
             state.holds.add(hold)
-        return BatchLease(lambda: self._stop_renewing(store, hold))
+        return HoldKeepAlive(lambda: self._stop_renewing(store, hold))
 
     def _stop_renewing(self, store: Store, hold: str) -> None:
         if state := self._states.get().get(store):
