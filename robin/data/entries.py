@@ -98,18 +98,21 @@ class Entry:
 
     @property
     def error_class(self) -> str | None:
-        """The class name of the exception from the job's last failure, or `None` if it has not failed."""
-        return self.payload.get("error_class")
+        """The class name of the exception from the job's last failure, or `None` if it has not failed.
+
+        It is `"robin.PoisonJob"` for a job that is dead because it kept crashing its process.
+        """
+        return "robin.PoisonJob" if self._is_poison else self.payload.get("error_class")
 
     @property
     def error_message(self) -> str | None:
         """The message of the exception from the job's last failure, or `None` if it has not failed."""
-        return self.payload.get("error_message")
+        return "Its process died under it too often." if self._is_poison else self.payload.get("error_message")
 
     @property
     def error_backtrace(self) -> list[str] | None:
         """The lines of the backtrace from the job's last failure, or `None` if none was stored."""
-        return payload.unpack_backtrace(self.payload.get("error_backtrace"))
+        return None if self._is_poison else payload.unpack_backtrace(self.payload.get("error_backtrace"))
 
     def retry(self, args: Sequence[Any] | None = None, kwargs: Mapping[str, Any] | None = None) -> bool:
         """Enqueue the job now, optionally with new arguments. This extra run does not use up one of its retries.
@@ -200,6 +203,14 @@ class Entry:
 
     def __repr__(self) -> str:
         return f"<Entry {self.name!r} jid={self.jid!r} {self.status}>"
+
+    @property
+    def _is_poison(self) -> bool:
+        """Whether the job died as poison. A revived job may keep its mark, so the mark must be from this death."""
+        if self.status is not Status.DEAD or self._score is None:
+            return False
+        poisoned_at = payload.seconds_of(self.payload.get("poisoned_at"))
+        return poisoned_at is not None and abs(self._score - poisoned_at) < 0.002  # the mark is in whole milliseconds
 
     def _moved(self, queue: str) -> bytes:
         """Return the job's JSON with its queue changed."""

@@ -190,6 +190,7 @@ _CORE_FIELDS = (
     PayloadField("expires_at", affects_run=True, lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("recovered_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
     PayloadField("timed_out_at", affects_run=True, lifetime=Lifetime.ONE_RUN),
+    PayloadField("poisoned_at", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("fault_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("interrupted_count", lifetime=Lifetime.UNTIL_MANUAL_RETRY),
     PayloadField("unknown_at", lifetime=Lifetime.UNTIL_MANUAL_RETRY),

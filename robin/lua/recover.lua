@@ -61,6 +61,9 @@ local function recover_job(inflight_id, job)
   end
   if poison then
     clear_recoveries(job)
+    -- The data API takes a dead job for poison if this is the time of its death. It can't be given an `error_class`,
+    -- because it may have one already, from an earlier failure.
+    job = with_timestamp(job, fields, 'poisoned_at', now_ms())
     dead[#dead + 1] = job
   else
     returning[#returning + 1] = {number = number, lane = lane, job = job}

@@ -2,9 +2,11 @@
 
 import json
 import threading
+import time
 
 import pytest
 
+import robin
 from robin.store import heartbeat
 from robin.worker.execute import executor
 from robin.worker.fetch import suspect_policy
@@ -52,6 +54,32 @@ def test_of_two_guilty_jobs_among_many_in_two_capsules_only_they_die(project, db
     for left in (12, 0):
         until(lambda left=left: len(set(project.values("end"))) + len(db.members("dead")) >= 24 - left)
     assert sorted(job["args"][0] for job in db.members("dead")) == [5, 6]
+
+
+@pytest.fixture
+def poisoned(app, db):
+    """The dead entry of a job that failed once, and then crashed its process while it ran alone."""
+    store = app._store()
+    job = {"class": "crash", "args": [2**60], "jid": "j", "error_class": "KeyError", "error_message": "Earlier."}
+    db.hset("robin:inflight:gone", "1.100:s0:default", json.dumps(job))
+    db.hset("robin:recoveries", "j", 9)
+    db.set("robin:alone:gone", 1)
+    heartbeat.recover(store, store.connect(), "gone", "died")
+    [entry] = app.dead
+    return entry
+
+
+def test_a_poison_job_shows_that_as_its_error(app, poisoned):
+    assert (poisoned.error_class, poisoned.error_message) == ("robin.PoisonJob", "Its process died under it too often.")
+    assert [entry.args for entry in app.dead.filter(error_class=robin.PoisonJob)] == [[2**60]]
+
+
+def test_a_poison_job_that_is_revived_and_dies_another_way_is_not_shown_as_poison(app, poisoned):
+    poisoned.add_to_queue()
+    time.sleep(0.005)
+    [queued] = app.queues["default"]
+    queued.kill()
+    assert [entry.error_class for entry in app.dead] == ["KeyError"]
 
 
 def test_suspects_run_together_up_to_their_groups_size_and_the_rest_can_be_seen(app, db, serve):
