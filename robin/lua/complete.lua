@@ -78,6 +78,19 @@ local function arguments_of(call, fetched_jobs)
   return args
 end
 
+-- After a call has failed, so that one job's error does not cost the others their operation.
+local function call_for_each_job(call, fetched_jobs)
+  local at = call.first_arg
+  for i, size in ipairs(cjson.decode(call.sizes_json)) do
+    if fetched_jobs[call.ids_before + i] then
+      local args = {}
+      for n = 1, size do args[n] = argv[at + n - 1] end
+      call_contained(call.run, call.key, args)
+    end
+    at = at + size
+  end
+end
+
 -- Step 1: take the jobs out of the in-flight hash, and run their operations.
 
 check_destinations()
@@ -85,7 +98,8 @@ local calls = read_calls()
 local fetched_jobs, removed = take_from_inflight()
 for _, call in ipairs(calls) do
   local args = arguments_of(call, fetched_jobs)
-  if args then call.run(call.key, args) end
+  local failed = args and not call_contained(call.run, call.key, args)
+  if failed and call.job_count > 1 then call_for_each_job(call, fetched_jobs) end
 end
 if move_count == 0 then
   add_to_counter(key.processed, removed)

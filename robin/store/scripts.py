@@ -122,9 +122,11 @@ class Scripts:
             for file in (*(file for include, file in needed.items() if include not in shared), hooks):
                 features += self._code_of(file)
             features.append(SourceLine(hooks.path, hooks.text.count("\n"), "end"))
-        return Script(
-            [*(line for file in shared.values() for line in self._code_of(file)), *features, *self._code_of(script)]
-        )
+        body = self._code_of(script)
+        if _HOOKS in shared:  # wrapped here, so that no script can forget to report an error that it has contained
+            body.insert(0, SourceLine(script.path, 1, "return with_first_error((function()"))
+            body.append(SourceLine(script.path, script.text.count("\n"), "end)())"))
+        return Script([*(line for file in shared.values() for line in self._code_of(file)), *features, *body])
 
     def _includes_of(self, file: LuaFile) -> dict[str, LuaFile]:
         """All that a file includes, directly or not, by name. Each comes after those that it includes itself."""

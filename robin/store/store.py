@@ -1,5 +1,6 @@
 """`Store`: one Redis and one set of keys, and the way to run scripts there."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import hiredis
 
 from robin.errors import KeysMoved
+from robin.logs import log
+from robin.model.text import shorten
 from robin.store.keys import Keys
 from robin.store.redis.connection import Command, Connection, ConnectionPool, pack_command
 from robin.store.redis.key_waiters import KeyWaiters
@@ -21,6 +24,7 @@ T = TypeVar("T")
 Argument: TypeAlias = str | bytes | int | float
 
 _RETRY_GAP = 0.05
+_CONTAINED_ERROR = [b"<<contained error>>"]  # how a reply from `with_first_error` in lua/include/hooks.lua starts
 
 
 class Invocation(NamedTuple):
@@ -59,7 +63,9 @@ class Store:
         """Run a script, on the given connection or on one from the pool."""
         if connection is not None:
             reply = connection.send(pack_command((*self.scripts.evalsha[script], *args)), 1)[0]
-            return self._handle_error(connection, script, args, reply) if type(reply) is hiredis.ReplyError else reply
+            if type(reply) is hiredis.ReplyError or (type(reply) is list and reply[:1] == _CONTAINED_ERROR):
+                return self._handle_error(connection, script, args, reply)
+            return reply
         connection = self.pool.acquire()
         try:
             return self.run(script, args, connection)
@@ -72,7 +78,9 @@ class Store:
         """Run several scripts in one round trip. Each is atomic, but together they are not."""
         replies = connection.pipeline([(*self.scripts.evalsha[script], *args) for script, args in invocations])
         return [
-            self._handle_error(connection, script, args, reply) if type(reply) is hiredis.ReplyError else reply
+            self._handle_error(connection, script, args, reply)
+            if type(reply) is hiredis.ReplyError or (type(reply) is list and reply[:1] == _CONTAINED_ERROR)
+            else reply
             for (script, args), reply in zip(invocations, replies, strict=True)
         ]
 
@@ -91,12 +99,22 @@ class Store:
             self.pool.release(connection)
 
     def _handle_error(self, connection: Connection, name: str, args: Sequence[Argument], reply: Any) -> Any:
-        """If Redis does not have the script, send its source. Raise any other error, with its Lua file and line."""
+        """If Redis does not have the script, send its source. Raise any other error, with its Lua file and line.
+
+        A feature's error that the script contained is only logged, because the script has made its moves.
+        """
         script = self.scripts.assembled[name]
         if str(reply).startswith("NOSCRIPT"):
             reply = connection.pipeline([("EVAL", script.source, 1, self.keys.placeholder, *args)])[0]
         if type(reply) is hiredis.ReplyError:
             reply = hiredis.ReplyError(script.with_file_names(str(reply)))
+        elif type(reply) is list and reply[:1] == _CONTAINED_ERROR:
+            _, error, reply = reply
+            log(
+                logging.ERROR,
+                f"A feature failed in the script {name}.lua. Every job was moved, but the feature's own records may "
+                f"be out of date: {shorten(script.with_file_names(error.decode(errors='replace')), 1000)}",
+            )
         return connection.checked(reply)
 
     def _retry_after_move(self, moved: KeysMoved, attempt: Callable[[], T]) -> T:

@@ -78,6 +78,20 @@ def test_an_error_in_a_hook_names_its_file_and_line(store_with):
         store_with({"hooks": hooks}).run("cancel", ["jid"])
 
 
+@pytest.mark.parametrize("mistake", ["local _ = fields.a.b", "redis.call('INCR', key.schedule)"])
+def test_a_contained_error_is_logged_with_its_file_and_line(store_with, caplog, mistake):
+    hooks = f"--@include hooks\n\nadd_hook('left_schedule', 'jid', function(fields)\n  {mistake}\nend)\n"
+    example = (
+        "--@include hooks\nredis.call('ZADD', key.schedule, 1, 'job')\n"
+        "run_hooks('left_schedule', nil, {jid = '1'})\nreturn {7, 'result'}\n"
+    )
+    store = store_with({"hooks": hooks, "example": example})
+    for _ in range(2):  # once by EVAL, and once by EVALSHA
+        caplog.clear()
+        assert store.run("example") == [7, b"result"]
+        assert re.search(r"(attempt to index|WRONGTYPE).*\(at extra/lua/hooks\.lua:4", caplog.text), caplog.text
+
+
 @pytest.mark.parametrize(
     "reply",
     [

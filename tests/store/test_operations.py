@@ -1,6 +1,7 @@
 """Operations: when they run, in what order, and how they are merged."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -130,6 +131,62 @@ def test_encoding_transitions_calls_no_function_for_each_job(worker):
 
     calls_to_finish(1)  # loads the script
     assert calls_to_finish(200) < calls_to_finish(1) + 20
+
+
+def test_a_failed_operation_stops_no_move(worker, db, caplog):
+    broken, retried, returned, dead = worker.fetch(4)
+    db.rpush("robin:unique:aa", "wrong type")
+    worker.finish(
+        done(broken, Operation("unique.release", "", ("aa", "0"))),
+        Transition(retried, "retry", 5, b"{}"),
+        Transition(returned, "back"),
+        Transition(dead, "dead", 0, b"{}"),
+    )
+    assert (db.zcard("robin:retry"), len(db.queued()), db.zcard("robin:dead"), db.in_flight()) == (1, 1, 1, [])
+    assert re.search(r"WRONGTYPE.* robin/features/unique/lua/include/unique_locks\.lua:\d+", caplog.text), caplog.text
+
+
+def test_a_failed_operation_is_still_run_for_the_other_jobs_of_its_call(worker, db):
+    ids, digests = worker.fetch(3), ("aa", "bb", "cc")
+    db.mset({"robin:unique:aa": "9 0 ", "robin:unique:cc": "9 2 "})
+    db.rpush("robin:unique:bb", "wrong type")
+    worker.finish(*(done(ids[n], Operation("unique.release", "", (digests[n], str(n)))) for n in range(3)))
+    assert db.keys("robin:unique:*") == [b"robin:unique:bb"]
+
+
+def test_a_failed_hook_stops_no_move_and_no_other_hook(worker, db, caplog):
+    retried, dead = worker.fetch(2)
+    job = b'{"class":"job","args":[],"jid":"1","bid":"b","watched":true}'
+    db.set("robin:batch_jobs:b", "wrong type")
+    worker.finish(Transition(retried, "retry", 5, job), Transition(dead, "dead", 0, job))
+    assert (db.zcard("robin:retry"), db.zcard("robin:dead"), worker.log) == (1, 1, ["finished/1:dead"])
+    assert caplog.text.count("WRONGTYPE") == 1
+
+
+def test_a_failed_hook_does_not_stop_a_recovery(worker, db):
+    cancelled, _ = worker.fetch(2)
+    db.hset("robin:inflight:me", cancelled, '{"class":"job","args":[],"jid":"0","unique_key":"aa"}')
+    db.rpush("robin:unique:aa", "wrong type")
+    cancellations.cancel(worker.store, ["0"])
+    assert tuple(heartbeat.recover(worker.store, worker.store.connect(), "me", "stopped")) == (1, 0)
+    assert (len(db.queued()), db.in_flight()) == (1, [])
+
+
+def test_a_failed_hook_does_not_stop_a_move_through_the_data_api(app, db):
+    db.zadd("robin:schedule", {'{"class":"job","args":[],"jid":"1","queue":"default","unique_key":"aa"}': 1})
+    db.rpush("robin:unique:aa", "wrong type")
+    [entry] = app.scheduled
+    assert (entry.kill(), db.zcard("robin:dead")) == (True, 1)
+
+
+def test_a_failed_hook_before_a_push_refuses_it(worker, db):
+    db.rpush("robin:unique:aa", "wrong type")
+    with pytest.raises(robin.RedisRefused, match="another type"):
+        worker.store.run(
+            "push",
+            ["jobs_with_features", "0:default", "", 1, '{"class":"j","jid":"1","unique_key":"aa","unique_for":5'],
+        )
+    assert db.queued() == []
 
 
 def test_a_push_returns_what_its_operations_rejected(worker):

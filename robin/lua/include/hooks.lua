@@ -39,7 +39,15 @@
 -- `operations[name]` is a table of:
 --   run(key, args)     Does the work. In a push, it may return a name to tell the caller that it was rejected. With
 --                      outcomes, one call serves many jobs, and `args` has all their arguments, one job after another.
+--                      If that call fails, it is made again for each job, so it must be harmless to repeat.
 --   check(key, args)   Optional. A push calls it before its first write, so raising an error here stores nothing.
+--
+-- ERRORS
+--
+-- Redis does not roll back a script that fails, so an error in a feature must not stop one that has removed a job.
+-- Such an error ends only that handler or operation. The script goes on, and its reply carries the first error, which
+-- `Store` logs. A push's own hooks and operations, and `cancel_requested`, raise instead: their caller still has what
+-- it asked for, and must learn that it was not done.
 --@include decode
 --@include errors
 
@@ -58,6 +66,32 @@ local function operation_named(name)
   return operations[name] or raise_error('RedisRefused', 'no feature has registered the operation "' .. name .. '".')
 end
 
+local first_error
+
+-- Runs before the stack unwinds. An error from `redis.call` has no line number, and scripts have no `debug` library.
+-- But `error` prefixes a message with the position of any level of the stack, and level 3 is the one that failed.
+local function remember_error(problem)
+  if first_error then return end
+  local places = {}
+  for level = 3, 6 do
+    local _, place = pcall(error, '', level)
+    places[#places + 1] = string.match(place, '^(.+): $')
+  end
+  first_error = tostring(type(problem) == 'table' and problem.err or problem)
+    .. ' (at ' .. table.concat(places, ', called from ') .. ')'
+end
+
+-- Call a feature's code, and contain any error. Returns whether it succeeded, and its result.
+local function call_contained(run, a, b, c, d)
+  return xpcall(function() return run(a, b, c, d) end, remember_error)
+end
+
+-- The loader passes the script's result through this. `Store` knows the first word.
+local function with_first_error(result)
+  if first_error then return {'<<contained error>>', first_error, result or false} end
+  return result
+end
+
 local function add_hook(event, field, handler)
   hooks[event] = hooks[event] or {}
   table.insert(hooks[event], {field = field, label = field .. '":', handler = handler})
@@ -69,14 +103,22 @@ local function hooks_for(event)
 end
 
 -- Call the event's handlers, and return the first value that one returns. Pass `fields` if the job is decoded already.
-local function run_hooks(event, job, fields, ...)
+-- A handler has at most two further arguments.
+local function run_hooks(event, job, fields, first, second)
   for _, hook in ipairs(hooks_for(event)) do
     if not fields and string.find(job, hook.label, 1, true) then
       fields = decode(job)
       if not fields then return end
     end
-    local result = fields and fields[hook.field] and hook.handler(fields, job, ...)
-    if result then return result end
+    if fields and fields[hook.field] then
+      local ok, result
+      if event == 'before_push' or event == 'after_push' or event == 'cancel_requested' then
+        ok, result = true, hook.handler(fields, job, first, second)
+      else
+        ok, result = call_contained(hook.handler, fields, job, first, second)
+      end
+      if ok and result then return result end
+    end
   end
 end
 
