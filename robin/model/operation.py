@@ -1,6 +1,6 @@
 """Work that a feature has Redis do in the same step as a push or an outcome."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
 class Operation(NamedTuple):
@@ -14,3 +14,7 @@ class Operation(NamedTuple):
     key: str
     """What it acts on, or "". With outcomes, operations that share a name and a key are merged into one call."""
     args: tuple[str | bytes | int | float, ...]
+
+
+OperationFields: TypeAlias = tuple[str, str, tuple[str | bytes | int | float, ...]]
+"""An `Operation`, or a plain tuple of its fields, which is much quicker to make. Outcomes carry either."""

@@ -6,11 +6,11 @@ that records the outcome. Outcomes are named tuples, because those take half as 
 
 from typing import NamedTuple, TypeAlias, final
 
-from robin.model.operation import Operation
+from robin.model.operation import OperationFields
 from robin.model.payload import Payload
 from robin.model.text import class_name, message_of, shorten
 
-Operations: TypeAlias = tuple[Operation, ...]
+Operations: TypeAlias = tuple[OperationFields, ...]
 
 
 @final

@@ -32,25 +32,25 @@ def decode_to_run(raw: bytes, exact: bool = False) -> Payload:
     times as fast.
     """
     try:
-        payload = orjson.loads(raw)
+        payload: Payload = orjson.loads(raw)
     except ValueError as error:
         raise CorruptJob(f"The entry is not JSON: {error}") from None
-    if type(payload) is not dict or "class" not in payload or type(payload["class"]) is not str:
+    try:
+        name, args = payload["class"], payload["args"]
+    except (KeyError, TypeError):
+        name, args = (payload.get("class"), payload.setdefault("args", [])) if type(payload) is dict else (None, None)
+    if type(name) is not str:
         raise CorruptJob('The entry is not a JSON object with a job\'s name under "class".')
-    if "args" not in payload:
-        payload["args"] = []
-    elif type(payload["args"]) is not list:
+    if type(args) is not list:
         raise CorruptJob('The entry\'s "args" is not a list.')
-    if "kwargs" in payload and type(payload["kwargs"]) is not dict:
-        raise CorruptJob('The entry\'s "kwargs" is not an object.')
-    if exact:
-        return _restore_big_integers(payload, raw)
-    for value in payload["args"]:
+    if "kwargs" in payload:
+        if type(payload["kwargs"]) is not dict:
+            raise CorruptJob('The entry\'s "kwargs" is not an object.')
+        exact = exact or not _MAY_BE_ROUNDED.isdisjoint(map(type, payload["kwargs"].values()))
+    for value in args:
         if type(value) in _MAY_BE_ROUNDED:
             return _restore_big_integers(payload, raw)
-    if "kwargs" in payload and not _MAY_BE_ROUNDED.isdisjoint(map(type, payload["kwargs"].values())):
-        return _restore_big_integers(payload, raw)
-    return payload
+    return _restore_big_integers(payload, raw) if exact else payload
 
 
 def _restore_big_integers(payload: Payload, raw: bytes) -> Payload:

@@ -4,16 +4,14 @@ A job's field in that hash is its *in-flight id*: `<capsule>.<number>:<lane>`. T
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import chain
-from operator import iadd
+from itertools import chain, compress, zip_longest
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import orjson
 
-from robin.model.operation import Operation
+from robin.model.operation import Operation, OperationFields
 from robin.store.lanes import Lane
 from robin.store.redis.connection import Connection
 from robin.store.store import Argument, Invocation, Store
@@ -46,11 +44,11 @@ class Transition(NamedTuple):
     destination: Destination
     delay: float = 0.0
     job: bytes = b""
-    operations: tuple[Operation, ...] = ()
+    operations: tuple[OperationFields, ...] = ()
     """They run in order, before the move, and only if the job is still in flight here."""
 
 
-TransitionFields: TypeAlias = tuple[bytes, Destination, float, bytes, tuple[Operation, ...]]
+TransitionFields: TypeAlias = tuple[bytes, Destination, float, bytes, tuple[OperationFields, ...]]
 """A `Transition`, or a plain tuple of its fields, which is quicker to make and to unpack."""
 
 
@@ -79,6 +77,11 @@ def numbers_of(inflight_id: bytes) -> tuple[int, int]:
     """The two numbers in a job's slot: its capsule's, and its own."""
     capsule, _, number = slot_of(inflight_id).partition(b".")
     return int(capsule), int(number)
+
+
+def is_suspect(inflight_id: bytes) -> bool:
+    """Whether the job was fetched from a lane of suspects."""
+    return inflight_id.partition(b":")[2].startswith(b"s")
 
 
 def clear_recoveries_operation(raw: bytes) -> Operation:
@@ -110,7 +113,7 @@ class InFlight:
         self._next_number = 100  # the script needs three digits or more
         self._pop_sizes: dict[bytes, int] = {}  # for the lanes in which the last fetch left jobs
         self._large_jobs: dict[bytes, int] = {}  # their sizes, by in-flight id
-        self.cancelled_at = b""  # the stamp of the last cancellation, as of the last fetch
+        self.cancellation_stamp = b""  # the stamp of the last cancellation, as of the last fetch
 
     def fetch_and_ack(
         self, acks: Sequence[bytes], transitions: Sequence[TransitionFields], plan: FetchPlan = (), count: int = 0
@@ -140,7 +143,7 @@ class InFlight:
                 self._large_jobs.pop(inflight_id, None)
         if not plan:
             return []
-        registered, self.cancelled_at, *lanes = replies[-1]
+        registered, self.cancellation_stamp, *lanes = replies[-1]
         return self._decode(lanes, plan, first_number) if registered else None
 
     def inflight_ids(self) -> list[bytes]:
@@ -179,33 +182,30 @@ class InFlight:
         return [*groups]
 
     def _encode(self, transitions: Sequence[TransitionFields]) -> tuple[list[Argument], list[bytes]]:
-        """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement."""
+        """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement.
+
+        The script's header describes the arguments. For two jobs of one batch, after the identity, they are:
+        `2, 0, <id>, <id>, <operation's name>, <its key>, 2, 2, "[1,1]", <jid>, <jid>`.
+        """
         # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
         inflight_ids: list[bytes] = []
         moves: list[Argument] = []
         acks: list[bytes] = []
-        # By (position among the job's operations, name, key): an in-flight id, its arguments, an id, its arguments...
-        calls: defaultdict[tuple[int, str, str], list[Any]] = defaultdict(list)
         for inflight_id, destination, delay, job, operations in transitions:
             if destination != "done":
                 inflight_ids += (inflight_id,)
                 moves += (destination, b"%d" % (delay * 1e6), job)  # a float takes three times as long to format
             elif not operations:
                 acks += (inflight_id,)
-            position = 0
-            for name, key, args in operations:
-                calls[position, name, key] += (inflight_id, args)
-                position += 1  # noqa: SIM113
 
         move_count = len(inflight_ids)
-        encoded_calls: list[Argument] = []
-        for (_, name, key), rows in sorted(calls.items()):
-            inflight_ids += rows[::2]
-            args_of_each = rows[1::2]
+        calls: list[Argument] = []
+        for (name, key), ids, args_of_each in _group_operations(transitions):
+            inflight_ids += ids
             sizes = list(map(len, args_of_each))
-            encoded_calls += (name, key, len(sizes), sum(sizes), orjson.dumps(sizes))
-            reduce(iadd, args_of_each, encoded_calls)  # extends the list with each tuple
-        return [self._identity, len(inflight_ids), move_count, *inflight_ids, *moves, *encoded_calls], acks
+            calls += (name, key, len(sizes), sum(sizes), orjson.dumps(sizes))
+            calls += chain.from_iterable(args_of_each)
+        return [self._identity, len(inflight_ids), move_count, *inflight_ids, *moves, *calls], acks
 
     def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
         """The reply has no in-flight ids. The script numbers its jobs in order, so they can be worked out here."""
@@ -224,3 +224,24 @@ class InFlight:
                 sizes = zip(inflight_ids, map(len, jobs), strict=True)
                 self._large_jobs |= {inflight_id: size for inflight_id, size in sizes if size > _LARGE_JOB_BYTES}
         return results
+
+
+def _group_operations(
+    transitions: Sequence[TransitionFields],
+) -> Iterator[tuple[tuple[str, str], Sequence[bytes], Sequence[tuple[Argument, ...]]]]:
+    """Yield each name and key, with the in-flight ids of the jobs that have that operation, and each one's arguments.
+
+    Every job's first operation comes before any job's second, so each job's operations keep their order.
+    """
+    all_ids, _, _, _, operations_of_each = zip(*transitions, strict=True)
+    for nth_operations in zip_longest(*operations_of_each):
+        ids = list(compress(all_ids, nth_operations))
+        names, keys, args_of_each = zip(*filter(None, nth_operations), strict=True)
+        if names.count(names[0]) == keys.count(keys[0]) == len(ids):  # the usual case, which needs no loop in Python
+            yield (names[0], keys[0]), ids, args_of_each
+            continue
+        places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for place, name_and_key in enumerate(zip(names, keys, strict=True)):
+            places[name_and_key] += (place,)
+        for name_and_key, group in places.items():
+            yield name_and_key, [ids[place] for place in group], [args_of_each[place] for place in group]

@@ -114,7 +114,10 @@ class ThreadPool:
                 if type(result) is Done:
                     complete(inflight_id, result)
                 elif type(result) is not AsyncWork:
-                    new_context().run(self._complete_unsuccessful, inflight_id, result)
+                    try:
+                        new_context().run(self._complete_unsuccessful, inflight_id, result)
+                    except Exception as fault:  # the thread must outlive it, or the pool would be one short for good
+                        self._state.hooks.report(fault, "robin")
                 del raw, result  # or the thread would keep this job's memory while it waits
                 try:
                     job = take_prefetched() if runner.active else None

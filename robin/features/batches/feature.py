@@ -13,7 +13,6 @@ from robin.jobs.definition import Definition
 from robin.jobs.feature import Feature, PayloadField, RunSteps, ServerContext
 from robin.jobs.options import Options
 from robin.logs import log
-from robin.model.operation import Operation
 from robin.model.outcome import Cancelled, Done, Drop, Operations, Outcome
 from robin.model.payload import Payload
 from robin.model.run import Run
@@ -75,12 +74,11 @@ def _operations(run: Run, outcome: Outcome) -> Operations:
     """Tell the batch of a success. Redis learns of every other outcome through the Lua hooks."""
     payload = run.payload
     operations: Operations = ()
-    # A child batch that this job abandoned is forgiven only if the job can run again, and so make another.
+    # A child batch that this job abandoned counts against the parent, unless the job can run again and make another.
     if run.feature_state and isinstance(outcome, Done | Drop | Cancelled):
         operations = tuple(map(storage.fail_parent_operation, abandoned_bids.get(run) or ()))
     if type(outcome) is Done and "bid" in payload and "jid" in payload:
         bid, jid = payload["bid"], payload["jid"]
         if type(bid) is str and type(jid) is str:
-            # This skips the class's own constructor, which would be a twentieth of a small job's cost.
-            operations += (tuple.__new__(Operation, (storage.JOBS_DONE, bid, (jid,))),)
+            operations += ((storage.JOBS_DONE, bid, (jid,)),)
     return operations

@@ -57,8 +57,11 @@ class Executor:
             return self.outcomes.corrupt(raw, queue, problem)
         run = Run(payload, queue, self._environment, inflight_id, raw)
         current_run.set(run)  # the caller gives each job a context of its own, so nothing resets this
-        plan = self._plans.by_shape.get((payload["class"], *payload)) or self._plans.for_payload(payload)
-        if plan is None:
+        plans, name = self._plans, payload["class"]
+        plan = (
+            plans.plain.get(name) if plans.special_fields.isdisjoint(payload) else plans.by_shape.get((name, *payload))
+        )
+        if plan is None and (plan := plans.for_payload(payload)) is None:
             return self._skip_unknown(run)
 
         if (plan.needs_checks or self._cancelled_ids) and (skipped := self._check(plan, run)):
@@ -74,8 +77,8 @@ class Executor:
         if plan.options.timeout:
             self._timeouts.end(runner)
 
-        may_differ = error is not None or plan.after or run.saw_cancel
-        return self._finish(plan, run, self._decide(plan, run, runner, error) if may_differ else DONE)
+        may_not_be_success = error is not None or plan.after or run.saw_cancel
+        return self._finish(plan, run, self._decide(plan, run, runner, error) if may_not_be_success else DONE)
 
     async def run_async(self, runner: TaskRunner, work: AsyncWork) -> Outcome | Callable[[], Outcome]:
         """Run an async job on this task.

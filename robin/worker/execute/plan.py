@@ -50,20 +50,27 @@ class Plans:
     """Makes and caches the plans.
 
     Attributes:
-        by_shape: The plans that need no value from the payload, by the job's name followed by the payload's keys.
+        plain: By job name, the plans for payloads that have none of the `special_fields`.
+        special_fields: The payload fields that change a job's plan.
+        by_shape: The plans for other payloads, by the job's name followed by the payload's keys.
     """
 
     def __init__(self, state: ServerState) -> None:
+        self.plain: dict[str, ExecutionPlan] = {}
+        self.special_fields = state.features.run_fields | RUN_OPTIONS
         self.by_shape: dict[tuple[str, ...], ExecutionPlan] = {}
         self._state = state
         self._compile_cached = functools.lru_cache(_MAX_CACHED_PLANS, typed=True)(self._compile)
 
     def for_payload(self, payload: Payload) -> ExecutionPlan | None:
-        """Return the plan for a payload that is not in `by_shape`, or `None` if this process has no such job."""
+        """Return the plan for a payload that is not cached, or `None` if this process has no such job."""
         if (definition := self._state.app.registry.to_run(payload["class"])) is None:
             return None
         fields = self._state.features.run_fields.intersection(payload)
         overrides = {name: payload[name] for name in RUN_OPTIONS.intersection(payload)}
+        if not (fields or overrides):
+            plan = self.plain[payload["class"]] = self._compile(definition, fields)
+            return plan
         if not overrides and len(self.by_shape) < _MAX_CACHED_PLANS:
             plan = self.by_shape[payload["class"], *payload] = self._compile_cached(definition, fields)
             return plan

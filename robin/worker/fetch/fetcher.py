@@ -14,7 +14,7 @@ from typing import TypeAlias, TypeVar
 from robin import events
 from robin.logs import log
 from robin.model.outcome import DONE, Done, Outcome
-from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition, TransitionFields
+from robin.store.inflight import FetchPlan, FetchResult, InFlight, Transition, TransitionFields, is_suspect
 from robin.store.lanes import Lane
 from robin.store.store import Store
 from robin.system.job_marks import CapsuleMarks
@@ -162,8 +162,8 @@ class Fetcher(Service):
             if suspect_lanes or self._suspects.engaged:
                 self._fetching = False
                 jobs = self._fetch_through_gate(suspect_lanes, skipping, count, workers)
-            elif plan := queues.plan(None, skipping, count, workers):
-                jobs = self._fetch(plan, count)
+            elif fetch_plan := queues.plan(None, skipping, count, workers):
+                jobs = self._fetch(fetch_plan, count)
             else:
                 return None
         finally:
@@ -259,8 +259,8 @@ class Fetcher(Service):
     def _count_to_fetch(self, idle_workers: int) -> int:
         max_count = self._state.config.fetch_batch
         if self._replied_at:
-            finished = max(0, self._extra_fetched + idle_workers)
-            self._window.adapt(finished, time.monotonic() - self._replied_at, self._round_trip, max_count)
+            estimated_finished = max(0, self._extra_fetched + idle_workers)
+            self._window.adapt(estimated_finished, time.monotonic() - self._replied_at, self._round_trip, max_count)
         return min(idle_workers + min(self._window.size, _MAX_PREFETCH_BYTES // self._average_job_bytes), max_count)
 
     def _reset_window(self) -> None:
@@ -274,34 +274,34 @@ class Fetcher(Service):
         jobs: list[FetchedJob] = []
 
         def fetch(permit: Permit) -> bytes | None:
-            plan = self._queues.plan(permit.suspect_lane, skipping, count, workers)
-            jobs.extend(self._fetch(plan, count) if permit.others else self._fetch(plan[:1], 1))
+            fetch_plan = self._queues.plan(permit.suspect_lane, skipping, count, workers)
+            jobs.extend(self._fetch(fetch_plan, count) if permit.others else self._fetch(fetch_plan[:1], 1))
             first_id = jobs[0][0] if jobs else b""
-            return first_id if first_id.partition(b":")[2].startswith(b"s") else None
+            return first_id if is_suspect(first_id) else None
 
         has_others = bool(self._queues.nonempty(skipping))
         if not self._suspects.fetch(suspect_lanes, has_others, fetch, self._queues.found_empty):
             self._queues.wait(RECHECK_AFTER)
         return jobs
 
-    def _fetch(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
+    def _fetch(self, fetch_plan: FetchPlan, count: int) -> list[FetchedJob]:
         """Fetch up to `count` jobs, or as many as the process may still take. Returns them in the order to run them."""
         if self._intake is None:
-            return self._fetch_allowed(plan, count)
+            return self._fetch_allowed(fetch_plan, count)
         jobs: list[FetchedJob] = []
         if allowed := self._intake.reserve(count):
             try:
-                jobs = self._fetch_allowed(plan, allowed)
+                jobs = self._fetch_allowed(fetch_plan, allowed)
             finally:
                 self._intake.settle(allowed, len(jobs))
         else:
             self._queues.wait()  # another capsule has reserved the last ones
         return jobs
 
-    def _fetch_allowed(self, plan: FetchPlan, count: int) -> list[FetchedJob]:
+    def _fetch_allowed(self, fetch_plan: FetchPlan, count: int) -> list[FetchedJob]:
         with self._io_lock:
             sent_at = time.monotonic()
-            results = self._send(plan, count)
+            results = self._send(fetch_plan, count)
             self._replied_at = time.monotonic()
         if results is None:
             self._on_unregistered()  # this process was taken for dead, or Redis lost its data
@@ -329,28 +329,28 @@ class Fetcher(Service):
             ]
         )
 
-    def _send(self, plan: FetchPlan = (), count: int = 0) -> Sequence[FetchResult] | None:
+    def _send(self, fetch_plan: FetchPlan = (), count: int = 0) -> Sequence[FetchResult] | None:
         """Make the round trip. If the last fetch's reply was lost, first put back whatever that fetch took."""
         if self._reply_lost:
             self._fetch_and_ack((), 0)
             self._requeue_orphans()
-        return self._fetch_and_ack(plan, count)
+        return self._fetch_and_ack(fetch_plan, count)
 
-    def _fetch_and_ack(self, plan: FetchPlan, count: int) -> Sequence[FetchResult] | None:
+    def _fetch_and_ack(self, fetch_plan: FetchPlan, count: int) -> Sequence[FetchResult] | None:
         acks, transitions = self._unsent_acks, self._unsent_transitions
         _move_all(self._acks, acks)
         _move_all(self._transitions, transitions)
-        if not (acks or transitions or plan):
+        if not (acks or transitions or fetch_plan):
             return []
-        if plan and self.marks:
+        if fetch_plan and self.marks:
             self.marks.expect(self._inflight.next_number, count)
         try:
-            results = self._inflight.fetch_and_ack(acks, transitions, plan, count)
-            if results and self._inflight.cancelled_at != self._state.cancellations.stamp:
+            results = self._inflight.fetch_and_ack(acks, transitions, fetch_plan, count)
+            if results and self._inflight.cancellation_stamp != self._state.cancellations.stamp:
                 self._state.cancellations.update(self._connection)
         except Exception:
             # Outcomes are safe to send again. A fetch is not: the in-flight hash shows later what it took.
-            if plan:
+            if fetch_plan:
                 self._reply_lost = True
                 self.wake()
             raise
