@@ -13,7 +13,7 @@ from robin.jobs.resources import Resources
 from robin.system import forked_copy
 from robin.system.service import start_thread
 from robin.worker.execute.executor import AsyncWork
-from robin.worker.execute.runner import TaskRunner
+from robin.worker.execute.runner import JOB_TASK_NAME, TaskRunner
 
 
 class AsyncPool:
@@ -120,7 +120,7 @@ class AsyncPool:
             for _ in range(self._room()):
                 self.runners.add(runner := TaskRunner(self._name))  # first, so that `idle` always sees the job
                 work = take()
-                runner.task = loop.create_task(self._run_job(runner, work), context=work.context)
+                runner.task = loop.create_task(self._run_job(runner, work), name=JOB_TASK_NAME, context=work.context)
         except IndexError:
             self.runners.discard(runner)
             if self.saturated_queues:

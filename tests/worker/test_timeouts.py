@@ -35,6 +35,56 @@ def test_a_push_can_set_a_timeout_and_an_async_job_obeys_it(app, db, serve):
     assert until(lambda: db.members("retry"))[0]["error_class"] == "robin.Timeout"
 
 
+@pytest.mark.parametrize("blocks", [[1.6], [0.2] * 8])
+def test_an_async_job_does_not_time_out_because_others_block_its_loop(app, db, serve, blocks):
+    started = threading.Event()
+
+    @app.job(timeout=1, retry=0)
+    async def innocent():
+        started.set()
+        await asyncio.sleep(0.3)
+
+    @app.job
+    async def blocks_the_loop(seconds):
+        threading.Event().wait(seconds)
+
+    innocent.perform_async()
+    serve(app)
+    until(started.is_set)
+    with app.together():
+        for seconds in blocks:
+            blocks_the_loop.perform_async(seconds)
+    until(lambda: db.total("processed") == 1 + len(blocks))
+    assert db.members("dead") == []
+
+
+@pytest.mark.parametrize("blocker", ["itself", "its own task", "another job, for too long"])
+def test_an_async_job_on_a_blocked_loop_can_still_be_stuck(app, serve, blocker):
+    gate, events = threading.Event(), []
+    app.on_event(lambda name, data: events.append(name))
+
+    @app.job
+    async def block():
+        gate.wait()
+
+    @app.job(timeout=0.5)
+    async def timed():
+        if blocker == "itself":
+            await block()
+        elif blocker == "its own task":
+            await asyncio.create_task(block())
+        else:
+            await block.aio.perform_async()
+            await asyncio.Event().wait()
+
+    timed.perform_async()
+    serve(app, timeout_grace=0.1, **({"stall_timeout": 2} if "another" in blocker else {}))
+    try:
+        until(lambda: robin.events.JOB_STUCK in events)
+    finally:
+        gate.set()
+
+
 def test_a_timeout_that_just_misses_its_job_lands_nowhere_else(app, db, serve):
     @app.job(timeout=0.002, retry=0, logging=False)
     def close_call(seconds):

@@ -12,6 +12,9 @@ from robin.jobs.invoke import run_if_coroutine
 from robin.model.run import Run, open_blocks
 from robin.system import forked_copy, interrupts
 
+JOB_TASK_NAME = "robin-job"
+"""The name of each async job's own task, which tells it from the tasks that jobs create."""
+
 
 class Runner(ABC):
     """Runs one job at a time.

@@ -1,8 +1,10 @@
 """Raises `Timeout` in jobs that run for too long, and notices those that do not respond to it.
 
-While one job holds the GIL, no other can run. That time does not count against the others' timeouts.
+While one job holds the GIL, no other can run, and while one blocks an event loop, no other on that loop can. That time
+does not count against the others' timeouts.
 """
 
+import asyncio
 import itertools
 import logging
 import math
@@ -20,11 +22,12 @@ from robin.model.text import quoted
 from robin.store.inflight import slot_of
 from robin.system.job_marks import MarkFile
 from robin.system.service import Service
-from robin.worker.execute.runner import Runner, ThreadRunner
+from robin.worker.execute.runner import JOB_TASK_NAME, Runner, TaskRunner, ThreadRunner
 from robin.worker.state import ServerState
 
 _TICK_SECONDS = 0.1  # while any job has a deadline, so that the start of a stall is known this closely
 _STALL_SECONDS = 0.25  # a tick that is this late was held up, with every other thread
+_BLOCKED_LOOP_SECONDS = 0.09  # just under a tick, so that the next tick can tell
 
 
 class SharedDeadlines(Protocol):
@@ -64,6 +67,33 @@ class _Watch:
         return max(0.0, late - (self._cpu_seconds - cpu_before)) if late > _STALL_SECONDS else 0.0
 
 
+class _LoopProbe:
+    """A callback sent to an event loop. The loop is blocked if it does not run the callback soon."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.answered = False
+        self._loop = loop
+        self._sent_at = time.monotonic()
+        with suppress(RuntimeError):  # the loop has just closed
+            loop.call_soon_threadsafe(self._answer)
+
+    def seconds_held_up(self, task: "asyncio.Task[object]", since: float, now: float, *, limit: float) -> float:
+        """How long other jobs have kept `task` off the loop, from `since` on.
+
+        A block is no excuse after `limit` seconds, so that a loop that never comes back is still noticed. Nor is a
+        block by a task that a job has created, because that job may be this one.
+        """
+        if not _BLOCKED_LOOP_SECONDS < now - self._sent_at < limit:
+            return 0.0
+        running = asyncio.current_task(self._loop)
+        if running is None or running is task or running.get_name() != JOB_TASK_NAME:
+            return 0.0
+        return now - max(since, self._sent_at)
+
+    def _answer(self) -> None:
+        self.answered = True
+
+
 class Timeouts(Service):
     """Watches the deadlines of running jobs. `on_stuck` is called for a job that ignores its timeout."""
 
@@ -80,6 +110,7 @@ class Timeouts(Service):
         self._shared_deadlines = shared_deadlines
         self._marks = marks
         self._watches: dict[Runner, _Watch] = {}
+        self._probes: dict[asyncio.AbstractEventLoop, _LoopProbe] = {}
         self._row_lock = threading.Lock()  # so that no deadline is posted again after its run has ended
         self._free_rows: list[int] = []
         self._new_rows = itertools.count()
@@ -120,13 +151,21 @@ class Timeouts(Service):
     def tick(self) -> float:
         self._next_tick_at = math.inf  # so that a job which starts during this tick wakes the next
         next_tick_at = math.inf
+        self._probes = {loop: probe for loop, probe in self._probes.items() if not probe.answered}
         for runner, watch in self._watches.copy().items():
             now = time.monotonic()
-            if (held_up := watch.seconds_held_up(now)) and not runner.stuck:
+            off_loop = self._seconds_off_loop(runner, watch.seen_at, now) if isinstance(runner, TaskRunner) else 0.0
+            if (held_up := max(off_loop, watch.seconds_held_up(now))) and not runner.stuck:
                 self._extend(runner, watch, held_up)
             next_tick_at = min(next_tick_at, now + _TICK_SECONDS, self._check(runner, now))
         self._next_tick_at = next_tick_at
         return next_tick_at - time.monotonic()
+
+    def _seconds_off_loop(self, runner: TaskRunner, since: float, now: float) -> float:
+        """How long other jobs have blocked this one's event loop, from `since` on."""
+        if (loop := runner.task.get_loop()) not in self._probes:
+            self._probes[loop] = _LoopProbe(loop)
+        return self._probes[loop].seconds_held_up(runner.task, since, now, limit=self._state.config.stall_timeout)
 
     def _extend(self, runner: Runner, watch: _Watch, seconds: float) -> None:
         """Move a run's deadline on, unless the run has ended."""
