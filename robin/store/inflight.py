@@ -184,7 +184,7 @@ class InFlight:
     def _encode(self, transitions: Sequence[TransitionFields]) -> tuple[list[Argument], list[bytes]]:
         """Returns the arguments of `complete.lua`, and the ids of the jobs that need only an acknowledgement.
 
-        The script's header describes the arguments. For two jobs of one batch, after the identity, they are:
+        The script's header describes the arguments. For two jobs with one operation, after the identity, they are:
         `2, 0, <id>, <id>, <operation's name>, <its key>, 2, 2, "[1,1]", <jid>, <jid>`.
         """
         # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
