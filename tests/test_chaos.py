@@ -20,7 +20,7 @@ from chaos.swarm_log import StalledLog
 @pytest.mark.usefixtures("without_coverage")
 @pytest.mark.slow
 def test_nothing_is_lost_through_faults(tmp_path, topology, faults):
-    report = trial.run(topology, tmp_path, jobs=1000 * faults, faults=faults, seed=1, rough=False)
+    report = trial.run(topology, tmp_path, jobs=1000 * faults, faults=faults, seed=1, rough=topology == "standalone")
     assert (report.problems, report.faults.total()) == ([], faults)
 
 
