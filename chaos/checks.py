@@ -151,7 +151,9 @@ def _deaths(
         elif death.error != expected_error(kind, number):
             labels = [str(number), *(f"{number}.{item}" for item in range(ITEMS))]
             own = [start for label in labels for start in starts.get(label, ())]
-            if not (own and excuses.may_die(max(own, key=lambda start: start.at), kind, death.error)):
+            last = max(own, key=lambda start: start.at, default=None)
+            excused = last is not None and excuses.may_die(last, kind, death.error)
+            if not (excused or excuses.was_frozen_as_it_started(last, kind, death.error, death.at)):
                 yield f"innocent: the {kind} job {number} is dead of {death.error}, after {len(own)} starts"
     for number, kind in ledger.accepted.items():
         if (error := expected_error(kind, number)) and number not in dead:

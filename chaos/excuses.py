@@ -76,6 +76,27 @@ class Excuses:
             return any(self._ran_alone(last_start, until=fault.start) for fault in self._faults[last_start.pid])
         return False
 
+    def was_frozen_as_it_started(self, last_start: Event | None, kind: str, error: str, died_at: float) -> bool:
+        """Whether a freeze caught the job after its timeout's clock had started, and before it could record its start.
+
+        Its last recorded start must have been cut short by a crash before it could time out. And it must have died
+        in a freeze that had outlasted its timeout, of a process that never came back.
+        """
+        if error != "robin.Timeout" or not (timeout := self._scenario.job_options(kind).get("timeout")):
+            return False
+        if last_start and not any(
+            crash.pid == last_start.pid and crash.at < last_start.at + timeout for crash in self._ledger.events["crash"]
+        ):
+            return False
+        return any(
+            freeze.start + timeout <= died_at <= freeze.end and not self._was_seen_after(pid, freeze.end)
+            for pid, freezes in self._freezes.items()
+            for freeze in freezes
+        )
+
+    def _was_seen_after(self, pid: int, moment: float) -> bool:
+        return any(each.pid == pid and each.at >= moment for events in self._ledger.events.values() for each in events)
+
     def _ran_alone(self, start: Event, until: float) -> bool:
         return not any(other.pid == start.pid and start.at < other.at < until for other in self._ledger.events["start"])
 

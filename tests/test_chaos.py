@@ -199,6 +199,18 @@ def test_a_job_may_time_out_while_it_is_frozen(frozen_at, problems):
     assert history.fault("freeze_a_child", frozen_at, frozen_at + 3, frozen=[PID]).problems() == problems
 
 
+@pytest.mark.parametrize(
+    ("crashed_at", "died_at", "came_back", "problems"),
+    [(1.1, 4, False, []), (3, 4, False, ["innocent"]), (1.1, 2.5, False, ["innocent"]), (1.1, 4, True, ["innocent"])],
+)
+def test_a_job_may_be_frozen_before_it_records_its_start(crashed_at, died_at, came_back, problems):
+    history = History("timed").event("start", 1).event("crash", crashed_at, subject=NEIGHBOUR)
+    history.fault("freeze_a_child", 2, 5.5, frozen=[OTHER_PID]).died("robin.Timeout", at=died_at)
+    if came_back:
+        history.event("shutdown", 30, OTHER_PID)
+    assert history.problems() == problems
+
+
 def test_a_job_that_was_killed_from_outside_may_be_poison_only_if_it_ran_alone():
     history = History().event("start", 1).fault("kill_a_child", 2, 2, victims=[PID]).died("robin.PoisonJob")
     assert history.problems() == []
