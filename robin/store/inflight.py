@@ -6,7 +6,9 @@ A job's field in that hash is its *in-flight id*: `<capsule>.<number>:<lane>`. T
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, zip_longest
+from functools import reduce
+from itertools import chain, compress
+from operator import iadd, itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import orjson
@@ -204,7 +206,7 @@ class InFlight:
             inflight_ids += ids
             sizes = list(map(len, args_of_each))
             calls += (name, key, len(sizes), sum(sizes), orjson.dumps(sizes))
-            calls += chain.from_iterable(args_of_each)
+            reduce(iadd, args_of_each, calls)  # extends the list with each tuple, and makes no iterator for it
         return [self._identity, len(inflight_ids), move_count, *inflight_ids, *moves, *calls], acks
 
     def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
@@ -233,10 +235,13 @@ def _group_operations(
 
     Every job's first operation comes before any job's second, so each job's operations keep their order.
     """
-    all_ids, _, _, _, operations_of_each = zip(*transitions, strict=True)
-    for nth_operations in zip_longest(*operations_of_each):
-        ids = list(compress(all_ids, nth_operations))
-        names, keys, args_of_each = zip(*filter(None, nth_operations), strict=True)
+    ids, operations_of_each = _column(transitions, 0), _column(transitions, 4)
+    for position in range(max(map(len, operations_of_each))):
+        if min(map(len, operations_of_each)) == position:  # some jobs have no more operations
+            has_more = [count > position for count in map(len, operations_of_each)]
+            ids, operations_of_each = list(compress(ids, has_more)), list(compress(operations_of_each, has_more))
+        nth_operations = _column(operations_of_each, position)
+        names, keys, args_of_each = (_column(nth_operations, field) for field in range(3))
         if names.count(names[0]) == keys.count(keys[0]) == len(ids):  # the usual case, which needs no loop in Python
             yield (names[0], keys[0]), ids, args_of_each
             continue
@@ -245,3 +250,8 @@ def _group_operations(
             places[name_and_key] += (place,)
         for name_and_key, group in places.items():
             yield name_and_key, [ids[place] for place in group], [args_of_each[place] for place in group]
+
+
+def _column(rows: Sequence[tuple[Any, ...]], index: int) -> list[Any]:
+    """One field of each row. Unlike `zip(*rows)`, this makes no iterator for each."""
+    return list(map(itemgetter(index), rows))
