@@ -222,7 +222,7 @@ class InFlight:
             number += len(jobs)
             if remaining > 0:
                 self._pop_sizes[lane.name] = pop_size
-            if sum(map(len, jobs)) > _LARGE_JOB_BYTES:
+            if max(map(len, jobs), default=0) > _LARGE_JOB_BYTES:
                 sizes = zip(inflight_ids, map(len, jobs), strict=True)
                 self._large_jobs |= {inflight_id: size for inflight_id, size in sizes if size > _LARGE_JOB_BYTES}
         return results
