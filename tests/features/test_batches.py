@@ -466,7 +466,8 @@ def test_100000_jobs_under_a_swarm_that_is_killed_and_rolled_call_back_once(proj
         if turn % 2:
             swarm.roll()
         else:
-            os.kill(min(swarm.children(2)), signal.SIGKILL)
+            # There may be a third: after three interruptions, a replaced child stays until its job has ended.
+            os.kill(min(until(lambda: len(found := swarm.children()) >= 2 and found)), signal.SIGKILL)
         assert db.queued("callbacks") == []
         project.open(number)
     until(lambda: batch.status().success)
