@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from robin.errors import ConfigError, DefinitionError, RobinError
 from robin.logs import log, logger
+from robin.model import validators
 from robin.model.text import class_name, message_of, unknown_name_message
 from robin.system import forked_copy
 
@@ -75,6 +76,11 @@ class Hooks:
         except BaseException as error:
             self.report(error, what)
             return None
+
+    def read_delay(self, description: str, value: object) -> float | None:
+        """Return the seconds of a delay that the app's code gave. A bad one is reported, and gives `None`."""
+        seconds: float | None = self.call_safely("retry delay", validators.offset, description, value)
+        return None if seconds is None else max(0.0, seconds)
 
     def emit(self, name: str, **data: object) -> None:
         """Pass one of the events in `robin.events` to the `on_event` handlers."""

@@ -5,7 +5,7 @@ from robin.config import Config
 from robin.errors import OverLimit
 from robin.hooks import Hooks
 from robin.jobs.feature import Feature, Lifetime, PayloadField, ServerContext
-from robin.model import payload, validators
+from robin.model import payload
 from robin.model.outcome import Outcome, Reschedule
 from robin.model.payload import Payload
 from robin.model.run import Run
@@ -28,19 +28,14 @@ class LimitersFeature(Feature):
 
 def reschedule(job: Payload, error: OverLimit, config: Config, hooks: Hooks) -> Reschedule | None:
     """Return when the job should try again, or `None` once it has been rescheduled as often as it may be."""
-
-    def seconds(description: str, value: object) -> float | None:
-        checked: float | None = hooks.call_safely("retry delay", validators.offset, description, value)
-        return None if checked is None else max(0.0, checked)
-
     if error.retry_after is not None:  # a job may raise it with an HTTP header's text
-        error.retry_after = seconds("OverLimit's retry_after", error.retry_after)
+        error.retry_after = hooks.read_delay("OverLimit's retry_after", error.retry_after)
     count = job["limited_count"] = 1 + (earlier if type(earlier := job.get("limited_count")) is int else 0)
     if count > (error.reschedule if type(error.reschedule) is int else config.max_rate_limit_retries):
         return None
     stored, handler = payload.encode(job), error.backoff or config.rate_limit_backoff
     answer = hooks.call_safely("rate limit backoff", handler, count, error, job) if handler else None
-    delay = None if answer is None else seconds("A rate limit backoff's answer", answer)
+    delay = None if answer is None else hooks.read_delay("A rate limit backoff's answer", answer)
     if delay is None:
         return Reschedule(stored, backoff.after_limit(count, error.retry_after))
     return Reschedule(stored, max(delay, error.retry_after or 0.0))

@@ -9,7 +9,7 @@ from robin.hooks import Hooks
 from robin.jobs.definition import Definition
 from robin.jobs.options import DEFAULT_RETRIES, Options
 from robin.logs import format_error
-from robin.model import payload, validators
+from robin.model import payload
 from robin.model.outcome import Die, Drop, Outcome, Reschedule, RetryLater, error_fields
 from robin.model.payload import Payload
 from robin.model.text import class_name, shorten
@@ -101,13 +101,13 @@ class RetryPolicy:
         """What the job asks for, through `Retry` or its `retry_in` handler: a delay, "kill", "discard" or nothing."""
         error, handler = failure.error, failure.definition.retry_in
         if isinstance(error, errors.Retry):
-            return None if error.wait is None else self._seconds("Retry's wait", error.wait)
+            return None if error.wait is None else self._hooks.read_delay("Retry's wait", error.wait)
         answer = self._hooks.call_safely("retry_in handler", handler, count, error, failure.job) if handler else None
         if answer is None:
             return None
         if isinstance(answer, str) and answer in ("kill", "discard"):
             return "kill" if answer == "kill" else "discard"
-        return self._seconds('retry_in\'s answer, if not "kill", "discard" or None,', answer)
+        return self._hooks.read_delay('retry_in\'s answer, if not "kill", "discard" or None,', answer)
 
     def _delay(self, failure: Failure, count: int, requested_delay: float | None) -> float:
         if requested_delay is not None and isinstance(failure.error, errors.Retry):
@@ -116,14 +116,9 @@ class RetryPolicy:
             answer = self._hooks.call_safely(
                 "retry_backoff", handler, count, failure.error, failure.job, requested_delay
             )
-            if answer is not None and (seconds := self._seconds("retry_backoff's answer", answer)) is not None:
+            if answer is not None and (seconds := self._hooks.read_delay("retry_backoff's answer", answer)) is not None:
                 return seconds
         return failure.options.backoff.delay(count) if requested_delay is None else backoff.add_jitter(requested_delay)
-
-    def _seconds(self, description: str, value: object) -> float | None:
-        """Read a delay that the app's code gave. A bad one is reported, and gives `None`."""
-        seconds: float | None = self._hooks.call_safely("retry delay", validators.offset, description, value)
-        return None if seconds is None else max(0.0, seconds)
 
     def _give_up(self, failure: Failure, stored: bytes, *, keep: bool) -> Outcome:
         """This failure is the job's last. It goes to the dead set if `keep` is true and its handler agrees."""
