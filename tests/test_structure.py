@@ -74,6 +74,14 @@ def test_no_two_classes_share_a_name():
     assert [name for name, count in names.items() if count > 1 and name != "Key"] == []  # each feature has its `Key`
 
 
+@pytest.mark.parametrize("package", ["cli", "doctor", "integrations", "testing", "web"])
+def test_the_outer_layers_get_an_apps_parts_from_internals(package):
+    private_read = re.compile(r"(?:app|robin)(?:\(\))?\._(?:client|store|parts|data|registry|hooks)\b")
+    sources = {str(path.relative_to(SOURCE)): path.read_text() for path in (SOURCE / package).rglob("*.py")}
+    found = {name: reads for name, source in sources.items() if (reads := private_read.findall(source))}
+    assert (bool(sources), found) == (True, {})
+
+
 @pytest.mark.parametrize("history_files", [set(), {"features/history/successes.py"}], ids=["no history", "history"])
 def test_a_plain_jobs_path_from_push_to_acknowledgement_enters_twenty_files_at_most(
     app, db, serve, caplog, history_files

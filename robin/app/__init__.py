@@ -1,5 +1,5 @@
 """The objects that put the core and the features together."""
 
-from robin.app.application import Robin
+from robin.app.application import Robin, internals
 
-__all__ = ["Robin"]
+__all__ = ["Robin", "internals"]

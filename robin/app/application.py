@@ -110,13 +110,10 @@ class Robin(DefinesJobs, DataAPI):
         self.config.pin(_with_converted_job_defaults(external.settings))
         if url := url or external.url:
             self.config.url = url
-        self._in_server = external.server
-        self._import_target = external.app
         self._defaults = {}
         self._hooks = Hooks()
         self._capsules: dict[str, dict[str, Any]] = {}
         self._dead_sets = {}
-        self._server_setup: list[Callable[[Config], object]] = []
         self._tracker = JobTracker(lambda: self._data, skip_cancelled)
         self._client: Client = Client(
             self.config,
@@ -133,7 +130,16 @@ class Robin(DefinesJobs, DataAPI):
         self.server_middleware: Chain[RunningJob] = self._client.server_middleware
         self.resource = Resources(self._hooks)
         self._parts = AppParts(
-            self._client, self._registry, self._hooks, self.resource, self._data, self._capsules, self._dead_sets
+            client=self._client,
+            registry=self._registry,
+            hooks=self._hooks,
+            resources=self.resource,
+            data=self._data,
+            capsules=self._capsules,
+            dead_sets=self._dead_sets,
+            in_server=external.server,
+            import_target=external.app,
+            server_setup=[],
         )
 
         self._outbox_tables: dict[str, OutboxTable] = {}
@@ -524,7 +530,7 @@ class Robin(DefinesJobs, DataAPI):
         for name in settings.keys() & {*STORE_SETTINGS, *AppWideKeywords.__annotations__}:
             raise ConfigError(f"\"{name}\" is the whole app's, and not one server's. Give it to Robin().")
         config = self.config.copy()
-        for configure in self._server_setup:
+        for configure in self._parts.server_setup:
             configure(config)
         config.pin(settings)
         return Embedded(self._parts, config)
@@ -617,10 +623,10 @@ class Robin(DefinesJobs, DataAPI):
             ...     config.shutdown_timeout = 60
         """
         check_handler("configure_server", configure, ("config",))
-        if self._in_server:
+        if self._parts.in_server:
             configure(self.config)
         else:
-            self._server_setup.append(configure)
+            self._parts.server_setup.append(configure)
         return configure
 
     def configure_client(self, configure: ConfigureHandler) -> ConfigureHandler:
@@ -637,7 +643,7 @@ class Robin(DefinesJobs, DataAPI):
             5
         """
         check_handler("configure_client", configure, ("config",))
-        if not self._in_server:
+        if not self._parts.in_server:
             configure(self.config)
         return configure
 
@@ -665,6 +671,11 @@ append_section(Robin.__init__, "Settings", settings_help())
 append_section(Robin.shard, "Settings", settings_help(ShardKeywords))
 append_section(Robin.capsule, "Settings", settings_help(CapsuleKeywords))
 append_section(Robin.embed, "Settings", settings_help(EmbedKeywords))
+
+
+def internals(app: Robin) -> AppParts:
+    """Return an app's parts, for Robin's own commands, dashboard and integrations. They are not public API."""
+    return app._parts
 
 
 def _with_converted_job_defaults(settings: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import orjson
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.app.features import LUA_FOLDERS
 from robin.cli.loading import load_app
 from robin.config import loading
@@ -68,7 +68,7 @@ class ChildIdentity:
     @classmethod
     def of(cls, app: Robin, process_identity: str, store_settings: StoreSettings) -> "ChildIdentity":
         needs_app = store_settings.credential_provider is not None
-        app_settings = {"app": app._import_target, "shard": app.config.shard} if needs_app else None
+        app_settings = {"app": internals(app).import_target, "shard": app.config.shard} if needs_app else None
         return cls(process_identity, app.config.heartbeat_ttl, store_settings, app_settings)
 
     @classmethod
@@ -132,7 +132,7 @@ def _settings_with_provider(child: ChildIdentity) -> StoreSettings:
         return child.store_settings
     given = {name: value for name, value in child.app_settings.items() if value}
     app = load_app(loading.gather(given, server=True))
-    provider = child.store_settings.credential_provider or app._store().settings.credential_provider
+    provider = child.store_settings.credential_provider or internals(app).store().settings.credential_provider
     return replace(child.store_settings, credential_provider=provider)
 
 

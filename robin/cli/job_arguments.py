@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli.loading import load_app, load_client, read_settings
 from robin.integrations.app_discovery import has_app
 from robin.jobs.typed.reader import read_written
@@ -34,7 +34,7 @@ def parse_arguments(names: Sequence[str], values: Sequence[str]) -> tuple[list[A
 
 def read_tags(app: Robin, job: str, args: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """For `--typed`: return the arguments with each tagged object replaced by the value that it stands for."""
-    definition = app._registry.to_push(job)
+    definition = internals(app).registry.to_push(job)
     values = read_written(job, {"args": args, "kwargs": kwargs}, definition.classes if definition else None)
     return values["args"], values["kwargs"]
 

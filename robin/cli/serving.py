@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import robin
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli import log_setup, swarm_pools
 from robin.cli.loading import load_app, reporting_app_errors
 from robin.config.capsules import DEFAULT, CapsuleSettings, resolve
@@ -36,11 +36,11 @@ def load_for_server(external_settings: ExternalSettings, *, for_swarm: bool = Fa
     if for_swarm:
         swarm_pools.check_pools(app)
     else:
-        startup_checks.capsules_of(app._parts, app.config)
+        startup_checks.capsules_of(internals(app), app.config)
     with reporting_app_errors():
-        app._hooks.fire_or_raise("loaded")
-        startup_checks.check_jobs(app._parts)
-    app._client.stores.without_connecting().pool.close()  # creating the store also validates the URL
+        internals(app).hooks.fire_or_raise("loaded")
+        startup_checks.check_jobs(internals(app))
+    internals(app).client.stores.without_connecting().pool.close()  # creating the store also validates the URL
     log_setup.after_import(app.config)
     return app
 
@@ -59,11 +59,11 @@ def _import_what_jobs_may_use() -> None:
 
 def log_startup(app: Robin, external_settings: ExternalSettings, *, for_swarm: bool = False) -> None:
     """Log what the server is about to run, and any warnings about its configuration."""
-    config, address = app.config, app._client.stores.without_connecting().topology.address
+    config, address = app.config, internals(app).client.stores.without_connecting().topology.address
     if for_swarm:
         capsules = swarm_pools.describe_pools(app, _describe_capsules)
     else:
-        capsules = _describe_capsules(startup_checks.capsules_of(app._parts, config))
+        capsules = _describe_capsules(startup_checks.capsules_of(internals(app), config))
     log(
         logging.INFO,
         f"Robin {VERSION} on Python {platform.python_version()}, with {counted(len(app.jobs), 'job')}, "
@@ -79,7 +79,7 @@ def log_startup(app: Robin, external_settings: ExternalSettings, *, for_swarm: b
 
 
 def _warn_of_other_capsules(app: Robin) -> None:
-    capsules = resolve({**vars(app.config), "isolated": False}, app._parts.capsules)
+    capsules = resolve({**vars(app.config), "isolated": False}, internals(app).capsules)
     if names := ", ".join(capsule.name for capsule in capsules if capsule.name != DEFAULT):
         log(logging.WARNING, f"An isolated process has only the default capsule. These are not run here: {names}.")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli import serving, swarm_pools
 from robin.cli.errand import ChildIdentity
 from robin.cli.loading import reporting_app_errors
@@ -37,16 +37,16 @@ def main(get_app: Callable[[], Robin], master: MasterConnection) -> int:
             app = get_app()
             pool, configs = swarm_pools.join_pool(app, config)
             with reporting_app_errors():
-                app._hooks.fire_or_raise("fork")
+                internals(app).hooks.fire_or_raise("fork")
             signals.reclaim()
             # An app whose keys depend on what Redis holds finds them here, since the master may not connect.
-            _call_with_retries(Outage(app._hooks, lambda: None), master, app._store)
+            _call_with_retries(Outage(internals(app).hooks, lambda: None), master, internals(app).store)
             server = Server(
-                app._parts,
+                internals(app),
                 shared_deadlines=master.deadlines,
                 marks=master.marks,
                 labels={"swarm": master.pid, **({} if pool == SERVICE_POOL else {"child": config.slot})},
-                membership=Membership(pool, capsules_by_pool(app._parts, configs), config.view, signals.wake),
+                membership=Membership(pool, capsules_by_pool(internals(app), configs), config.view, signals.wake),
                 on_remote_stop=signals.wake,
                 on_job_limit=signals.wake,
             )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli import flags, log_setup, serving, swarm_child, swarm_pools
 from robin.cli.forking_support import warn_if_fork_is_unsafe
 from robin.cli.loading import read_settings
@@ -34,7 +34,7 @@ class SwarmLoader:
         settings = _settings_of(app)
         if any(limits.jobs for limits in settings.pool_limits.values()):
             # This would be a third of what a short-lived child costs.
-            app._client.stores.without_connecting().scripts.assemble_all()
+            internals(app).client.stores.without_connecting().scripts.assemble_all()
         return LoadedApp(settings, partial(swarm_child.main, lambda: app))
 
     def read_settings(self, external: ExternalSettings) -> MasterSettings:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import Config, pools
 from robin.config.capsules import CapsuleSettings
 from robin.errors import ConfigError
@@ -20,7 +20,7 @@ _SERVICE_CHILD_SETTINGS = {"isolated": False, "memory_limit_mb": None, "max_jobs
 
 def check_pools(app: Robin) -> dict[str, list[CapsuleSettings]]:
     """Return the capsules of each pool that this swarm runs. Raises `ConfigError`, naming the pool, if one is bad."""
-    capsules = capsules_by_pool(app._parts, configs_by_pool(app.config))
+    capsules = capsules_by_pool(internals(app), configs_by_pool(app.config))
     return {pool.name: capsules[pool.name] for pool in pools.selected(vars(app.config))}
 
 
@@ -43,9 +43,9 @@ def warn_of_mistakes(app: Robin, flags: Collection[str]) -> None:
     overridden = set(flags).intersection(*(pool.overridden for pool in pools.selected(vars(app.config))))
     for name in sorted(overridden):
         log(logging.WARNING, f"The flag for {name} has no effect, because each pool sets its own.")
-    by_pool = capsules_by_pool(app._parts, configs_by_pool(app.config))
+    by_pool = capsules_by_pool(internals(app), configs_by_pool(app.config))
     capsules = [capsule for each in by_pool.values() for capsule in each]
-    options = map(app._parts.client.options_of, app._parts.registry.definitions())
+    options = map(internals(app).client.options_of, internals(app).registry.definitions())
     if unworked := sorted({each.queue for each in options if not takes(capsules, each.queue, each.priority or 0)}):
         log(logging.WARNING, f"No pool works these queues of the app's jobs: {', '.join(unworked)}.")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import loading, pools
 from robin.config.capsules import CapsuleSettings
 from robin.config.loading import ExternalSettings
@@ -61,16 +61,16 @@ def load(settings: ExternalSettings) -> Deployment:
     forker = Forker() if platforms.CAN_FORK else None
     app = find_app(settings)
     capsules = _capsules_of(app)
-    app._hooks.fire_or_raise("loaded")
-    startup_checks.check_jobs(app._parts)
-    app._store().pool.close()  # Robin's own connections are safe in a fork
+    internals(app).hooks.fire_or_raise("loaded")
+    startup_checks.check_jobs(internals(app))
+    internals(app).store().pool.close()  # Robin's own connections are safe in a fork
     fork_warnings = forker.prepare() if forker else ()
     return Deployment(app, True, capsules, fork_warnings, settings.warnings, find_celery_app(settings))
 
 
 def _capsules_of(app: Robin) -> dict[str, list[CapsuleSettings]]:
     pools.selected(vars(app.config))  # this refuses an unknown name in `only_pools`
-    return capsules_by_pool(app._parts, configs_by_pool(app.config))
+    return capsules_by_pool(internals(app), configs_by_pool(app.config))
 
 
 def failure_to_load(error: BaseException) -> Finding:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeAlias
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.data.nodes import read_infos
 from robin.doctor import connection_checks, node_checks, server_checks, work_checks
 from robin.doctor.celery_check import check_celery
@@ -40,7 +40,7 @@ def examine(deployment: Deployment) -> Report:
 def _examine_redis(deployment: Deployment) -> Report:
     app, celery = deployment.app, deployment.celery
     try:
-        store = app._store()
+        store = internals(app).store()
         store.topology.connect().close()
         info = {**read_hello(store), **read_info(store)}
     except ShardingProxy as error:
@@ -85,6 +85,6 @@ def _run(checks: Mapping[str, Check]) -> Report:
 
 
 def _other_shards(app: Robin) -> Report:
-    if not (names := [name for name in app._client.stores.names() if name != app.config.shard]):
+    if not (names := [name for name in internals(app).client.stores.names() if name != app.config.shard]):
         return {}
     return {"shards": [skipped(f"The app has other shards: {', '.join(names)}.", "Check each with --shard NAME.")]}

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cache, partial
 from itertools import islice
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.data.collection import Entries
 from robin.data.entries import Entry
 from robin.data.stats import coverage_of
@@ -30,7 +30,7 @@ _MOST_BYTES_READ = 32 * 2**20
 
 def check_queues(deployment: Deployment) -> Iterator[Finding]:
     """Report queues whose jobs no live process will take, and the app's queues that would be like that."""
-    app, totals = deployment.app, read_all_totals(deployment.app._store())
+    app, totals = deployment.app, read_all_totals(internals(deployment.app).store())
     now = datetime.fromtimestamp(totals.now, UTC)
     live = [process for process in app.processes if not process.is_silent(now)]
     is_worked = coverage_of(live)
@@ -41,7 +41,7 @@ def check_queues(deployment: Deployment) -> Iterator[Finding]:
     if rest := found[_MOST_QUEUES_REPORTED:]:
         message = f"Nothing takes the jobs of {counted(len(rest), 'more queue')}."
         yield Finding(rest[0].status, message, "`robin queue list` shows them all.")
-    options = map(app._parts.client.options_of, app._registry.definitions())
+    options = map(internals(app).client.options_of, internals(app).registry.definitions())
     unworked = {each.queue for each in options if not is_worked(each.queue, each.priority or 0)}
     if not live:
         yield warning("No server process is running.", "Start one with `robin swarm`.")
@@ -83,7 +83,7 @@ def check_jobs(deployment: Deployment) -> Iterator[Finding]:
     is_ours = cache(partial(takes, deployment.all_capsules))
     sources: list[tuple[Entries, int, str | None]] = [
         (app.queues[queue.name], queue.size, queue.name)
-        for queue in read_all_totals(app._store()).queues
+        for queue in read_all_totals(internals(app).store()).queues
         if any(is_ours(queue.name, lane.priority) for lane in queue.lanes)
     ]
     sources += [(jobs, len(jobs), None) for jobs in (app.scheduled, app.retries)]
@@ -108,7 +108,8 @@ def _first_entries(entries: Entries) -> Iterator[Entry]:
 
 def _judge_names(app: Robin, names: Counter[str], note: str) -> Iterator[Finding]:
     """Judge the waiting jobs' names. An entry that is not a job has an empty one."""
-    undefined = [(name, count) for name, count in names.most_common() if name and not app._registry.to_run(name)]
+    registry = internals(app).registry
+    undefined = [(name, count) for name, count in names.most_common() if name and not registry.to_run(name)]
     if undefined:
         described = listed([f"{quoted(name)} ({count:,})" for name, count in undefined])
         yield fault(
@@ -127,7 +128,7 @@ def _judge_names(app: Robin, names: Counter[str], note: str) -> Iterator[Finding
 
 def check_versions(deployment: Deployment) -> Iterator[Finding]:
     """Report stored data that is too new for this Robin, and processes that run other versions of it."""
-    store = deployment.app._store()
+    store = internals(deployment.app).store()
     try:
         with closing(store.connect()) as connection:
             heartbeat.check_format(store, connection)

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import loading
 from robin.config.loading import ExternalSettings
 from robin.errors import ConfigError
@@ -39,7 +39,7 @@ def find_app(external_settings: ExternalSettings) -> Robin:
     with loading.applied(external_settings):
         module, attribute = _import_target(external_settings)
         app: Robin = module.app if module.__name__ == DJANGO_APP else _app_in_module(module, attribute)
-        app._registry.load()
+        internals(app).registry.load()
     return app
 
 

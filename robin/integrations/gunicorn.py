@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import loading
 from robin.config.settings import check_setting
 from robin.integrations.app_discovery import find_app
@@ -48,7 +48,7 @@ def hooks(app: Robin | str | None = None, **settings: Any) -> GunicornHooks:
     def post_worker_init(worker: Any) -> None:
         robin_app = app if isinstance(app, Robin) else find_app(loading.gather({"app": app} if app else {}))
         if worker.cfg.preload_app or robin_app is app:
-            robin_app._hooks.fire_or_raise("fork")
+            internals(robin_app).hooks.fire_or_raise("fork")
         server = servers[os.getpid()] = robin_app.embed(**settings)
         _check_timeouts(worker, server.shutdown_timeout)
         server.start(patient=True)

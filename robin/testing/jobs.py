@@ -9,7 +9,7 @@ from contextlib import suppress
 from copy import deepcopy
 from typing import Any, TypeAlias, TypeVar
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.client.job import BaseJob
 from robin.client.job_class import job_behind
 from robin.data.entries import Entry
@@ -101,7 +101,7 @@ class FakeJobs:
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
         name = target.name if isinstance(target, BaseJob) else target
         found = []
-        for data in map(self._app._data.on, list(self._stores.values())):
+        for data in map(internals(self._app).data.on, list(self._stores.values())):
             queued = [entry for queue in Queues(data).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
             found += [*queued, *WaitingJobs(data), *JobSet(data, Status.SCHEDULED), *JobSet(data, Status.RETRYING)]
@@ -198,15 +198,16 @@ class FakeJobs:
         """Undo what `encrypt` and `validate` have done to an entry's arguments, and fill in a workflow's results."""
         if entry.encrypted:
             entry.payload.update(cipher.decrypt_arguments(self._app.config.encryption_keys, entry.payload))
-        definition = self._app._registry.to_push(entry.name)
+        parts = internals(self._app)
+        definition = parts.registry.to_push(entry.name)
         if definition is None:
             return entry
-        options = self._app._client.options_of(definition).overridden_by(entry.payload)
+        options = parts.client.options_of(definition).overridden_by(entry.payload)
         is_in_workflow = "workflow_id" in entry.payload
         if is_in_workflow:
-            server = ServerState(self._app._parts, self._app.config, entry._data.store(), Recorder())
-            arguments = entry._rebuilt = self._app._registry.with_rebuilt_arguments(deepcopy(entry.payload))
-            ArgumentFiller(server, self._app._registry, definition, options).fill(entry.payload, arguments)
+            server = ServerState(parts, self._app.config, entry._data.store(), Recorder())
+            arguments = entry._rebuilt = parts.registry.with_rebuilt_arguments(deepcopy(entry.payload))
+            ArgumentFiller(server, parts.registry, definition, options).fill(entry.payload, arguments)
         if options.validate:
             is_typed = is_in_workflow or TYPED_ARGS in entry.payload
             with suppress(ArgumentError):  # as for a batch's callback, whose status is filled in later
@@ -244,7 +245,7 @@ class FakeJobs:
 
     def _drain(self, run_coroutine: RunCoroutine, queue: str | None, raise_errors: bool, limit: int) -> int:
         """Drain the stores in turn until none has a job to run, since a job may push to another shard."""
-        self._app._registry.load()
+        internals(self._app).registry.load()
         runs, previous_runs = 0, -1
         while runs > previous_runs:
             previous_runs = runs
@@ -255,7 +256,7 @@ class FakeJobs:
     def _drain_store(
         self, store: MemoryStore, run_coroutine: RunCoroutine, queue: str | None, raise_errors: bool, limit: int
     ) -> int:
-        runs, drainer = 0, Drainer(self._app._parts, store, run_coroutine)
+        runs, drainer = 0, Drainer(internals(self._app), store, run_coroutine)
         if drainer.next_lane(queue) is None:
             return 0
         with drainer:
@@ -281,7 +282,7 @@ class FakeJobs:
 
     def _advance(self, seconds: float) -> None:
         """Move the clock forward, stopping at each cron tick on the way to enqueue its job."""
-        final_offset, own_store = self._clock_offset + seconds, self._app._client.stores.own()
+        final_offset, own_store = self._clock_offset + seconds, internals(self._app).store()
         assert isinstance(own_store, MemoryStore)
         cron = CronTicks(self._app.cron._table, self._stores.values(), own_store.now(), seconds)
         while (tick := cron.next_tick()) is not None:

@@ -8,7 +8,7 @@ from contextvars import Context, ContextVar
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakKeyDictionary
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.errors import ConfigError
 from robin.store.store import Store
 
@@ -65,7 +65,7 @@ class Mode(Generic[BackendT]):
         self._backend, self._active = self._make_backend(), True
         if app not in _default_modes:
             _default_modes[app] = []
-            app._client.stores.test_override = lambda real_store: (
+            internals(app).client.stores.test_override = lambda real_store: (
                 backend._store_for(real_store) if (backend := _current_backend(app)) else real_store
             )
             app.resource._overrides = lambda: _current_overrides(app)

@@ -5,7 +5,7 @@ import re
 from werkzeug import Response
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.errors import BatchNotFound, StoreError
 from robin.store.shards import Shard
 from robin.web.mountable import Mountable, as_json
@@ -39,7 +39,7 @@ class BatchStatusApp(Mountable):
     def _answer(self, request: Request) -> Response:
         if request.method not in ("GET", "HEAD"):
             raise MethodNotAllowed
-        client, match = self._app._client, re.fullmatch(r"/([0-9a-fF]{24})(\.json)?", request.path)
+        client, match = internals(self._app).client, re.fullmatch(r"/([0-9a-fF]{24})(\.json)?", request.path)
         try:
             with client.using(client.stores.store_of(self._shard) if self._shard else client.store()):
                 status = self._app.batches.get(match[1] if match else "none").status()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from werkzeug.exceptions import BadRequest, HTTPException
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.model import validators
 from robin.model.payload import Payload
 from robin.store.store import Store
@@ -38,7 +38,7 @@ class RouteContext:
     @property
     def store(self) -> Store:
         """The Redis of the cluster that the request chose."""
-        return self.app._client.store()
+        return internals(self.app).client.store()
 
     @property
     def params(self) -> Mapping[str, Any]:

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from werkzeug import Response
 from werkzeug.exceptions import Forbidden, MethodNotAllowed, NotFound
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.errors import ConfigError, StoreError
 from robin.hooks import check_handler
 from robin.model import validators
@@ -174,7 +174,7 @@ class Dashboard(Mountable):
         request.cluster = requested_cluster if requested_cluster in clusters else next(iter(clusters))
         request.app, store = clusters[request.cluster]
         context = RouteContext(request, self.authorize, self._job_info_rows)
-        with request.app._client.using(store):
+        with internals(request.app).client.using(store):
             if path.startswith("api/"):
                 context.require("read", "dashboard")
                 if requested_cluster not in clusters:
@@ -218,7 +218,7 @@ class Dashboard(Mountable):
             raise NotFound('Streams are off. Give the dashboard live_updates="stream".')
 
         def read() -> object:
-            with context.app._client.using(store):
+            with internals(context.app).client.using(store):
                 context.require("read", "dashboard")
                 return self._read(context, route.removeprefix("stream/"))
 
@@ -269,10 +269,10 @@ class Dashboard(Mountable):
 
     def _clusters(self) -> dict[str, tuple[Robin, Store]]:
         """Return each cluster's app and store, by name. The first is the default."""
-        app, stores = self._app, self._app._client.stores
+        app, stores = self._app, internals(self._app).client.stores
         targets = self._configured_clusters or {"default": app, **{name: stores.find(name) for name in stores.names()}}
         return {
-            name: (target, target._store()) if isinstance(target, Robin) else (app, stores.store_of(target))
+            name: (target, internals(target).store()) if isinstance(target, Robin) else (app, stores.store_of(target))
             for name, target in targets.items()
         }
 
@@ -303,7 +303,7 @@ class Dashboard(Mountable):
         for name, (app, store) in self._clusters().items():
             request.app, request.cluster = app, name
             up_key = prometheus.key("robin_up", cluster=name)
-            with suppress(Forbidden, StoreError), app._client.using(store):
+            with suppress(Forbidden, StoreError), internals(app).client.using(store):
                 context.require("read", "prometheus")
                 samples[up_key] = 0
                 samples |= {**app.metrics._samples(cluster=name), up_key: 1}

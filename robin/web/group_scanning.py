@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from werkzeug.exceptions import BadRequest
 
+from robin.app import internals
 from robin.data.entries import Entry
 from robin.data.waiting import WaitingJobs
 from robin.features.groups import storage
@@ -132,4 +133,5 @@ class GroupScan:
         }
 
     def _waiting_list(self, partition: Store, container: JobContainer, most_jobs: int) -> _WaitingList:
-        return _WaitingList(WaitingJobs(self._context.app._data.only(partition), lambda _: [container]), most_jobs)
+        data = internals(self._context.app).data.only(partition)
+        return _WaitingList(WaitingJobs(data, lambda _: [container]), most_jobs)

@@ -2,6 +2,7 @@
 
 import json
 
+from robin.app import internals
 from robin.features.history.events.encoding import HIDDEN
 from robin.features.history.events.reader import EventReader
 from robin.model.job_event import JobEvent
@@ -15,7 +16,8 @@ _MAX_TEXT_LENGTH = 500
 
 def latest(context: RouteContext, jid: str) -> list[EventRow]:
     """Return the rows, newest first. The caller must have checked that the user may see the job."""
-    events = EventReader(context.app._data.current().for_id(jid), jid, None, keys=None).so_far(newest=_MAX_EVENTS)
+    data = internals(context.app).data.current().for_id(jid)
+    events = EventReader(data, jid, None, keys=None).so_far(newest=_MAX_EVENTS)
     return [_row(event) for event in reversed(list(events))]
 
 

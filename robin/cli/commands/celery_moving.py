@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.app.features import LUA_FOLDERS
 from robin.cli import flags, output
 from robin.cli.loading import load_client, read_settings, reporting_app_errors
@@ -205,7 +206,9 @@ def _import_for_imitation(
     app = load_client(options)
     owners = [each for each in apps.current_apps if each._robin is app]
     prefix = transport_options.get("global_keyprefix", key_prefix.global_keyprefix(owners[0].conf) if owners else "")
-    source = Store(StoreSettings.of({"url": server_setup.redis_url(url)}), LUA_FOLDERS) if url else app._store()
+    source = (
+        Store(StoreSettings.of({"url": server_setup.redis_url(url)}), LUA_FOLDERS) if url else internals(app).store()
+    )
     importer = importing.MessageImporter(
         app, source, dry_run=dry_run, prefix=prefix, separator=transport_options.get("sep", importing.SEPARATOR)
     )

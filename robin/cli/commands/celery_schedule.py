@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import flags, output
 from robin.cli.loading import load_client
 from robin.features.celery_beat import listing
@@ -17,7 +18,7 @@ from robin.model.text import printable, quoted
 @flags.client_options
 def schedule(as_json: bool, **options: Any) -> None:
     """Show each beat entry's last run and next run, and which process runs beat."""
-    entries = listing.entries(load_client(options)._store())
+    entries = listing.entries(internals(load_client(options)).store())
     if as_json:
         output.show_json([_to_json_object(entry) for entry in entries])
         return

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import entries, flags, output
 from robin.cli.job_arguments import load_app_if_any, parse_arguments, read_tags, typed_option
 from robin.cli.loading import load_app, load_client, read_settings
@@ -62,7 +63,9 @@ def show(name: str, count: int, as_json: bool, **options: Any) -> None:
     if (entry := app.cron.get(name)) is None:
         raise _unknown_entry(name, app.cron)
     details = _to_json_object(entry, count)
-    arguments = saved_calls.arguments_as_json(saved_storage.read_call(app._store(), name)) if entry.saved else None
+    arguments = None
+    if entry.saved:
+        arguments = saved_calls.arguments_as_json(saved_storage.read_call(internals(app).store(), name))
     if as_json:
         return output.show_json({**details, **(arguments or {"args": None, "kwargs": None})})
     not_shown = "(encrypted)" if entry.saved else "(in the app's code)"
@@ -105,7 +108,7 @@ def save(name: str, expression: str, job: str, values: Sequence[str], as_json: b
     if typed:
         args, kwargs = read_tags(app, job, args, kwargs)
     entry = app.cron.save(name, expression, job, args=args, kwargs=kwargs, **given)
-    if app._registry.to_push(job) is None:
+    if internals(app).registry.to_push(job) is None:
         click.echo(f"Warning: no app was found, so the job {quoted(job)} was not checked.", err=True)
     _show_saved(entry, as_json)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli import log_setup
 from robin.cli.commands.swarm import swarm
 from robin.cli.commands.web import DEFAULT_PORT
@@ -44,7 +44,7 @@ def dev(swarm_flags: tuple[str, ...], web_port: int) -> None:
     stop = threading.Event()
     for signal_number in (*platforms.STOP, *platforms.TERMINAL_CLOSED):
         signal.signal(signal_number, lambda *_: stop.set())
-    with ensure_redis(app._store(), Path(".robin")):
+    with ensure_redis(internals(app).store(), Path(".robin")):
         server = (DevSwarm if platforms.FORK_IS_SAFE else DevProcess)(swarm_flags, original_directory)
         try:
             _serve_dashboard(app, web_port)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import flags
 from robin.cli.loading import load_client
 from robin.features.history.events.encoding import HIDDEN
@@ -33,7 +34,7 @@ def events(jid: str, after: int | None, no_wait: bool, as_json: bool, **options:
     """
     app = load_client(options)
     handle, has_printed = app.handle(jid), False
-    reader = EventReader(app._data.current(), jid, after, keys=None)
+    reader = EventReader(internals(app).data.current(), jid, after, keys=None)
     for event in reader.so_far() if no_wait else reader.follow():
         click.echo(_as_json(event) if as_json else _as_text(event))
         has_printed = True

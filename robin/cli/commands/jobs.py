@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import ended_jobs, entries, flags, output
 from robin.cli.job_arguments import load_app_if_any, parse_arguments, read_tags, typed_option
 from robin.cli.loading import load_client
@@ -38,7 +39,7 @@ def push(name: str, values: Sequence[str], typed: bool, as_json: bool, **options
     }
     args, kwargs = parse_arguments([name], values)
     app = load_app_if_any(options)
-    if app._registry.to_push(name) is None:
+    if internals(app).registry.to_push(name) is None:
         advice = f' Did you mean "{suggestion}"?' if (suggestion := nearest(name, app.jobs)) else ""
         click.echo(f"Warning: no job named {quoted(name)} is known here, so it has default options.{advice}", err=True)
     if typed:
@@ -83,10 +84,10 @@ def cancel(jids: Sequence[str], interrupt: bool, as_json: bool, **options: Any) 
     --interrupt is given. `robin show` says what came of it.
     """
     app = load_client(options)
-    running = sorted({jid for jid, _ in locating.in_flight_among(app._data.current(), set(jids))})
+    running = sorted({jid for jid, _ in locating.in_flight_among(internals(app).data.current(), set(jids))})
     app.cancel(*jids, interrupt=interrupt)
     # This search can take long, so it comes after the request. That covers a job that is yet to be pushed, too.
-    not_found = sorted(locating.not_live_among(app._data.current(), set(jids) - set(running)))
+    not_found = sorted(locating.not_live_among(internals(app).data.current(), set(jids) - set(running)))
     found = len(set(jids)) - len(not_found)
     text = f"Asked to cancel {output.format_job_count(found)}." if found else "Found no job to cancel."
     if not_found:

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import flags, output
 from robin.cli.loading import load_client
 from robin.store import switching
@@ -25,7 +26,7 @@ def partitions() -> None:
 @flags.client_options
 def status(as_json: bool, **options: Any) -> None:
     """Show the count, what is spread, and the servers that have another count."""
-    home = load_client(options)._store()
+    home = internals(load_client(options)).store()
     layout, unaware = home.partitions.layout(), switching.servers_with_other_count(home)
     if as_json:
         output.show_json({"partitions": layout.count, "stage": layout.stage, "servers_with_other_count": unaware})
@@ -39,6 +40,6 @@ def status(as_json: bool, **options: Any) -> None:
 @flags.client_options
 def switch(**options: Any) -> None:
     """Begin to spread the jobs. This can't be undone, and from then on a process with another count is refused."""
-    home = load_client(options)._store()
+    home = internals(load_client(options)).store()
     state = "are now" if switching.switch(home) else "were already"
     click.echo(f"Jobs {state} spread over {len(home.partitions)} partitions.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import entries, flags, output
 from robin.cli.loading import load_client
 from robin.cli.lookup import find_named
@@ -42,7 +43,7 @@ def list_queues(as_json: bool, **options: Any) -> None:
     """Show each queue's size, latency, waiting jobs, rates in and out, and time to drain."""
     app = load_client(options)
     stats = app.stats()
-    flows = read_flows(app._store(), stats, stats.queues)
+    flows = read_flows(internals(app).store(), stats, stats.queues)
     if as_json:
         output.show_json(
             [

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import flags, log_setup, serving
 from robin.cli.loading import read_settings
 from robin.logs import log
@@ -38,7 +39,7 @@ def run(**options: Any) -> None:
             signals.reclaim()
             host.listen(app.config.health_host, app.config.health_port)
             host.stall_timeout = app.config.stall_timeout
-            server = Server(app._parts, on_remote_stop=signals.wake)
+            server = Server(internals(app), on_remote_stop=signals.wake)
             serving.boot(server, signals, warn=True, attempt=lambda step: step())
     except Abort:
         exit_now(0)

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.cli import flags
 from robin.cli.loading import load_client
 from robin.cli.top_views import ClusterSnapshot, draw
@@ -29,7 +29,7 @@ class _SnapshotReader(threading.Thread):
 
     def __init__(self, app: Robin, interval: float) -> None:
         super().__init__(daemon=True)
-        self.snapshot = ClusterSnapshot(str(app._store().topology.address))
+        self.snapshot = ClusterSnapshot(str(internals(app).store().topology.address))
         self.refresh_now = threading.Event()
         self._app = app
         self._interval = interval
@@ -44,7 +44,7 @@ class _SnapshotReader(threading.Thread):
             self.refresh_now.wait(self._interval)
 
     def _read(self) -> ClusterSnapshot:
-        app, store = self._app, self._app._store()
+        app, store = self._app, internals(self._app).store()
         with noting_missing() as missing:
             stats = app.stats()
             flows = read_flows(store, stats, stats.queues)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from robin.app import internals
 from robin.cli import entries, flags, output
 from robin.cli.job_arguments import parse_json_argument, typed_option
 from robin.cli.loading import load_client
@@ -53,7 +54,7 @@ def show(workflow_id: str, step_name: str | None, limit: int, as_json: bool, **o
     app = load_client(options)
     status = app.workflows.get(workflow_id).status()
     steps, total = _chosen_steps(status, step_name, limit)
-    results = displayed_results(app._client.store(), status.id, steps, read_large=step_name is not None)
+    results = displayed_results(internals(app).client.store(), status.id, steps, read_large=step_name is not None)
     pairs = list(zip(steps, results, strict=True))
     if as_json:
         described = [{**_to_json_object(step), "result": each.value, "result_kind": each.kind} for step, each in pairs]

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.features.encryption import cipher
 from robin.features.results import metadata, storage
 from robin.integrations.celery import codec, exceptions, states
 from robin.logs import format_error
 from robin.model import payload
 from robin.model.text import shorten
+from robin.store.store import Store
 from robin.system import interrupts
 
 _ONE_DAY, _FIFTY_YEARS = 86_400.0, 50 * 365 * 86_400.0
@@ -65,7 +66,7 @@ class ResultBackend:
             else {"result": codec.encode(result)}
         )
         if self.enabled:
-            metadata.write(self._app()._store(), task_id, "state", {"status": state, **fields}, self.result_ttl)
+            metadata.write(self._store(), task_id, "state", {"status": state, **fields}, self.result_ttl)
 
     def finish_unsent(self, task_id: str, state: str, error: BaseException) -> None:
         """Store the final state of a task that will never be sent, because an earlier one failed or was revoked.
@@ -74,17 +75,15 @@ class ResultBackend:
         """
         self.write(task_id, state, error)
         if self.enabled:
-            storage.write_record(
-                self._app()._store(), task_id, self.result_ttl, payload.encode({"status": "discarded"})
-            )
+            storage.write_record(self._store(), task_id, self.result_ttl, payload.encode({"status": "discarded"}))
 
     def forget(self, task_id: str) -> None:
         """Delete the task's stored result."""
-        storage.forget(self._app()._store(), task_id)
+        storage.forget(self._store(), task_id)
 
     def read(self, task_id: str) -> tuple[State, bool]:
         """Return the task's state, and whether its job has finished."""
-        note, ending = metadata.read(self._app()._store(), task_id)
+        note, ending = metadata.read(self._store(), task_id)
         noted = note.get("state")
         fields: Any = noted.value if noted else {"status": states.PENDING, "result": None}
         is_error = fields["status"] in states.EXCEPTION_STATES and "exc_type" in (
@@ -96,7 +95,7 @@ class ResultBackend:
 
     def results(self, task_ids: Sequence[str]) -> dict[str, Any]:
         """Return each task's result as plain JSON, by task id. Raise `ChordError` unless all have succeeded."""
-        raw_records = storage.read_records(self._app()._store(), task_ids)
+        raw_records = storage.read_records(self._store(), task_ids)
         records = ((task_id, self._decode_record(task_id, raw_record)) for task_id, raw_record in raw_records.items())
         results = {task_id: record["result"] for task_id, record in records if "result" in record}
         if missing := [task_id for task_id in task_ids if task_id not in results]:
@@ -106,13 +105,16 @@ class ResultBackend:
 
     def reset_result_ttl(self, task_ids: Sequence[str]) -> None:
         """Give these results the normal expiry time. They were kept for longer while their chord needed them."""
-        storage.expire(self._app()._store(), task_ids, self.result_ttl)
+        storage.expire(self._store(), task_ids, self.result_ttl)
 
     def wait(self, task_id: str, seconds: float | None) -> None:
         """Block until the task's job has finished, or until `seconds` have passed."""
-        store = self._app()._store().partitions.for_id(task_id)
+        store = self._store().partitions.for_id(task_id)
         with store.waiters().expect(storage.record_key(store, task_id)) as record_written, suppress(TimeoutError):
             interrupts.result_of(record_written, seconds)
+
+    def _store(self) -> Store:
+        return internals(self._app()).store()
 
     def _decode_record(self, task_id: str, raw_record: bytes) -> dict[str, Any]:
         """Decrypt a job's result record if it is encrypted, and parse it."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.errors import RobinError, StoreError
 from robin.integrations.celery import codec, routing, sending
 from robin.integrations.celery.canvas import leaves, signature
@@ -108,7 +108,7 @@ class MessageImporter:
         This bypasses the push buffer and any `push_deferrer`, since the jobs must be in Redis before the caller removes
         the messages.
         """
-        client, moved, counts = self._app._client, [], Counter[str]()
+        client, moved, counts = internals(self._app).client, [], Counter[str]()
         block = client.together()
         block.__enter__()
         try:
@@ -194,7 +194,7 @@ class MessageImporter:
             **unique,
             **({"keep_result": None} if headers.get("ignore_result") else {}),
         }
-        with (client := self._app._client).placer.by_jid_alone():
+        with (client := internals(self._app).client).placer.by_jid_alone():
             sending.push(client, str(headers["task"]), list(args), dict(kwargs), str(headers["id"]), options, fields)
         return str(queue)
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import Config
 from robin.logs import log
 from robin.store.keys import Keys
@@ -25,7 +25,7 @@ def global_keyprefix(settings: Mapping[str, Any]) -> str:
 
 def honour(robin: Robin, prefix: str) -> None:
     """Have the app choose its keys when it first needs Redis."""
-    stores = robin._client.stores
+    stores = internals(robin).client.stores
 
     def choose(plain: StoreSettings) -> StoreSettings:
         if plain.key_prefix != Config().key_prefix or plain.internal_key_prefix is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robin import errors
+from robin.app import internals
 from robin.integrations.celery import exceptions, signals, states
 from robin.integrations.celery.task import Task
 from robin.logs import format_error
@@ -78,7 +79,7 @@ class Lifecycle:
         try:
             method(*args)
         except Exception as error:
-            self._task.app.robin._hooks.report(error, "task hook")
+            internals(self._task.app.robin).hooks.report(error, "task hook")
 
     def _backoff_options(self) -> dict[str, float]:
         """Return the `countdown` for an automatic retry, or no options if `retry_backoff` is off."""

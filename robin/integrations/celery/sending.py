@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from robin.app import internals
 from robin.app.running_job import current_job_or_none
 from robin.client import spreading
 from robin.integrations.celery import codec, exceptions, publishing, routing, signals, states
@@ -91,7 +92,7 @@ class Sender:
             push_options["keep_result"] = max(app._backend.result_ttl, _CHORD_MEMBER_RESULT_TTL)
         elif "ignore_result" in options:
             push_options["keep_result"] = app._backend.result_ttl if app._backend.enabled and not ignored else None
-        push(app.robin._client, definition, plain_args, plain_kwargs, task_id, push_options, fields)
+        push(internals(app.robin).client, definition, plain_args, plain_kwargs, task_id, push_options, fields)
         signals.after_task_publish.send(name, **signal_arguments)
         result = AsyncResult(task_id, app=app)
         result.ignored = bool(ignored)
@@ -140,7 +141,7 @@ class Sender:
 
     def _new_task_id(self) -> str:
         """In a store with partitions, a task's id says which of them has it."""
-        client = self._app.robin._client
+        client = internals(self._app.robin).client
         return spreading.new_uuid(client, store) if (store := client.store()).is_partitioned else uuid()
 
 

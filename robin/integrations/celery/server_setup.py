@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from robin import events
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.app.running_job import current_job_or_none
 from robin.config.loading import ExternalSettings
 from robin.integrations.celery import adapter, codec, conf, key_prefix, real_celery, routing, schedules, signals
@@ -125,7 +125,7 @@ def connect_signals(app: "Celery", robin: Robin) -> None:
         signals.celeryd_init.send(worker.hostname, instance=worker, conf=app.conf, options={})
         signals.worker_init.send(worker)
 
-    robin._hooks.add("loaded", loaded)
+    internals(robin).hooks.add("loaded", loaded)
     robin.on("quiet")(lambda: signals.worker_shutting_down.send(worker.hostname, sig="SIGTERM", how="Warm", exitcode=0))
     robin.on("heartbeat")(lambda: signals.heartbeat_sent.send(worker))
     robin.on("leader")(lambda: signals.beat_init.send(worker))

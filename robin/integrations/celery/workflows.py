@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
+from robin.app import internals
 from robin.app.running_job import RunningJob, current_job
 from robin.errors import OverLimit, StoreError
 from robin.features.batches.status import BatchStatus
@@ -123,7 +124,7 @@ class Workflows:
                 list(inspect.signature(task.run).parameters.values()) if task and not inspect.ismethod(task.run) else []
             )
             if len(parameters) > 1 or any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-                self._app.robin._hooks.call_safely("errback", errback, request, error, format_error(error))
+                internals(self._app.robin).hooks.call_safely("errback", errback, request, error, format_error(error))
             else:
                 (errback.apply if request.is_eager else errback.apply_async)((request.id,))
 
@@ -176,7 +177,7 @@ class Workflows:
         names = sorted({leaf.task for leaf in leaves(workflow)})
         description = f"{'Chord' if next_steps else 'Group'} of {', '.join(names)}"[:200]
         # The members' ids name no partition, so they are the home's, and their batch must be there too.
-        with robin._client.placer.preferring(robin._store()):
+        with internals(robin).client.placer.preferring(internals(robin).store()):
             batch = robin.batch(description, standalone=first)
         with batch:
             if next_steps:

@@ -9,7 +9,7 @@ from django.apps import apps
 from django.db import connections, transaction
 from django.db.models import Count, Min, Q, QuerySet, Sum
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.client.deferred import Deferred
 from robin.errors import ConfigError
 from robin.features.outbox.table import TABLE_NAME, NewRow, OutboxRows, StoredRow, TableTotals
@@ -90,7 +90,8 @@ class OutboxDeferrer:
 
     def __init__(self, app: Robin, aliases: Sequence[str]) -> None:
         tables = [DjangoTable(alias) for alias in aliases]
-        self._writers = {table: OutboxWriter(table, app._client.stores, app._hooks) for table in tables}
+        parts = internals(app)
+        self._writers = {table: OutboxWriter(table, parts.client.stores, parts.hooks) for table in tables}
         app._outbox_tables.update({table.name: table for table in tables})
 
     def __call__(self, payloads: list[Payload], send: Callable[[], None]) -> bool:

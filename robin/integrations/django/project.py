@@ -7,7 +7,7 @@ from typing import Any, Literal
 from asgiref.sync import async_to_sync
 from django.conf import settings
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config.settings import SETTINGS
 from robin.errors import ConfigError
 from robin.integrations.django import connections, signals, transactions
@@ -64,7 +64,7 @@ def install(
         transactional_push = _check_mode("transactional_push", transactional_push)
     app.server_middleware(connections.refresh_connections, applies=connections.on_thread)
     app.server_middleware(connections.isolate_async_connections, applies=connections.on_server)
-    app._hooks.add("loaded", connections.close_all)
+    internals(app).hooks.add("loaded", connections.close_all)
     app._await_in_tests = async_to_sync(_await_coroutine)  # so that an async job sees the test's transaction
     if signals:
         app.on_event(_send_signal)
@@ -77,7 +77,7 @@ def install(
             if transactional_push == "outbox"
             else transactions.defer
         )
-        app._client.new_commit_flag = transactions.new_commit_flag
+        internals(app).client.new_commit_flag = transactions.new_commit_flag
 
 
 def _check_mode(name: str, value: object) -> bool | Literal["outbox"]:

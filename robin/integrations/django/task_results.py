@@ -15,7 +15,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from robin import errors
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.app.running_job import RunningJob
 from robin.config import Config
 from robin.features.encryption import cipher
@@ -72,7 +72,7 @@ def _changed(result: Any, **fields: object) -> Any:
 
 def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
     """Return a job's current `TaskResult`, or None if Redis does not know the job or it is not one of `tasks`."""
-    entries, ending = metadata.read(app._client.store(), shorten(jid, 200))
+    entries, ending = metadata.read(internals(app).client.store(), shorten(jid, 200))
     if "job" not in entries or (task := tasks.get(name := name_of(entries["job"].value))) is None:
         return None
     job = {**entries["job"].value, "class": name}
@@ -80,13 +80,13 @@ def read(app: Robin, jid: str, tasks: Mapping[str, Any]) -> Any:
         task = task.using(run_after=_to_django_time(entries["job"].at))
     if "encrypted" in job:
         job |= cipher.decrypt_arguments(app.config.encryption_keys, job)
-    arguments = app._registry.with_rebuilt_arguments(job)
+    arguments = internals(app).registry.with_rebuilt_arguments(job)
     result = _with_attempts(task, job, arguments, entries)
     if ending is None:
         return result
     record = json.loads(text := cipher.decrypt_result(app.config.encryption_keys, jid, ending))
     if TYPED_RESULT in record:
-        record["result"] = result_in(text, jid, app._registry.to_push)
+        record["result"] = result_in(text, jid, internals(app).registry.to_push)
     return _finished_result(result, record, max(entry.at for entry in entries.values()))
 
 
@@ -98,7 +98,7 @@ class Attempt:
 
     def __init__(self, app: Robin, task: Any, job: RunningJob) -> None:
         self._app = app
-        self._store = app._store()
+        self._store = internals(app).store()
         self._task = task
         self._job = job
         self._attempt_id = os.urandom(4).hex()
@@ -114,7 +114,7 @@ class Attempt:
 
     def succeed(self, returned: object) -> Any:
         """Record a success, and send `task_finished`. Return the task's value, as it will be stored."""
-        config, definition = self._app.config, self._app._registry.to_run(self._job.name)
+        config, definition = self._app.config, internals(self._app).registry.to_run(self._job.name)
         value = normalized(returned, config)
         if definition and config.strict_args is None and not is_plain(value):
             # In Django, a value that can't be stored fails the task.

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, Unpack
 from asgiref.sync import sync_to_async
 from django.utils import timezone
 
+from robin.app import internals
 from robin.app.running_job import current_job
 from robin.client.job import BaseJob
 from robin.errors import ConfigError, DefinitionError
@@ -85,7 +86,7 @@ def _job_for(task: Any) -> BaseJob[..., Any]:
     first, chosen = _tasks[job.name].get_backend(), task.get_backend()
     if isinstance(chosen, RobinBackend) and chosen.alias != first.alias:
         # The job was defined with the first backend's options. Those that this one lacks go back to the app's defaults.
-        app_defaults = get_app()._client.options_of(None)
+        app_defaults = internals(get_app()).client.options_of(None)
         overrides |= {
             name: chosen._defaults.get(name, getattr(app_defaults, name))
             for name in first._defaults.keys() | chosen._defaults.keys()
@@ -166,7 +167,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
             job = job.set(
                 at=task.run_after if timezone.is_aware(task.run_after) else timezone.make_aware(task.run_after)
             )
-        client, enqueued_at = get_app()._client, timezone.now()
+        client, enqueued_at = internals(get_app()).client, timezone.now()
         template = client.template(job._definition, job._overrides)
         handle = client.push(template.with_fields(task_results.fields_for(task, enqueued_at)), sent_args, sent_kwargs)
         if handle.duplicate_of and (first := task_results.read(get_app(), handle.duplicate_of, _tasks)):
@@ -188,7 +189,7 @@ class RobinBackend(BaseTaskBackend):  # type: ignore[misc]
         Raises:
             TaskResultDoesNotExist: The id is unknown, or the result has expired.
         """
-        get_app()._registry.load()
+        internals(get_app()).registry.load()
         if (result := task_results.read(get_app(), str(result_id), _tasks)) is None:
             raise task_api.exceptions.TaskResultDoesNotExist(result_id)
         return result

@@ -16,6 +16,7 @@ from celery.app import trace
 from celery.worker import strategy
 from kombu import Queue
 
+from robin.app import internals
 from robin.integrations.kombu import queues
 from robin.jobs.feature import FeatureService, ServerContext
 from robin.model.pools import current_slot
@@ -64,14 +65,14 @@ class Lifecycle:
             current_process().index = max(0, slot - 1)
 
     def _start(self) -> None:
-        if not self._robin._in_server:  # an embedded server, for which `initialize` has not been called
+        if not internals(self._robin).in_server:  # an embedded server, for which `initialize` has not been called
             trace.setup_worker_optimizations(self._celery, self._worker.hostname)
         if not signals.setup_logging.receivers:  # Robin's handler is in place by now, for these to change
             arguments = self._log_arguments()
             signals.after_setup_logger.send(sender=None, logger=logging.root, **arguments)
             signals.after_setup_task_logger.send(sender=None, logger=logging.getLogger("celery.task"), **arguments)
             for logger in (trace.logger, strategy.logger):  # as in Celery, a task's lines are off unless asked for
-                if self._robin._in_server and not logger.level:
+                if internals(self._robin).in_server and not logger.level:
                     logger.setLevel(self._robin.config.log_level or logging.WARNING)
         if self._worker.runs_tasks:
             self._celery.loader.init_worker_process()

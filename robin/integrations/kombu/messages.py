@@ -28,7 +28,7 @@ from kombu import serialization
 from kombu.transport.redis import PRIORITY_STEPS
 from kombu.utils import json as kombu_json
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.client.handle import Handle
 from robin.errors import ArgumentError
 from robin.jobs import options
@@ -69,7 +69,7 @@ class TaskJob:
 
     def push(self, app: Robin, **overrides: Any) -> Handle[Any]:
         """Push it as any other job, so that a `together` block collects it. `overrides` are more push options."""
-        client = app._client
+        client = internals(app).client
         template = client.template(self.name, options.check({**self.options, **overrides}, options.PUSH_OPTIONS))
         return client.push(template.with_fields(self.fields), self.args, self.kwargs)
 

@@ -21,6 +21,7 @@ from kombu.exceptions import ContentDisallowed, DecodeError, OperationalError
 from kombu.utils.imports import symbol_by_name
 
 from robin import backoff, errors
+from robin.app import internals
 from robin.integrations.kombu import admission, receiving, revoking
 from robin.integrations.kombu.receiving import Received
 from robin.integrations.kombu.redis_errors import as_store_error
@@ -280,7 +281,7 @@ class TaskRunner:
         """Return the outcome of a last failure, whatever the job's options say of retries."""
         server = self._server(run)
         job = self._payload_for_next_run(run)
-        options = self._worker.robin._client.options_of(self.definition)
+        options = internals(self._worker.robin).client.options_of(self.definition)
         options = options.overridden_by({**job, "retry": 0, **({} if keep else {"dead": False})})
         failure = Failure(self.definition, options, job, error, server.now())
         return RetryPolicy(server.config, server.hooks).after_failure(failure)
@@ -306,7 +307,7 @@ class TaskRunner:
 
     def _call_safely(self, function: Callable[..., object], *arguments: object) -> None:
         """Call what tells Celery of an ending. If the result backend is down, the job's outcome must not change."""
-        self._worker.robin._hooks.call_safely("Celery's request", function, *arguments)
+        internals(self._worker.robin).hooks.call_safely("Celery's request", function, *arguments)
 
     @staticmethod
     def _server(run: Run) -> ServerContext:

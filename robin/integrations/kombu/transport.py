@@ -12,6 +12,7 @@ from kombu.transport import redis
 from kombu.utils import json as kombu_json
 
 from robin import errors
+from robin.app import internals
 from robin.data.queues import Queue
 from robin.integrations.kombu import messages, revoking
 from robin.integrations.kombu.broker import Broker
@@ -55,7 +56,7 @@ class Channel(redis.Channel):  # type: ignore[misc]
         if exchange.endswith(".pidbox") and message["content-type"] == messages.JSON:
             encoded = message["properties"].get("body_encoding") == "base64"
             command = kombu_json.loads(base64.b64decode(message["body"]) if encoded else message["body"])
-            revoking.record_command(self.broker.robin()._store(), command["method"], command["arguments"])
+            revoking.record_command(internals(self.broker.robin()).store(), command["method"], command["arguments"])
         super()._put_fanout(exchange, message, routing_key, **options)
 
     def _broadcast_once(self, message: messages.Message) -> None:

@@ -11,7 +11,7 @@ from celery.fixups.django import DjangoFixup
 from kombu import Queue
 
 from robin import errors, events
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.config import Config, loading
 from robin.integrations.kombu import messages, queues, settings
 from robin.integrations.kombu.broker import TRANSPORT, Broker
@@ -60,7 +60,7 @@ class Worker:
         self.soft_limits = PerProcess(SoftLimits)
         self._loaded = False
         self._lifecycle = Lifecycle(self)
-        self.robin._server_setup.append(self._set_up_embedded)
+        internals(self.robin).server_setup.append(self._set_up_embedded)
 
     @classmethod
     def of(cls, app: Celery) -> "Worker":
@@ -111,16 +111,17 @@ class Worker:
             return self.robin
         self._loaded, robin = True, self.robin
         added_queues = []
-        if robin._in_server:
+        if internals(robin).in_server:
             added_queues = self._lifecycle.initialize()
         else:
             self.app.loader.import_default_modules()
         self.app.finalize()
-        if robin._in_server:
+        if internals(robin).in_server:
             settings.apply_defaults(robin.config, self.app.conf, self._given_settings)
         self._choose_queues(added_queues)
         self.runners.update({name: TaskRunner(self, name, task) for name, task in self.app.tasks.items()})
-        robin._client.features.register([*robin._client.features.all, CeleryFeature(self), CeleryServices(self)])
+        features = internals(robin).client.features
+        features.register([*features.all, CeleryFeature(self), CeleryServices(self)])
         robin.on_event(self._on_event)
         robin.on_death(self._on_death)
         self._lifecycle.connect()
@@ -140,7 +141,8 @@ class Worker:
         self.bound_queues = [*queues.declared_queues(celery), *own]
         if not listed and (celery.conf.task_queues or own):
             declared = [each.name for each in queues.declared_queues(celery)]
-            native = [robin._client.options_of(each).queue for each in robin._registry.definitions()]
+            parts = internals(robin)
+            native = [parts.client.options_of(each).queue for each in parts.registry.definitions()]
             robin.config.queues = dict.fromkeys([*declared, celery.conf.task_default_queue, *native], 1)
         for queue in own:
             settings.add_queue(robin.config, queue.name)
@@ -158,7 +160,7 @@ class Worker:
     def _on_death(self, job: Payload, error: BaseException) -> None:
         """Tell Celery of a task that died with no run to announce it, so that nothing waits for it for ever."""
         if isinstance(error, errors.PoisonJob) and (runner := self.runners.get(job["class"])):
-            environment = RunEnvironment(self.robin._client.make_public_job)
+            environment = RunEnvironment(internals(self.robin).client.make_public_job)
             run = Run(job, str(job.get("queue")), environment, raw=payload.encode(job))
             runner.announce_failure(run, celery_errors.WorkerLostError(str(error)))
         elif isinstance(error, errors.UnknownJob) and (task_id := messages.task_id_of(job)):
@@ -202,4 +204,4 @@ def _django_app(celery: Celery, broker: Broker) -> Robin | None:
 
 
 def _place(app: Robin) -> str:
-    return f"{app._store().topology.address} with the key prefix {app.config.key_prefix!r}"
+    return f"{internals(app).store().topology.address} with the key prefix {app.config.key_prefix!r}"

@@ -10,7 +10,7 @@ from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session
 from sqlalchemy.util import greenlet_spawn
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.errors import ConfigError
 from robin.features.outbox.table import TABLE_NAME, NewRow, OutboxRows, StoredRow, TableTotals
 from robin.features.outbox.writer import OutboxWriter
@@ -116,7 +116,7 @@ class EngineOutbox:
 
     def __init__(self, app: Robin, name: str, engine: sa.Engine, table: sa.Table) -> None:
         self.name = name
-        self.writer = OutboxWriter(_EngineRows(engine, table), app._client.stores, app._hooks)
+        self.writer = OutboxWriter(_EngineRows(engine, table), internals(app).client.stores, internals(app).hooks)
         self._engine = engine
         self._table = table
         self._insert = table.insert().inline()  # which does not ask for the new id

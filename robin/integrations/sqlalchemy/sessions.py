@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 from sqlalchemy import event, util
 from sqlalchemy.orm import Session, SessionTransaction, scoped_session
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.client.deferred import Deferred
 from robin.client.request import CommitFlag, PushRequest
 from robin.client.scope import innermost_scope
@@ -88,14 +88,15 @@ class _AfterCommitBlock(Together):
     """The context manager that `after_commit` returns. It hands each push to the session's `_SessionPushes`."""
 
     def __init__(self, app: Robin, session: Session) -> None:
-        super().__init__(app._client.current_together, app._client.send, app._client.new_commit_flag)
+        client = internals(app).client
+        super().__init__(client.current_together, client.send, client.new_commit_flag)
         self._app = app
-        self._deferred = app._client.deferred
+        self._deferred = client.deferred
         self._session = session
 
     def __enter__(self) -> None:
         super().__enter__()
-        self._outer_scope = innermost_scope(self._app._client)
+        self._outer_scope = innermost_scope(internals(self._app).client)
 
     def add(self, request: PushRequest) -> None:
         """Hold a push until the session commits."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from werkzeug.exceptions import BadRequest, NotFound
 
+from robin.app import internals
 from robin.data import locating
 from robin.data.collection import Entries, Matches
 from robin.data.entries import Entry
@@ -85,7 +86,7 @@ def _cancel(context: RouteContext) -> bool:
     """
     context.require("jobs", f"job:{(jid := context.text_param('jid'))}")
     if context.param("running", bool, False):
-        is_live = locating.in_flight(context.app._data.current(), jid) is not None
+        is_live = locating.in_flight(internals(context.app).data.current(), jid) is not None
     else:
         is_live = (entry := context.app.locate(jid)) is not None and entry.status is not Status.DEAD
     if is_live:
@@ -103,7 +104,7 @@ def _retry_edited(context: RouteContext, entry: Entry) -> bool:
         if name in context.request.body
     }
     if TYPED_ARGS in entry.payload:
-        definition = context.app._registry.to_push(entry.name)
+        definition = internals(context.app).registry.to_push(entry.name)
         values = read_written(entry.name, {"args": [], **edits}, definition.classes if definition else None)
         edits = {name: values[name] for name in edits}
     return entry.retry(**edits)

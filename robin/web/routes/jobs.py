@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from werkzeug.exceptions import NotFound
 
+from robin.app import internals
 from robin.data import locating, processes
 from robin.data.entries import displayed
 from robin.features.history.entry import HistoryEntry
@@ -50,7 +51,7 @@ def job_details(context: RouteContext) -> JobDetails | EndedJob:
             raise NotFound("No such job is waiting, running, dead or in history.")
         return {"id": row_id, "ended": json.loads(ending)["status"], "events": job_events.latest(context, row_id)}
     context.require("read", resource_of(place := location_name(entry)))
-    job, data = entry.payload, context.app._data.current()
+    job, data = entry.payload, internals(context.app).data.current()
     in_flight = locating.in_flight(data, row_id) if entry.status is Status.RUNNING else None
     work = (
         next((run for run in processes.running(data, in_flight[0]) if run.jid == row_id), None) if in_flight else None
@@ -129,8 +130,8 @@ def _info_rows(context: RouteContext, raw: bytes) -> list[InfoRow]:
 
 def _info_row(context: RouteContext, label: str, function: Callable[[Payload], object], raw: bytes) -> InfoRow | None:
     """Call a `Dashboard.job_info` function, and return its row. A link that is not http(s) or a path is dropped."""
-    job = context.app._registry.with_rebuilt_arguments(payload.decode(raw))
-    result = context.app._hooks.call_safely("job_info", function, job)
+    job = internals(context.app).registry.with_rebuilt_arguments(payload.decode(raw))
+    result = internals(context.app).hooks.call_safely("job_info", function, job)
     if result is None:
         return None
     text, href = (result.get("text", ""), str(result.get("href"))) if isinstance(result, Mapping) else (result, "")

@@ -11,7 +11,7 @@ from celery.utils.functional import maybe_list
 from celery.worker import control as celery_control
 from celery.worker.control import Panel, nok, ok
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.integrations.kombu import messages, revoking
 from robin.integrations.kombu.control.heartbeats import NodeHeartbeats
 from robin.integrations.kombu.control.inspecting import Inspection
@@ -36,7 +36,7 @@ class Commands:
         self, app: Celery, robin: Robin, node: Node, member: Member, heartbeats: NodeHeartbeats, terminator: Terminator
     ) -> None:
         self._app = app
-        self._store = robin._store()
+        self._store = internals(robin).store()
         self._node = node
         self._member = member
         self._terminator = terminator

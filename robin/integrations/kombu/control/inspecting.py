@@ -9,7 +9,7 @@ import psutil
 from celery import Celery
 from celery.utils.functional import maybe_list
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.data import heartbeats
 from robin.integrations.kombu import messages, revoking
 from robin.integrations.kombu.control.node import HeldJob, Node
@@ -52,7 +52,7 @@ class Inspection:
         ]
 
     def revoked(self) -> list[str]:
-        return revoking.revoked_ids(self._robin._store())
+        return revoking.revoked_ids(internals(self._robin).store())
 
     def active_queues(self) -> list[dict[str, Any]]:
         selections, declared = self._selections(), self._app.amqp.queues

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.data.entries import Entry, move_entries
 from robin.errors import ConfigError, RobinError
 from robin.features.celery_tasks.storage import read_progress
@@ -44,7 +44,7 @@ class Exporter:
     ) -> None:
         self.moved = Counter[str]()
         self._app = app
-        self._store = app._store()
+        self._store = internals(app).store()
         self._broker = broker
         self._only_queues = queues
         self._dry_run = dry_run
@@ -110,7 +110,7 @@ class Exporter:
         self.moved.update(delivery.queue for delivery in deliveries)
 
     def _delivery_for(self, entry: Entry, *, was_lost: bool) -> Delivery:
-        job = self._app._client.features.read_arguments(entry.payload)
+        job = internals(self._app).client.features.read_arguments(entry.payload)
         message = messages.to_message(job, entry.queue)
         headers, cancelled = message["headers"], self._cancelled.jids
         headers["eta"] = entry.at and entry.at.isoformat()  # an operator may have changed when it is due

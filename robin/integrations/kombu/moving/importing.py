@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from robin.app import Robin
+from robin.app import Robin, internals
 from robin.client.together import Together
 from robin.errors import ArgumentError, RobinError, StoreError
 from robin.features.idempotency.storage import IdempotencyKey
@@ -121,7 +121,7 @@ class Importer:
             self._broker.release([each.member for each in accepted])
         self.moved.update(each.queue for each in accepted)
         if not self._dry_run:
-            store = self._app._store()
+            store = internals(self._app).store()
             prefix = store.keys.of(IdempotencyKey.idempotency)
             store.read([("EXPIRE", prefix + each.idempotency_key.encode(), REMEMBER_FINISHED) for each in accepted])
 
@@ -160,7 +160,7 @@ class Importer:
 
     def _prepare(self, key: str, candidates: Iterable[Candidate]) -> tuple[list[Candidate], Together]:
         """Return the candidates that can be jobs, and their pushes, which are not sent. The rest are noted."""
-        accepted, block = [], self._app._client.together()
+        accepted, block = [], internals(self._app).client.together()
         block.__enter__()
         try:
             for each in candidates:
