@@ -4,7 +4,7 @@ import itertools
 import random
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -32,7 +32,8 @@ _MIX = {
     "emitting": (3, 2),
 }
 _NAMES = {"scheduled": "plain", "unique": "plain", "batched": "plain", "outbox": "plain", "keyed": "plain"}
-_PLACED_BY_KEY = {"unique", "keyed", *groups.KEYS}
+_KEY_COUNTS = {"unique": 7, **groups.KEYS}
+_KEYED_JOBS_WITH_PARTITIONS = 6  # each is then two round trips of its own, and more would be most of the load's time
 if IS_SUPPORTED:
     _MIX |= {"outbox": (3, 30), "keyed": (2, 30)}
 if workflows.IS_SUPPORTED:
@@ -57,6 +58,17 @@ _ROUND = [
 ]
 _ROUND_SECONDS = 12.0
 _ROUND_EVERY_SECONDS = 20.0  # the rest of this time is for the crashing jobs to reach the dead set
+
+
+def blocks_by_key(kinds: Mapping[int, str]) -> list[dict[int, str]]:
+    """Divide jobs, given by number, into blocks that each fit one partition. A key's jobs stay in their order."""
+    blocks: defaultdict[object, dict[int, str]] = defaultdict(dict)
+    for number, kind in kinds.items():
+        if kind in _KEY_COUNTS:
+            blocks[kind, number % _KEY_COUNTS[kind]][number] = kind
+        else:
+            blocks[number if kind == "keyed" else None][number] = kind
+    return list(blocks.values())
 
 
 class Load(threading.Thread):
@@ -136,9 +148,14 @@ class Load(threading.Thread):
         self._rough_pushes.popleft()
 
     def _push_grouped(self) -> None:
-        """Push to every key, and pause one of them for a moment, as an operator may."""
-        self._push_grouped_at = time.monotonic() + groups.PUSH_EVERY_SECONDS
-        self._push(groups.JOBS_PER_PUSH)
+        """Push to every key, and pause one of them for a moment, as an operator may.
+
+        The wait for the next such push begins when this one ends. Otherwise slow ones would leave no time for the rest.
+        """
+        try:
+            self._push(groups.JOBS_PER_PUSH)
+        finally:
+            self._push_grouped_at = time.monotonic() + groups.PUSH_EVERY_SECONDS
         kind = self._random.choice(list(groups.KEYS))
         self._groups[kind][self._random.randrange(groups.KEYS[kind])].pause(for_=0.3)
 
@@ -148,10 +165,8 @@ class Load(threading.Thread):
             self._push_together(block)
 
     def _blocks(self, kinds: dict[int, str]) -> list[dict[int, str]]:
-        """Divide jobs into `together` blocks. With partitions, a job that needs a particular one is pushed alone."""
-        if self._is_partitioned and not _PLACED_BY_KEY.isdisjoint(kinds.values()):
-            return [{number: kind} for number, kind in kinds.items()]
-        return [kinds]
+        """Divide jobs into `together` blocks."""
+        return blocks_by_key(kinds) if self._is_partitioned else [kinds]
 
     def _push_singly(self) -> None:
         """Outside a block, a push that finds its partition down goes to another."""
@@ -187,7 +202,8 @@ class Load(threading.Thread):
         elif kind in self._groups:
             options |= {"group": self._groups[kind], "group_key": groups.key_of(kind, number)}
         elif kind == "unique":
-            options |= {"kwargs": {"key": number % 7}, "unique_for": 3600, "unique_args": lambda _, key: key}
+            key = number % _KEY_COUNTS["unique"]
+            options |= {"kwargs": {"key": key}, "unique_for": 3600, "unique_args": lambda _, key: key}
         args = [number, "x" * LARGE_JOB_BYTES] if kind.endswith("large") else [number]
         return self._app.push(_NAMES.get(kind, kind), args, **options)
 
@@ -204,7 +220,8 @@ class Load(threading.Thread):
 
     def _push_twice(self) -> None:
         """Push jobs that have idempotency keys, and repeat that whether it returned or raised."""
-        kinds = {next(self._numbers): "keyed" for _ in range(_MIX["keyed"][1])}
+        count = _KEYED_JOBS_WITH_PARTITIONS if self._is_partitioned else _MIX["keyed"][1]
+        kinds = {next(self._numbers): "keyed" for _ in range(count)}
         self._ledger.pushed_at.update(dict.fromkeys(kinds, time.monotonic()))
         for block in self._blocks(kinds) * 2:
             try:

@@ -12,6 +12,7 @@ from chaos.checks import Death
 from chaos.excuses import Excuses
 from chaos.kinds import ROUGH
 from chaos.ledger import Event, Fault, Ledger, Run, Writer
+from chaos.load import blocks_by_key
 from chaos.scenario import Scenario
 from chaos.stored import Stored
 from chaos.swarm_log import StalledLog
@@ -349,3 +350,18 @@ def test_a_key_that_breaks_its_order_or_its_limits_is_found(kind, runs, problems
 def test_a_process_that_was_taken_for_dead_may_run_beside_its_successor():
     frozen = Fault("freeze_a_host", 2, 6, frozenset([PID]), frozenset([PID]))
     assert group_problems("ordered", [(1, 1, 6.1), (1, 5, 5.1), (2, 5.2, 5.3)], frozen) == []
+
+
+def test_with_partitions_the_load_pushes_each_keys_jobs_together_and_in_order():
+    kinds = {
+        0: "rated",
+        1: "rated",
+        2: "rated",
+        3: "keyed",
+        4: "keyed",
+        5: "plain",
+        6: "unique",
+        7: "plain",
+        13: "unique",
+    }
+    assert [list(block) for block in blocks_by_key(kinds)] == [[0, 2], [1], [3], [4], [5, 7], [6, 13]]
