@@ -54,10 +54,7 @@ class Handover:
             "systemd": self.systemd_phase,
             "pidfile": self.pidfile,
             "log_format": self.log_format,
-            "errands": {
-                "waiting": [task.to_json() for task in self.redis_tasks.waiting],
-                "pids": self.redis_tasks.pids,
-            },
+            "errands": _tasks_to_json(self.redis_tasks),
             "brood": _children_to_json(self.children),
             "health": _health_to_json(self.health),
             "control": self.control_descriptor,
@@ -66,13 +63,12 @@ class Handover:
 
     @classmethod
     def from_json(cls, stored: JsonObject) -> "Handover":
-        tasks = stored["errands"]
         return cls(
             fleet=fleet_from_json(stored["fleet"]),
             systemd_phase=stored.get("systemd", "starting"),
             pidfile=stored.get("pidfile"),
             log_format=stored.get("log_format"),
-            redis_tasks=SavedTasks([RedisTask.from_json(task) for task in tasks["waiting"]], tasks["pids"]),
+            redis_tasks=_tasks_from_json(stored["errands"]),
             children=_children_from_json(stored["brood"]),
             health=_health_from_json(stored["health"]),
             control_descriptor=stored["control"],
@@ -82,6 +78,23 @@ class Handover:
 def inherited_descriptors(stored: JsonObject) -> list[int]:
     """The descriptors that the previous master left open, including any that only a newer release uses."""
     return list(stored["descriptors"])
+
+
+def _tasks_to_json(tasks: SavedTasks) -> JsonObject:
+    recoveries = [[pid, task.to_json()] for pid, task in tasks.recoveries.items()]
+    return {
+        "waiting": [task.to_json() for task in tasks.waiting],
+        "pids": tasks.pids,
+        **({"recoveries": recoveries} if recoveries else {}),
+    }
+
+
+def _tasks_from_json(stored: JsonObject) -> SavedTasks:
+    return SavedTasks(
+        waiting=[RedisTask.from_json(task) for task in stored["waiting"]],
+        pids=stored["pids"],
+        recoveries={pid: RedisTask.from_json(task) for pid, task in stored.get("recoveries", ())},
+    )
 
 
 def _children_to_json(children: SavedChildren) -> JsonObject:

@@ -230,7 +230,7 @@ class Master:
             preflight, self._preflight = self._preflight, None
             self._dispatch(events.PreflightDone(preflight.failure(wait_status)))
         elif pid in self._redis_tasks.pids:
-            self._redis_tasks.pids.remove(pid)
+            self._redis_tasks.on_exit(pid, wait_status)
         else:
             self._children.on_exit(pid, wait_status)
 
@@ -338,6 +338,7 @@ class Master:
         while (self._redis_tasks.pids or self._preflight) and time.monotonic() < deadline:
             time.sleep(0.005)
             self._reap()
+            self._redis_tasks.start(may_fork=not self._importing)
         self._redis_tasks.kill()
         self._control.remove()
         pidfile.remove(self._pidfile)

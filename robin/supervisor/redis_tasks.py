@@ -3,17 +3,19 @@
 The master has no Redis connection of its own, so a slow or unreachable Redis can never block it.
 """
 
+import logging
 import os
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Final, Literal, TypeAlias
 
 import orjson
 
+from robin.logs import log
 from robin.supervisor.forking import Forker
 from robin.supervisor.protocol import JsonObject
 from robin.system.job_marks import NumberRange
@@ -25,6 +27,8 @@ EXTEND_HEARTBEAT: Final = "vouch"
 RECOVER_AFTER_CRASH: Final = "died"
 RECOVER_AFTER_MEMORY_LIMIT: Final = "bloated"
 RECOVER_AFTER_STOP: Final = "stopped"
+
+_MAX_RECOVERY_TRIES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +46,7 @@ class RedisTask:
     unstarted: list[NumberRange] = field(default_factory=list)
     replaced: bool = False  # the child exited because its time to drain was over
     succeeded: list[NumberRange] = field(default_factory=list)  # the jobs that only need to be acknowledged
+    failed_tries: int = 0  # how many processes were started for it, and did not finish
 
     def to_json(self) -> JsonObject:
         """The task as another release reads it, from the hand-over or from standard input."""
@@ -50,6 +55,7 @@ class RedisTask:
             "unstarted": self.unstarted,
             "replaced": self.replaced,
             "succeeded": self.succeeded,
+            "failed_tries": self.failed_tries,
         }
         stored = {"kind": self.kind, "ticket": self.child_identity, "overdue": self.overdue_tokens}
         return stored | {name: value for name, value in optional.items() if value}
@@ -64,6 +70,7 @@ class RedisTask:
             unstarted=[(capsule, first, end) for capsule, first, end in stored.get("unstarted", ())],
             replaced=stored.get("replaced", False),
             succeeded=[(capsule, first, end) for capsule, first, end in stored.get("succeeded", ())],
+            failed_tries=stored.get("failed_tries", 0),
         )
 
 
@@ -73,6 +80,7 @@ class SavedTasks:
 
     waiting: list[RedisTask]
     pids: list[int]
+    recoveries: dict[int, RedisTask] = field(default_factory=dict)  # those of the running tasks that recover, by PID
 
 
 class RedisTaskRunner:
@@ -88,6 +96,7 @@ class RedisTaskRunner:
         self._environment = dict(os.environ)  # before the app can change it
         self.waiting: list[RedisTask] = saved.waiting if saved else []
         self.pids: list[int] = saved.pids if saved else []
+        self._recoveries: dict[int, RedisTask] = saved.recoveries if saved else {}
 
     def add(self, task: RedisTask) -> None:
         """Queue a task, unless the same one is already waiting."""
@@ -99,8 +108,26 @@ class RedisTaskRunner:
         with suppress(OSError):  # if no process can be started now, the tasks wait for the next call
             while self.waiting:
                 task = self.waiting[0]
-                self.pids.append(self._forker.fork(partial(self._run_in_fork, task)) if may_fork else self._spawn(task))
+                pid = self._forker.fork(partial(self._run_in_fork, task)) if may_fork else self._spawn(task)
+                self.pids.append(pid)
+                if task.kind != EXTEND_HEARTBEAT:
+                    self._recoveries[pid] = task
                 del self.waiting[0]
+
+    def on_exit(self, pid: int, wait_status: int) -> None:
+        """Forget a task's process. If that was killed or failed during a recovery, queue the recovery again."""
+        self.pids.remove(pid)
+        task = self._recoveries.pop(pid, None)
+        if task is None or not (code := os.waitstatus_to_exitcode(wait_status)):
+            return
+        fate = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}"
+        problem = f"PID {pid} {fate} while it was putting back the jobs of a child that has exited."
+        if task.failed_tries + 1 < _MAX_RECOVERY_TRIES:
+            log(logging.WARNING, f"{problem} Trying again.")
+            # Some jobs may be back already, so one that is left was not necessarily the only one running.
+            self.add(replace(task, failed_tries=task.failed_tries + 1, doubtful_tokens=[]))
+        else:
+            log(logging.ERROR, f"{problem} The leader will put them back when that child's heartbeat expires.")
 
     def kill(self) -> None:
         """Kill and reap the tasks that are still running."""
@@ -109,7 +136,7 @@ class RedisTaskRunner:
             os.waitpid(pid, 0)
 
     def save(self) -> SavedTasks:
-        return SavedTasks(self.waiting, self.pids)
+        return SavedTasks(self.waiting, self.pids, self._recoveries)
 
     def _spawn(self, task: RedisTask) -> int:
         """Run a task in a new interpreter. That is slower than a fork, but safe while the app is being imported."""

@@ -5,8 +5,10 @@ import os
 import selectors
 import signal
 import socket
+from dataclasses import replace
 from types import SimpleNamespace
 
+import orjson
 import pytest
 
 from robin.config import Config
@@ -18,8 +20,10 @@ from robin.supervisor.configuring import MasterSettings
 from robin.supervisor.control import ScaleRequest
 from robin.supervisor.deadlines import DeadlineTable
 from robin.supervisor.forking import Forker
+from robin.supervisor.handover import Handover
 from robin.supervisor.loaded_app import LoadedApp
 from robin.supervisor.protocol import Message
+from robin.supervisor.redis_tasks import EXTEND_HEARTBEAT, RECOVER_AFTER_CRASH, RedisTask
 from robin.supervisor.settings import ChildLimits
 from robin.system import platforms
 
@@ -113,6 +117,43 @@ def test_a_restart_fails_if_the_command_is_gone(running, tmp_path, failing_step)
         running._fleet.step(events.PreflightDone(None), 0)
     running._perform(actions.Exec() if failing_step == "exec" else actions.Preflight())
     assert running._status().results["1"].startswith("Can't run the swarm's command again")
+
+
+RECOVERY = RedisTask(RECOVER_AFTER_CRASH, {"identity": "host:1:a"}, ["1.1"], doubtful_tokens=["1.2"])
+TASK_PID = 2**30  # no process has it
+
+
+def start_task(swarm, task):
+    swarm._forker.fork = lambda target: TASK_PID
+    swarm._redis_tasks.add(task)
+    swarm._redis_tasks.start(may_fork=True)
+
+
+@pytest.mark.parametrize("wait_status", [signal.SIGKILL, 1 << 8])
+def test_a_recovery_whose_process_is_killed_or_fails_is_tried_three_times(swarm, wait_status, caplog):
+    start_task(swarm, RECOVERY)
+    for failed_tries in (1, 2):
+        swarm._on_process_exit(TASK_PID, wait_status)
+        assert swarm._redis_tasks.waiting == [replace(RECOVERY, failed_tries=failed_tries, doubtful_tokens=[])]
+        swarm._redis_tasks.start(may_fork=True)
+    swarm._on_process_exit(TASK_PID, wait_status)
+    assert swarm._redis_tasks.waiting == []
+    assert "The leader will put them back" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("task", "wait_status"), [(RECOVERY, 0), (RedisTask(EXTEND_HEARTBEAT, {}, []), signal.SIGKILL)]
+)
+def test_a_finished_recovery_or_a_mere_heartbeat_is_not_repeated(swarm, task, wait_status):
+    start_task(swarm, task)
+    swarm._on_process_exit(TASK_PID, wait_status)
+    assert (swarm._redis_tasks.waiting, swarm._redis_tasks.pids) == ([], [])
+
+
+def test_the_next_master_learns_which_recoveries_are_running(running):
+    start_task(running, task := replace(RECOVERY, failed_tries=1))
+    sent = orjson.dumps(running._make_handover().to_json())
+    assert Handover.from_json(orjson.loads(sent)).redis_tasks.recoveries == {TASK_PID: task}
 
 
 def test_an_exec_waits_for_the_other_actions_and_is_dropped_in_a_shutdown(running, monkeypatch):
