@@ -199,6 +199,47 @@ class TestFetching:
         assert len(fetch(app, 50)) == 39
         assert app.queues["default"].size + app.groups["g"].waiting == 11
 
+    @pytest.mark.parametrize("damaged", ["groups", "group_keys:g", "group_starts:g:a"])
+    def test_a_job_that_cannot_be_checked_waits_until_its_key_is_repaired(self, app, db, caplog, damaged):
+        job, _ = keyed(app, app.group("g", concurrency=2, rate=(2, 600)))
+        job.perform_bulk([["a", 1], ["a", 2]])
+        app.push("plain")
+        saved = db.dump(f"robin:{damaged}")
+        db.set(f"robin:{damaged}", "of another type")
+        assert [decode(raw)["class"] for raw in fetch(app, 10)] == ["plain"]
+        assert [entry.args for entry in app.scheduled] == [["a", 1], ["a", 2]]
+        assert "WRONGTYPE" in caplog.text
+
+        db.delete(f"robin:{damaged}")
+        if saved:
+            db.restore(f"robin:{damaged}", 0, saved)
+        for entry in list(app.scheduled):
+            entry.add_to_queue()
+        assert [decode(raw)["args"] for raw in fetch(app, 10)] == [["a", 1], ["a", 2]]
+
+    def test_a_damaged_key_lets_no_other_key_past_its_pause(self, app, db):
+        job, _ = keyed(app, group := app.group("g", concurrency=1))
+        app.push("plain")
+        job.perform_bulk([["damaged"], ["paused"], ["free"]])
+        group["paused"].pause()
+        db.hset("robin:group_keys:g", "damaged", "not JSON")
+        assert [decode(raw)["args"] for raw in fetch(app, 10)] == [[], ["free"]]
+        assert ([entry.args for entry in app.scheduled], group["paused"].waiting) == ([["damaged"]], 1)
+
+    def test_a_paused_keys_job_does_not_run_when_its_waiting_list_is_damaged(self, app, db):
+        job, _ = keyed(app, group := app.group("g", ordered=True))
+        job.perform_async("a")
+        group["a"].pause()
+        db.set("robin:group_waiting:g:* a", "not a list")
+        assert (fetch(app, 10), [entry.args for entry in app.scheduled]) == ([], [["a"]])
+
+    def test_a_damaged_key_loses_none_of_the_jobs_that_others_add_to_a_fetch(self, app, db):
+        job, _ = keyed(app, app.group("g"))
+        job.perform_bulk([["a"]] * 50 + [["b"]] * 50)
+        db.set("robin:group_waiting:g:0:default b", "not a list")
+        assert Counter(decode(raw)["group_key"] for raw in fetch(app, 100)) == {"a": 50, "b": 1}
+        assert db.zrange("robin:group_wakes", 0, -1) == [b"g:b"]  # so that it goes on once it is repaired
+
     def test_a_lane_of_paused_keys_is_cleared_in_slices(self, app):
         group = app.group("g", concurrency=1500)
         job, _ = keyed(app, group)

@@ -10,6 +10,8 @@
 --@include sorted_sets
 --@include time
 
+local RECHECK_DAMAGED_AFTER = 5 -- seconds
+
 local touched, admitted_lanes, admitted, has_newcomer = {}, {}, {}, {}
 
 local function is_paused(state)
@@ -130,7 +132,8 @@ local function settle_touched()
   touched = {}
   for _, member in ipairs(members) do
     member.changed = false
-    call_contained(settle, member) -- so that one damaged key does not lose the jobs that others have admitted
+    -- Contained, so that one damaged key does not lose the jobs that others have admitted.
+    if not call_contained(settle, member) then call_contained(wake_key_at, member, now() + RECHECK_DAMAGED_AFTER) end
   end
   local lanes, jobs_of = admitted_lanes, admitted
   admitted_lanes, admitted = {}, {}
