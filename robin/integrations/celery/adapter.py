@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from robin import errors
 from robin.app.running_job import current_job
@@ -22,6 +22,7 @@ from robin.integrations.celery.lifecycle import Lifecycle, to_celery_error
 from robin.integrations.celery.request import run_request
 from robin.integrations.celery.task import Task
 from robin.integrations.celery.unsupported import refuse
+from robin.jobs.feature import ServerContext
 from robin.model.run import Run, current_run
 from robin.model.text import message_of
 from robin.system import forked_copy
@@ -147,7 +148,7 @@ class TaskAdapter:
     def _prepare(self, job: Run, fields: dict[str, Any]) -> None:
         """Before the task runs: discard it if it has expired, apply its rate limit, and record the STARTED state."""
         task = self._task
-        if time.time() > fields.get("expires", math.inf):
+        if "expires" in fields and _now(job) > fields["expires"]:
             with suppress(errors.StoreError):
                 task.app._backend.write(job.jid, states.REVOKED, exceptions.TaskRevokedError("expired"))
             revoked(task, job.payload, expired=True)
@@ -206,9 +207,15 @@ def revoked(task: Task, payload: dict[str, Any], *, expired: bool) -> None:
     )
 
 
+def _now(job: Run) -> float:
+    """Return the time by Redis's clock, or by this host's for a job that runs with no server."""
+    server = cast("ServerContext | None", job.environment.server)
+    return server.now() if server else time.time()
+
+
 def _to_robin_retry(retry: exceptions.Retry, job: Run, keys: cipher.Keys) -> errors.Retry:
     """Convert Celery's `Retry` to Robin's, with its delay and any new queue, priority or arguments."""
-    wait = routing.to_timestamp(retry.when) - time.time() if isinstance(retry.when, datetime) else retry.when
+    wait = routing.to_timestamp(retry.when) - _now(job) if isinstance(retry.when, datetime) else retry.when
     robin_retry, options = errors.Retry(message_of(retry), wait=max(0.0, wait or 0.0)), retry._options
     push_options = routing.to_push_options({"queue": None, **options})
     robin_retry._changes = {name: push_options[name] for name in options.keys() & push_options.keys()}

@@ -1,4 +1,5 @@
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest.mock import create_autospec
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 import robin
 from robin.features.cron.schedule import Schedule
-from robin.integrations.celery import Celery, Task, exceptions, group, shared_task
+from robin.integrations.celery import Celery, Task, adapter, exceptions, group, shared_task
 from robin.integrations.celery.schedules import crontab
 from tests.support.waiting import until
 
@@ -144,6 +145,16 @@ def test_a_chord_may_outlast_its_results_which_then_expire(celery_app, db, serve
     db.make_due("schedule")
     assert result.get(20) == [1, 2]
     until(lambda: 0 < db.ttl(key) <= 60)
+
+
+@pytest.mark.parametrize(("skew", "seconds_left", "state"), [(7200, 3600, "SUCCESS"), (-7200, -3600, "REVOKED")])
+def test_the_workers_clock_does_not_decide_expiry(celery_app, serve, monkeypatch, skew, seconds_left, state):
+    task = celery_app.task(nothing, name="a")
+    result = task.apply_async(expires=datetime.now(UTC) + timedelta(seconds=seconds_left))
+    monkeypatch.setattr(adapter, "time", SimpleNamespace(time=lambda: time.time() + skew))
+    serve(celery_app.robin)
+    until(result.ready)
+    assert result.state == state
 
 
 def test_routers_annotations_and_priorities_decide_where_a_task_goes(celery_app, db):
