@@ -164,7 +164,7 @@ def test_a_success_that_the_master_reports_for_a_dead_child_is_kept(app, db, ser
     assert (handle.status(), outcomes(handle), db.total("processed")) == ("done", ["done"], 1)
 
 
-def test_a_run_that_a_shutdown_ends_is_interrupted(app, serve):
+def test_a_run_that_a_shutdown_ends_is_interrupted(app, serve, caplog):
     started = threading.Event()
 
     @app.job
@@ -177,6 +177,9 @@ def test_a_run_that_a_shutdown_ends_is_interrupted(app, serve):
     server.stop()
     (attempt,) = handle.attempts()
     assert (attempt.outcome, attempt.started_at < attempt.ended_at) == ("interrupted", True)
+    (warning,) = [each.message for each in caplog.records if each.levelname == "WARNING" and handle.jid in each.message]
+    assert f'Job "{long.name}" jid={handle.jid} was interrupted' in warning
+    assert "raise shutdown_timeout" in warning
 
 
 def test_encrypted_arguments_and_those_of_no_args_are_nowhere_in_history(app, db, serve):

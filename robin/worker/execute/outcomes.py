@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 import traceback
 
 from robin import errors, events
@@ -12,7 +13,7 @@ from robin.model import interruptions
 from robin.model.outcome import Cancelled, Die, Drop, Expired, Outcome, PushBack, Reschedule
 from robin.model.payload import decode
 from robin.model.run import Run, RunEnvironment, current_run
-from robin.model.text import quoted
+from robin.model.text import printable, quoted
 from robin.worker.execute.plan import ExecutionPlan
 from robin.worker.execute.retry_policy import Failure, RetryPolicy
 from robin.worker.state import ServerState
@@ -69,7 +70,19 @@ class OutcomeBuilder:
         return Expired()
 
     def interrupted(self, run: Run) -> Outcome:
-        """The shutdown timeout ended the run."""
+        """The shutdown timeout ended the run.
+
+        After an ordinary shutdown the job goes back unchanged, as apps rely on. Robin can't make that wait for a job
+        that is too long, so the remedy is a person's, and the warning names the job.
+        """
+        if run.started_at is not None:
+            setting = "drain_timeout" if self._state.drain_timed_out else "shutdown_timeout"
+            log(
+                logging.WARNING,
+                f"Job {quoted(run.name)} jid={printable(run.jid)} was interrupted after "
+                f"{time.monotonic() - run.started_at:.0f} s, and will run again. If it never has the time to finish, "
+                f"raise {setting} or divide the job into shorter steps.",
+            )
         self._hooks.emit(events.JOB_INTERRUPTED, job=run.payload)
         if self._state.drain_timed_out:
             return PushBack(interruptions.with_one_more(run.updated_raw or run.raw))
