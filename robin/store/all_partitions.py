@@ -20,7 +20,7 @@ R = TypeVar("R")
 Missing: TypeAlias = dict[Store, StoreError]
 """The partitions that did not answer, and why."""
 
-PATIENCE = 2.0
+PARTITION_TIMEOUT = 2.0
 """The seconds for which a read waits for one partition, once another has answered."""
 
 
@@ -53,21 +53,21 @@ def one_view() -> Iterator[Missing]:
     _report(missing)
 
 
-def read_all(store: Store, read: Callable[[Store], T], patience: float | None = None) -> dict[Store, T]:
+def read_all(store: Store, read: Callable[[Store], T], timeout: float | None = None) -> dict[Store, T]:
     """Call `read`, which must be brief, with each partition. Returns the answers in order, and raises if none came."""
     if not store.is_partitioned:
         return {store: read(store)}
-    patience = PATIENCE if patience is None else patience
+    timeout = PARTITION_TIMEOUT if timeout is None else timeout
     known = {each: error for block in _blocks.get() if block.is_one_view for each, error in block.missing.items()}
     in_progress = store.partitions.home.shared(_ReadsInProgress)
 
     def attempt(partition: Store) -> T:
         if partition in known:
             raise known[partition]
-        with in_progress.reading(partition, patience):
+        with in_progress.reading(partition, timeout):
             return read(partition)
 
-    readings = store.partitions.read_each(attempt, patience)
+    readings = store.partitions.read_each(attempt, timeout)
     _report(readings.errors)
     return readings.values
 
@@ -126,9 +126,9 @@ class _ReadsInProgress:
         self._started: dict[object, tuple[Node | None, float]] = {}
 
     @contextmanager
-    def reading(self, partition: Store, patience: float) -> Iterator[None]:
+    def reading(self, partition: Store, timeout: float) -> Iterator[None]:
         node, now, token = partition.topology.node, time.monotonic(), object()
-        if node and any(other == node and now - at > patience for other, at in self._started.copy().values()):
+        if node and any(other == node and now - at > timeout for other, at in self._started.copy().values()):
             raise RedisUnavailable(f"{partition.topology.node_description} did not answer in time.")
         self._started[token] = node, now
         try:

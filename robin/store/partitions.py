@@ -164,15 +164,15 @@ class Partitions:
             found.setdefault(each.topology.node, []).append(each)
         return found
 
-    def read_each(self, read: Callable[["Store"], T], patience: float = 2.0) -> Readings[T]:
+    def read_each(self, read: Callable[["Store"], T], timeout: float = 2.0) -> Readings[T]:
         """Call `read` with every partition, and each node's on a thread of its own. It raises only if all fail.
 
-        A node is given up if one partition's call takes `patience` seconds, while another node has answered.
+        A node is given up if one partition's call takes `timeout` seconds, while another node has answered.
         """
         if len(self._all) == 1:
             return Readings({self.home: read(self.home)}, {})
         self._check_count()
-        return self._read_each(read, patience)
+        return self._read_each(read, timeout)
 
     def layout(self) -> Layout:
         """The stored layout, which the first process creates. Raises `ConfigError` if it has another count."""
@@ -187,11 +187,11 @@ class Partitions:
         self._adopt(layout.read_or_create(self.home, len(self))[0])
         self._copy(self._layout)
 
-    def _read_each(self, read: Callable[["Store"], T], patience: float = 2.0) -> Readings[T]:
+    def _read_each(self, read: Callable[["Store"], T], timeout: float = 2.0) -> Readings[T]:
         readers = [_NodeReader(partitions, read) for partitions in self.by_node().values()]
         for reader in readers:
             while not reader.done.wait(0.05):
-                if time.monotonic() > reader.progressed_at + patience and any(each.values for each in readers):
+                if time.monotonic() > reader.progressed_at + timeout and any(each.values for each in readers):
                     break
         values = {each: value for reader in readers for each, value in reader.values.copy().items()}
         errors = {each: error for reader in readers for each, error in reader.errors(values).items()}

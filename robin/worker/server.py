@@ -488,7 +488,7 @@ class Server:
 
         timeout = min(2.0, max(0.3, deadline - time.monotonic()))
         try:
-            state.store.partitions.read_each(unregister, patience=timeout).raise_any()
+            state.store.partitions.read_each(unregister, timeout=timeout).raise_any()
         except StoreError as error:
             log(logging.WARNING, f"{error} Any jobs that this process held will be recovered once Redis is back.")
             return False

@@ -24,7 +24,7 @@ from tests.support.waiting import until
 
 @pytest.fixture
 def app(partitioned_app, monkeypatch):
-    monkeypatch.setattr(all_partitions, "PATIENCE", 30)  # so that a busy machine makes no read partial
+    monkeypatch.setattr(all_partitions, "PARTITION_TIMEOUT", 30)  # so that a busy machine makes no read partial
     return partitioned_app
 
 
@@ -295,7 +295,7 @@ def test_nothing_is_concluded_about_processes_without_the_home(app, work, web, d
 
 def test_a_frozen_node_is_given_up_and_holds_one_connection(app, cluster, work, monkeypatch):
     app.stats()
-    monkeypatch.setattr(all_partitions, "PATIENCE", 0.5)
+    monkeypatch.setattr(all_partitions, "PARTITION_TIMEOUT", 0.5)
     store, asked = app._store(), []
     frozen = store.partitions[8]
 

@@ -13,7 +13,7 @@ from tests.support.waiting import until
 @pytest.fixture
 def patient(monkeypatch):
     """No node counts as slow, however busy the machine is."""
-    monkeypatch.setattr("robin.worker.partitions.fetcher.PATIENCE", 30)
+    monkeypatch.setattr("robin.worker.partitions.fetcher.NODE_TIMEOUT", 30)
 
 
 def noting(app, **options):

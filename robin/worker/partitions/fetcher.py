@@ -25,10 +25,10 @@ from robin.worker.partitions.services import PartitionServices
 
 T = TypeVar("T")
 
-PATIENCE = 0.1
+NODE_TIMEOUT = 0.1
 """The seconds for which a worker waits for one node, before it turns to the others. A distant Cluster gets longer."""
 
-_FLUSH_PATIENCE = 1.0
+_FLUSH_TIMEOUT = 1.0
 _IDLE_TICK = 60.0
 
 
@@ -92,10 +92,10 @@ class SpreadFetcher(Fetcher):
                 source.wake()
             self._outcomes_lock.wait_for(
                 lambda: all(
-                    self._held_ids.isdisjoint(ids) or source.is_failing or source.thread.round_trip > _FLUSH_PATIENCE
+                    self._held_ids.isdisjoint(ids) or source.is_failing or source.thread.round_trip > _FLUSH_TIMEOUT
                     for source, ids in last.items()
                 ),
-                _FLUSH_PATIENCE,
+                _FLUSH_TIMEOUT,
             )
 
     @property
@@ -235,10 +235,10 @@ class SpreadFetcher(Fetcher):
         if not (count := self._reserve(count)):
             lanes.wait()  # another capsule has reserved the last ones
             return []
-        patience, sent_at = self._patience, time.monotonic()
+        timeout, sent_at = self._node_timeout, time.monotonic()
         # The gate must learn which suspect was taken, so that fetch is awaited however long it takes.
         is_suspect = fetch_plan[0][0].suspect
-        is_awaited = is_suspect or source.thread.round_trip < patience
+        is_awaited = is_suspect or source.thread.round_trip < timeout
         order = FetchOrder(fetch_plan, count, is_awaited)
         with lanes.lock:
             if source.order or source.is_failing or self._threads.is_stopped:
@@ -248,7 +248,7 @@ class SpreadFetcher(Fetcher):
         source.wake()
         if not is_awaited:
             return []
-        if not order.done.acquire(timeout=-1 if is_suspect else patience) and not self._end_wait(source, order):
+        if not order.done.acquire(timeout=-1 if is_suspect else timeout) and not self._end_wait(source, order):
             return []
         self._replied_at = time.monotonic()
         took = self._replied_at - sent_at
@@ -274,10 +274,10 @@ class SpreadFetcher(Fetcher):
             return False
 
     @property
-    def _patience(self) -> float:
+    def _node_timeout(self) -> float:
         """If jobs crowd the GIL, every node seems slow. So a node is measured against the quickest."""
         known = [each.round_trip for each in self._threads.threads if 0 < each.round_trip < math.inf]
-        return max(PATIENCE, 4 * min(known)) if len(known) > 1 else PATIENCE
+        return max(NODE_TIMEOUT, 4 * min(known)) if len(known) > 1 else NODE_TIMEOUT
 
     def _reserve(self, count: int) -> int:
         return self._intake.reserve(count) if self._intake else count
