@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +17,6 @@ from robin.data.sets import JobSet
 from robin.data.waiting import WaitingJobs
 from robin.errors import ArgumentError, ConfigError
 from robin.features.encryption import cipher
-from robin.features.workflows import storage as workflow_storage
 from robin.features.workflows.running import ArgumentFiller
 from robin.jobs.resources import Resource
 from robin.model import validators
@@ -32,9 +30,9 @@ from robin.system import extras
 from robin.system.threads import on_loop
 from robin.telemetry.recorder import Recorder
 from robin.testing import modes
-from robin.testing.cron_ticks import CronTicks
-from robin.testing.drainer import Drainer, promote
+from robin.testing.drainer import Drainer
 from robin.testing.memory import MemoryStore
+from robin.testing.stores import MemoryStores
 from robin.worker.state import ServerState
 
 T = TypeVar("T")
@@ -65,9 +63,7 @@ class FakeJobs:
         self._app = app
         self._inline = inline
         self._overrides: dict[object, Any] = {}
-        self._stores: dict[Store, MemoryStore] = {}  # The replacement for each real store.
-        self._clock_offset = 0.0  # The total number of seconds by which `advance` has moved the clock.
-        self._lock = threading.Lock()
+        self._stores = MemoryStores(self._after_push, self._before_wait)
 
     @property
     def aio(self) -> "AsyncFakeJobs":
@@ -101,7 +97,7 @@ class FakeJobs:
             raise ConfigError(f"of() takes a job or its name, not a {type(job).__name__}.")
         name = target.name if isinstance(target, BaseJob) else target
         found = []
-        for data in map(internals(self._app).data.on, list(self._stores.values())):
+        for data in map(internals(self._app).data.on, self._stores.all()):
             queued = [entry for queue in Queues(data).values() for entry in queue]
             queued.sort(key=lambda entry: entry.payload.get("enqueued_at", 0))
             found += [*queued, *WaitingJobs(data), *JobSet(data, Status.SCHEDULED), *JobSet(data, Status.RETRYING)]
@@ -190,7 +186,7 @@ class FakeJobs:
 
     def clear(self) -> None:
         """Delete every job, batch, workflow, lock and result. The clock and the resource overrides stay as they are."""
-        for store in list(self._stores.values()):
+        for store in self._stores.all():
             store.connect().call("FLUSHALL")
             store.advance_clock(0)  # FLUSHALL also deleted the key that holds the clock's offset.
 
@@ -216,18 +212,7 @@ class FakeJobs:
         return entry
 
     def _store_for(self, real_store: Store) -> MemoryStore:
-        """Return the in-memory replacement for a real store, creating it on first use."""
-        with self._lock:
-            if real_store not in self._stores:
-                self._stores[real_store] = MemoryStore(
-                    real_store.settings,
-                    real_store.lua_folders,
-                    self._after_push,
-                    self._before_wait,
-                    self._advance_clocks,
-                )
-                self._stores[real_store].advance_clock(self._clock_offset)
-            return self._stores[real_store]
+        return self._stores.in_place_of(real_store)
 
     def _after_push(self) -> None:
         """In inline mode, run the jobs that are due, unless the push came from a job that `drain` is running.
@@ -249,7 +234,7 @@ class FakeJobs:
         runs, previous_runs = 0, -1
         while runs > previous_runs:
             previous_runs = runs
-            for store in list(self._stores.values()):
+            for store in self._stores.all():
                 runs += self._drain_store(store, run_coroutine, queue, raise_errors, limit - runs)
         return runs
 
@@ -281,32 +266,9 @@ class FakeJobs:
             return thread.submit(contextvars.copy_context().run, asyncio.run, coroutine).result()
 
     def _advance(self, seconds: float) -> None:
-        """Move the clock forward, stopping at each cron tick on the way to enqueue its job."""
-        final_offset, own_store = self._clock_offset + seconds, internals(self._app).store()
+        own_store = internals(self._app).store()
         assert isinstance(own_store, MemoryStore)
-        cron = CronTicks(self._app.cron._table, self._stores.values(), own_store.now(), seconds)
-        while (tick := cron.next_tick()) is not None:
-            self._advance_through_timers(tick - own_store.now() + 1e-5)  # so that no rounding leaves it short
-            cron.push_due(tick)
-        self._advance_through_timers(final_offset - self._clock_offset)
-
-    def _advance_through_timers(self, seconds: float) -> None:
-        """Stop at each sleep or timeout of a workflow, since another may start from that moment."""
-        final_offset = self._clock_offset + seconds
-        while True:
-            stores = list(self._stores.values())
-            waits = [due - store.now() for store in stores if (due := workflow_storage.next_timer(store)) is not None]
-            if not waits or (wait := min(waits) + 1e-3) >= final_offset - self._clock_offset:
-                break
-            self._advance_clocks(wait)
-        self._advance_clocks(final_offset - self._clock_offset)
-
-    def _advance_clocks(self, seconds: float) -> None:
-        """Move every store's clock forward, and enqueue the scheduled jobs and retries that become due."""
-        self._clock_offset += (seconds := max(0.0, seconds))
-        for store in list(self._stores.values()):
-            store.advance_clock(seconds)
-            promote(store)
+        self._stores.advance(seconds, own_store, self._app.cron._table)
 
 
 class AsyncFakeJobs:
