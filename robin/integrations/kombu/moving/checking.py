@@ -109,7 +109,7 @@ def check_app(app: Celery) -> Findings:
         len(conf.beat_schedule),
         unsupported,
         _settings_with_no_effect(app, changed),
-        [*_task_differences(app, tasks), *_worker_differences(app), *_uses_in_source()],
+        [*_task_differences(tasks), *_worker_differences(app), *_uses_in_source()],
         None if is_switched else f'To switch, add broker_transport = "{TRANSPORT}" to its settings.',
     )
 
@@ -173,7 +173,7 @@ def _worker_problems(app: Celery, changed: Iterable[str], tasks: Iterable[Task])
         yield f"A task's own Strategy is never called: {listed(names)}. A Request class of its own does work."
 
 
-def _task_differences(app: Celery, tasks: Iterable[Task]) -> Iterator[str]:
+def _task_differences(tasks: Iterable[Task]) -> Iterator[str]:
     rerun = [
         task.name
         for task in tasks
