@@ -32,7 +32,8 @@ class Subscriber(FeatureService):
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection is not None:
-            connection.collect()  # kombu's way to close one that may be broken
+            with suppress(Exception):  # it may call Redis, and kombu catches only some of the errors
+                connection.collect()  # kombu's way to close one that may be broken
 
     @abstractmethod
     def _consume(self, connection: Any) -> None:

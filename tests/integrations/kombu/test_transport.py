@@ -3,6 +3,7 @@
 import shutil
 import ssl
 import subprocess
+from unittest.mock import Mock
 
 import pytest
 from celery.utils.nodenames import worker_direct
@@ -159,6 +160,21 @@ def test_a_server_hears_commands_and_broadcasts_before_it_says_that_it_is_ready(
     monkeypatch.setattr(Subscriber, "stop", Subscriber.close)
     work(make_celery(task_queues=[Broadcast("early")], control_exchange="early"))
     assert (db.publish("/0.early/celery", ""), db.publish("/0.early.pidbox", "")) == (1, 1)
+
+
+def test_a_subscriber_drops_a_connection_that_fails_as_it_is_closed():
+    class Idle(Subscriber):
+        def _consume(self, connection):
+            pass
+
+    celery = Mock()
+    connection = celery.connection_for_read.return_value
+    connection.collect.side_effect = ValueError("I/O operation on closed file")
+    subscriber = Idle("idle", Mock(), celery)
+    subscriber.subscribe()
+    subscriber.close()
+    subscriber.close()
+    assert connection.collect.call_count == 1
 
 
 def test_broadcasts_go_on_after_another_child_of_the_swarm_has_stopped(make_celery, work, db):
