@@ -3,11 +3,13 @@
 import threading
 import time
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 
 import robin
 from robin.features.cron import storage as cron_storage
+from robin.features.groups.patrol import PatrolService
 from robin.features.results import metadata
 from robin.features.results import storage as results_storage
 from tests.support.waiting import until
@@ -244,3 +246,12 @@ def test_a_tick_that_was_delivered_and_not_claimed_is_not_pushed_again(app, clus
     assert ticks.push_one(client, store, push).jid == first.jid
     assert cluster.client_of(first.partition).llen(first.partition.keys.queue + b"default") == 1
     assert [run.jid for run in cron_storage.history(store, "entry")] == [first.jid]
+
+
+def test_only_the_home_partition_has_its_groups_patrolled_at_each_heartbeat(app):
+    def seconds_to_next_patrol(partition):
+        server = Mock(config=app.config, store=partition)
+        return PatrolService(server, app._data.only(partition)).tick()
+
+    home, other, *_ = app._store().partitions
+    assert [seconds_to_next_patrol(each) for each in (home, other)] == [app.config.heartbeat_interval, 30]

@@ -28,7 +28,7 @@ _GROUPED = 'group_rules":'
 
 
 class PatrolService(FeatureService):
-    """Wakes overdue keys at each heartbeat's interval. One server of the cluster also searches for lost slots."""
+    """Wakes overdue keys in case the leader does not. One server of the cluster also searches for lost slots."""
 
     def __init__(self, server: ServerContext, data: DataContext) -> None:
         super().__init__("groups", server)
@@ -43,7 +43,10 @@ class PatrolService(FeatureService):
             free_lost_slots(self._data, held_for=interval)
             if (rest := (time.monotonic() - started_at) / _MAX_SEARCH_SHARE) > _SEARCH_INTERVAL:
                 storage.patrol(store, rest, postpone=True)
-        return 0 if found.more_keys_are_due else min(interval, config.heartbeat_interval)
+        if found.more_keys_are_due:
+            return 0
+        # The first release can lead only the home partition. In any other, the leader wakes the keys.
+        return interval if store.number else min(interval, config.heartbeat_interval)
 
 
 class _KeyHolder(NamedTuple):
