@@ -33,7 +33,6 @@ _MIX = {
 }
 _NAMES = {"scheduled": "plain", "unique": "plain", "batched": "plain", "outbox": "plain", "keyed": "plain"}
 _KEY_COUNTS = {"unique": 7, **groups.KEYS}
-_KEYED_JOBS_WITH_PARTITIONS = 6  # each is then two round trips of its own, and more would be most of the load's time
 if IS_SUPPORTED:
     _MIX |= {"outbox": (3, 30), "keyed": (2, 30)}
 if workflows.IS_SUPPORTED:
@@ -58,6 +57,18 @@ _ROUND = [
 ]
 _ROUND_SECONDS = 12.0
 _ROUND_EVERY_SECONDS = 20.0  # the rest of this time is for the crashing jobs to reach the dead set
+
+
+def _push_sizes(jobs_per_second: float, *, is_partitioned: bool) -> dict[str, int]:
+    """The jobs in one push of each kind.
+
+    With partitions, small pushes take most of the load's time: a keyed job is two round trips of its own, and the
+    servers keep the machine busier. So there are fewer keyed jobs, and larger pushes of plain ones make up the rate.
+    """
+    sizes = {kind: size for kind, (_, size) in _MIX.items()}
+    if is_partitioned:
+        sizes |= {"keyed": 6, "plain": max(sizes["plain"], round(jobs_per_second / 2))}
+    return sizes
 
 
 def blocks_by_key(kinds: Mapping[int, str]) -> list[dict[int, str]]:
@@ -99,6 +110,7 @@ class Load(threading.Thread):
         self._scenario = scenario
         self._jobs = jobs
         self._rate = jobs / seconds
+        self._sizes = _push_sizes(self._rate, is_partitioned=self._is_partitioned)
         self._random = random.Random(seed)
         self._numbers = itertools.count()
         rounds = max(1, int(seconds / _ROUND_EVERY_SECONDS)) if scenario.rough else 0
@@ -130,13 +142,13 @@ class Load(threading.Thread):
             while not self.stopping.is_set():
                 # One of each comes first, so that a short run leaves none out.
                 kind = unused.pop() if unused else self._random.choices(list(_MIX), weights)[0]
-                due = time.monotonic() + _MIX[kind][1] / self._rate
+                due = time.monotonic() + self._sizes[kind] / self._rate
                 with suppress(robin.StoreError):
                     while self._rough_pushes and self._rough_pushes[0][0] <= time.monotonic() - started_at:
                         self._push_rough()
                     if self._groups and self._push_grouped_at <= time.monotonic():
                         self._push_grouped()
-                    special[kind]() if kind in special else self._push({kind: _MIX[kind][1]})
+                    special[kind]() if kind in special else self._push({kind: self._sizes[kind]})
                 time.sleep(max(0.0, due - time.monotonic()))
         except BaseException as error:
             self.error = error
@@ -170,7 +182,7 @@ class Load(threading.Thread):
 
     def _push_singly(self) -> None:
         """Outside a block, a push that finds its partition down goes to another."""
-        for number in itertools.islice(self._numbers, _MIX["single"][1]):
+        for number in itertools.islice(self._numbers, self._sizes["single"]):
             self._ledger.pushed_at[number] = time.monotonic()
             try:
                 self._push_one(number, "plain")
@@ -209,7 +221,7 @@ class Load(threading.Thread):
 
     def _commit(self) -> None:
         """The commit accepts the jobs, whatever state Redis is in. One transaction in five rolls back."""
-        numbers = [next(self._numbers) for _ in range(_MIX["outbox"][1])]
+        numbers = [next(self._numbers) for _ in range(self._sizes["outbox"])]
         self._ledger.pushed_at.update(dict.fromkeys(numbers, time.monotonic()))
         with self.outbox.transaction(push_after_commit=self._random.random() < 0.5) as session:
             for number in numbers:
@@ -220,8 +232,7 @@ class Load(threading.Thread):
 
     def _push_twice(self) -> None:
         """Push jobs that have idempotency keys, and repeat that whether it returned or raised."""
-        count = _KEYED_JOBS_WITH_PARTITIONS if self._is_partitioned else _MIX["keyed"][1]
-        kinds = {next(self._numbers): "keyed" for _ in range(count)}
+        kinds = {next(self._numbers): "keyed" for _ in range(self._sizes["keyed"])}
         self._ledger.pushed_at.update(dict.fromkeys(kinds, time.monotonic()))
         for block in self._blocks(kinds) * 2:
             try:
@@ -243,7 +254,7 @@ class Load(threading.Thread):
         self._ledger.batches[batch.bid] = "broken"
         with suppress(robin.BatchError):
             with batch:
-                self._push({"batched": _MIX["batched"][1]})
-                self._push({"batched": _MIX["batched"][1]})
+                self._push({"batched": self._sizes["batched"]})
+                self._push({"batched": self._sizes["batched"]})
                 self._ledger.batches[batch.bid] = "in doubt"
             self._ledger.batches[batch.bid] = "closed"
