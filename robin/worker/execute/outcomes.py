@@ -127,8 +127,8 @@ class OutcomeBuilder:
         return Reschedule(b'{"fault_count":%d,%b' % (count, rest), _DELAY_AFTER_OWN_FAULT * count)
 
     def announce_last_run(self, outcome: Die | Drop) -> None:
-        """Tell the event and death handlers of a job that will not run again."""
-        if outcome.payload is None:
+        """Tell the event and death handlers of a job that will not run again, unless it has pushed its next try."""
+        if outcome.payload is None or (isinstance(outcome, Drop) and outcome.retried):
             return
         token = current_run.set(Run(outcome.payload, str(outcome.payload.get("queue")), self._environment))
         try:

@@ -152,6 +152,8 @@ def test_only_the_task_decides_on_retries_and_only_its_last_failure_is_dead(cele
         tries.append((self.request.id, self.request.retries))
         raise KeyError
 
+    announced = []
+    robin_app(celery).on_event(lambda name, data: announced.append(name))
     server = work(celery)
     result = flaky.delay()
     assert len(dead(celery)) == 1
@@ -159,6 +161,7 @@ def test_only_the_task_decides_on_retries_and_only_its_last_failure_is_dead(cele
     server.stop()
     counts = robin_app(celery).metrics.recent(minutes=10).queues["celery"]
     assert (counts.retried, counts.died, counts.discarded) == (2, 1, 0)
+    assert [name for name in announced if name.startswith("job.")] == ["job.died"]
 
 
 @pytest.mark.parametrize(("error", "status"), [(Ignore(), "done"), (KeyError(), "discarded")])
