@@ -9,13 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from robin import events
 from robin.config import Config, capsules
-from robin.errors import ConfigError, RedisUnavailable, ReplyLost, StoreError, Timeout
+from robin.errors import RedisUnavailable, ReplyLost, StoreError, Timeout
 from robin.logs import log
 from robin.model import interruptions
 from robin.model.run import Run
-from robin.model.text import quoted, unknown_name_message
 from robin.model.wording import counted
 from robin.store import heartbeat
 from robin.store.heartbeat import CAPSULES_BESIDE_SIDEKIQ
@@ -29,6 +27,7 @@ from robin.version import VERSION
 from robin.worker import startup_checks
 from robin.worker.app_parts import AppParts
 from robin.worker.capsule import Capsule
+from robin.worker.command_handler import CommandHandler
 from robin.worker.execute.cancelling import CancelInterrupter
 from robin.worker.execute.runner import Runner
 from robin.worker.execute.timeouts import SharedDeadlines, Timeouts
@@ -60,16 +59,6 @@ def tag_of(config: Config) -> str:
     """The app's name in process titles: by default the working folder's name, or "shop" in `shop/releases/<n>`."""
     folder = Path.cwd()
     return config.tag or (folder.parent.parent if folder.parent.name == "releases" else folder).name
-
-
-def _refusal_of(verb: str, carry_out: Callable[[], None]) -> str | None:
-    """Carry out a remote command. If it is not valid, log that and return the reason."""
-    try:
-        carry_out()
-    except ConfigError as error:
-        log(logging.WARNING, f"Refused a remote command to {verb}. {error}")
-        return str(error)
-    return None
 
 
 class Server:
@@ -187,6 +176,16 @@ class Server:
             for number, settings in enumerate(capsule_settings, 1)
         ]
         self._hang_detectors = [HangDetector(state, capsule) for capsule in self._capsules]
+        self._commands = CommandHandler(
+            state,
+            self._capsules,
+            self._interrupter,
+            self.swarm_link,
+            self._feature_services,
+            quiet=self.quiet,
+            stop=self._stop_remotely,
+            on_resize=self._heartbeat.beat_soon,
+        )
 
     def check_redis(self) -> list[str]:
         """Raise if Redis can't be used, and otherwise return any warnings about its settings."""
@@ -395,42 +394,11 @@ class Server:
         return any(capsule.fetcher.holds(inflight_id) for capsule in self._capsules)
 
     def _handle_command(self, command: str) -> str | None:
-        """Carry out a remote command. If it is refused, return the reason."""
-        match command.split():
-            case ["TSTP"]:
-                log(logging.INFO, "Got a remote command: quiet, taking no more jobs.")
-                self.quiet()
-            case ["TERM"]:
-                self.stopped_remotely = True
-                self._on_remote_stop()
-            case ["RESIZE", count, name]:
-                return _refusal_of("resize", lambda: self._resize(name, count))
-            case ["INTERRUPT", _, *_]:
-                self._interrupter.request(command.partition(" ")[2].encode())
-            case ["SCALE", sent_at, count, pool] if link := self.swarm_link:
-                return _refusal_of("scale", lambda: link.request_scale(sent_at, count, pool))
-            case _:
-                if not any(service.handle_command(command) for service in self._feature_services):
-                    log(logging.WARNING, f"Ignored the unknown remote command {quoted(command)}.")
-                    return "This process does not know that command."
-        return None
+        return self._commands.handle(command)
 
-    def _resize(self, name: str, count: str) -> None:
-        concurrency = capsules.concurrency("The concurrency", count)
-        by_name = {capsule.settings.name: capsule for capsule in self._capsules}
-        if (capsule := by_name.get(name)) is None:
-            raise ConfigError(unknown_name_message("capsule", name, by_name))
-        if self.state.quiet.is_set():
-            raise ConfigError("This process is quiet.")
-        if self.config.isolated:
-            raise ConfigError("This process is isolated, so it runs one job at a time.")
-        other_threads = sum(other.thread_pool.max_size for other in self._capsules if other is not capsule)
-        startup_checks.check_pool(self.config, other_threads + capsules.bounds(concurrency)[1])
-        capsule.resize(concurrency)
-        threads = "1 thread" if concurrency == 1 else f"{concurrency} threads"  # it may be a range
-        log(logging.INFO, f"Got a remote command: capsule {quoted(name)} now has {threads}.")
-        self.state.hooks.emit(events.WORKERS_RESIZED, capsule=name, concurrency=concurrency)
-        self._heartbeat.beat_soon()
+    def _stop_remotely(self) -> None:
+        self.stopped_remotely = True
+        self._on_remote_stop()
 
     def _resign(self) -> None:
         for service in self._leadership:
