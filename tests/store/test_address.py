@@ -14,6 +14,7 @@ from robin.store.redis.address import parse
         ("redis://", "redis://localhost:6379/0"),
         ("REDIS://user:hunter2@Host:7000/3", "redis://host:7000/3"),
         ("rediss://:hunter%2F2@host?db=2", "rediss://host:6379/2"),
+        ("redis://:hunter2@[::1]:7000", "redis://[::1]:7000/0"),
         ("valkey://:hunter2@host", "redis://host:6379/0"),
         ("valkeys://host?ssl_password=hunter2", "rediss://host:6379/0"),
         ("unix:///run/redis.sock?password=hunter2", "unix:///run/redis.sock"),
@@ -35,6 +36,10 @@ def test_an_address_is_shown_without_its_password(url, shown):
         ("redis://:12#hunter2@host", "percent-encode"),
         ("redis://host?pasword=hunter2", 'Did you mean "password"'),
         ("unix://relative.sock", "absolute path"),
+        ("unix://run/redis.sock", "absolute path"),
+        ("redis:host", "must start with redis://"),
+        ("redis://:12?hunter2@host", "percent-encode"),
+        ("redis://:12/hunter2@host", "percent-encode"),
         ("redis://host?socket_timeout=5password=hunter2", "socket_timeout must be a number of seconds"),
         ("rediss://host?ssl_cert_reqs=none;password=hunter2", 'ssl_cert_reqs must be "required" or "none"'),
         ("redis://host?ssl_cert_reqs=none", "does not start with rediss://"),
@@ -45,6 +50,23 @@ def test_a_wrong_url_is_explained_and_never_quoted(url, message):
     with pytest.raises(robin.ConfigError, match=message) as caught:
         parse(url)
     assert "hunter" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("redis://host/3/?db=", {"tls": False, "node": ("host", 6379), "path": "", "database": 3, "username": None}),
+        ("redis://host/3?db=4&db=5", {"database": 4, "password": None}),
+        ("redis://u:p@ss@Master:1", {"name": "Master", "password": "p@ss"}),
+        ("redis://host?username=u&password=p", {"username": "u", "password": "p"}),
+        ("unix:///run/a%20b@1.sock", {"node": None, "path": "/run/a b@1.sock", "database": 0}),
+        ("rediss://host?ssl_password=p", {"tls": True, "ssl_params": {"password": "p"}, "settings": {}}),
+        ("redis://host?socket_timeout=7&protocol=3", {"settings": {"read_timeout": 7, "write_timeout": 7}}),
+    ],
+)
+def test_each_part_of_a_url_is_read(url, expected):
+    address = parse(url)
+    assert {name: getattr(address, name) for name in expected} == expected
 
 
 def test_redis_pys_options_set_robins_settings_or_are_ignored(redis_server):

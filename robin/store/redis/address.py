@@ -64,8 +64,9 @@ def parse(url: str) -> Address:
     if is_unix and (parts.hostname or not parts.path):
         _refuse("must give a socket's absolute path, as in unix:///run/redis.sock.")
     host = unquote(parts.hostname or "localhost")
+    shown_host = f"[{host}]" if ":" in host else host
     return Address(
-        display=printable(f"{scheme}://{parts.path if is_unix else f'{host}:{port}/{database}'}"),
+        display=printable(f"{scheme}://{parts.path if is_unix else f'{shown_host}:{port}/{database}'}"),
         tls=scheme == "rediss",
         node=None if is_unix else (host, port),
         path=unquote(parts.path) if is_unix else "",
