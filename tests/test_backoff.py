@@ -82,3 +82,9 @@ def test_jitter_fills_its_whole_range(draw, least, most):
 def test_a_refusal_names_the_field(make, message):
     with pytest.raises(robin.ConfigError, match=f"^{message}"):
         make()
+
+
+def test_a_retry_after_that_is_no_duration_asks_for_no_delay():
+    error = robin.OverLimit()
+    error.retry_after = "soon"
+    assert backoff.least_delay(error) == 0

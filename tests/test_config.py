@@ -23,6 +23,8 @@ from robin.model.docstrings import describe_keywords
         ("shards", {1: "redis://a", "b": {"key_prefix": "b"}}, {"1": {"url": "redis://a"}, "b": {"key_prefix": "b"}}),
         *(("reliable_push", *pair) for pair in [("1", True), (1, 1), ("50", 50), ("no", False)]),
         *(("jid_index", *pair) for pair in [(True, 604_800.0), ("false", False), (60, 60.0)]),
+        *(("drain_timeout", *pair) for pair in [(" Auto", "auto"), (None, "none"), ("0", 0.0)]),
+        *(("max_draining", *pair) for pair in [(" Auto", "auto"), ("1", 1), (1000, 1000)]),
         *(("swarm_count", *pair) for pair in [("1", 1), (1000, 1000), ("2.0", 2.0), (0.01, 0.01), (100.0, 100.0)]),
     ],
 )
@@ -45,6 +47,9 @@ def test_a_setting_has_one_form(name, given, expected):
         ("shards", ["a"], "shards must map"),
         ("shards", {"a b": "redis://a"}, "A shard's name must be"),
         ("reliable_push", "many", "reliable_push must be"),
+        ("drain_timeout", -1, 'drain_timeout must be 0 seconds or more, "none" or "auto", not -1.'),
+        *(("max_draining", each, "max_draining must be") for each in (0, 1001)),
+        ("pools", ["video"], "pools must"),
         ("jid_index", "soon", "jid_index must be"),
         *(("swarm_count", each, "swarm_count must be") for each in (0, 1001)),
         *(("swarm_count", each, "swarm_count, as processes for each core, must") for each in ("1,5", 100.5, 1e-05)),
@@ -70,6 +75,15 @@ def test_a_pinned_setting_outlasts_code_and_copies_and_only_the_original_is_watc
     copy = config.copy()
     copy.concurrency, copy.tag = 6, "second"
     assert (config.concurrency, copy.concurrency, config.tag, copy.tag, changes) == (3, 3, "first", "second", ["tag"])
+
+
+@pytest.mark.parametrize(("options", "concurrency"), [({}, 5), ({"keep_earlier": True}, 3)])
+def test_a_second_pin_unpins_the_first_unless_it_keeps_it(options, concurrency):
+    config = Config()
+    config.pin({"concurrency": 3})
+    config.pin({"tag": "pinned"}, **options)
+    config.concurrency, config.tag = 5, "assigned"
+    assert (config.concurrency, config.tag) == (concurrency, "pinned")
 
 
 def test_the_typed_keywords_are_every_setting_but_the_url():

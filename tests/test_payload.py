@@ -72,3 +72,30 @@ def test_a_long_number_among_the_args_alone_is_exact(args):
 def test_a_long_number_too_deep_to_read_exactly_is_refused():
     with pytest.raises(robin.CorruptJob, match=r"^The entry is nested too deeply to read\.$"):
         payload._restore_big_integers({}, b"[" * 200_000 + b"1" * 20)
+
+
+def test_a_long_number_outside_the_arguments_is_exact_when_a_job_is_to_be_stored_again():
+    assert repr(payload.decode(b'{"class":"a","args":[],"shard":18446744073709551617}')["shard"]) == repr(2**64 + 1)
+
+
+@pytest.mark.parametrize("name", ["a", "typed:a", "guarded:a"])
+@pytest.mark.parametrize(
+    ("marks", "prefix"),
+    [("", ""), ("typed_args", "typed:"), ("guarded", "guarded:"), ("typed_args guarded", "typed:guarded:")],
+)
+def test_a_stored_name_gains_and_loses_only_the_prefixes_of_its_marks(name, marks, prefix):
+    job = {"class": name, "args": [], **dict.fromkeys(marks.split(), True)}
+    raw = payload.encode(job)
+    assert (json.loads(raw)["class"], payload.name_of(json.loads(raw))) == (prefix + name, name)
+    assert [payload.decode(raw), payload.decode_to_run(raw)] == [job, job]
+
+
+def test_a_job_that_is_marked_as_typed_later_is_stored_like_one_that_always_was():
+    job = {"class": "a", "guarded": True}
+    marked = payload.with_typed_mark(payload.with_stored_name(job))
+    assert marked == payload.with_stored_name({**job, "typed_args": True})
+
+
+def test_a_typed_jobs_kwargs_must_be_an_object_too():
+    with pytest.raises(robin.CorruptJob, match='"kwargs" is not an object'):
+        payload.decode_to_run(b'{"class":"typed:a","typed_args":true,"args":[],"kwargs":[]}')

@@ -38,6 +38,12 @@ def flow(sizes, departures, *, latency=60, stopped=False, counted=True):
         ([1000, 1001, 999], 500, {}, ("not_draining", 99.9, 100, None)),
         ([3, 5, 4], 500, {"latency": 0.1}, ("keeping_up", 100.1, 100, None)),
         ([0, 0, 0], 50, {}, ("empty", 10, 10, 0)),
+        ([1000, 990], 500, {}, ("draining", 98, 100, 495)),
+        ([2, 1], 0, {}, ("draining", 0, 0.2, 5)),
+        ([1, 2], 0, {"latency": 5}, ("growing", 0.2, 0, None)),
+        ([1, 2], 0, {"stopped": True}, ("growing", 0.2, 0, None)),
+        ([7, 7], 0, {"stopped": True}, ("not_draining", 0, 0, None)),
+        ([0, 1000], 0, {}, ("unknown", 200, 0, None)),
         ([1000], 0, {}, ("unknown", None, None, None)),
         ([1000, 900, 800], 100, {"stopped": True}, ("not_draining", 0, 20, None)),
         ([800, 900, 1000], 0, {"stopped": True}, ("growing", 20, 0, None)),
@@ -61,6 +67,15 @@ def test_samples_that_are_old_or_from_before_a_step_of_the_clock_are_not_used():
     samples = samples_of([3, 2, 1], 1)
     assert (current_samples(samples, 12), current_samples(samples, 26)) == (samples, [])
     assert current_samples([QueueSample(3600, 5, {}, {}), *samples], 12) == samples
+
+
+@pytest.mark.parametrize(("interval", "age", "count"), [(1, 15, 1), (1, 15.1, 0), (10, 30, 1), (10, 30.1, 0)])
+def test_a_sample_is_current_for_three_intervals_and_at_least_15_seconds(interval, age, count):
+    assert len(current_samples([QueueSample(100, interval, {}, {})], 100 + age)) == count
+
+
+def test_a_flow_says_how_long_it_was_measured_for():
+    assert [flow(sizes, 0).measured_seconds for sizes in ([9], [0, 9, 8], [9, 8, 0])] == [0, 5, 10]
 
 
 def test_samples_cover_every_priority_and_only_the_last_minute(app, db, clock):

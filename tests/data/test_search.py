@@ -22,6 +22,7 @@ JOB = Displayed(
     error_class="KeyError",
     error_message="no such row",
     parameters=lambda: ["customer_id"],
+    labels=lambda: {"group": "tenant", "key": "acme"},
 )
 
 
@@ -41,6 +42,7 @@ JOB = Displayed(
         ],
         *["customer_id=1798", "account_id=77001,", "arg:2", "city=Oslo", "copy=true", "rate=0.25", "0.25"],
         "",
+        *["group:tenant key:acme", '"class":"shop.Send",', '"error_class":"KeyError"', '"account_id":77001'],
         'who="Zoë Smith"',
         "ids=[1, 2], rate=0.25",
         "ids=[1,2]",
@@ -70,6 +72,7 @@ def test_a_search_finds_what_is_displayed(text):
             "hunter2",
         ],
         *["customer_id=179", "account_id=1798", "arg:3", "who=Zoë", "ids=[1]", "ids=[1,", "arg:redis://:hunter2@host"],
+        *["group:acme", "limit:acme", '"class":"mail"', '"rate":77001', "customer_id=2"],
         "job:shop.Send tag:other",
         '"row such"',
         '"C:\\dir"',
@@ -77,6 +80,32 @@ def test_a_search_finds_what_is_displayed(text):
 )
 def test_a_search_does_not_match_part_of_a_value_or_what_is_hidden(text):
     assert not Search.parse(text).matches(JOB)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_found"),
+    [("price=1.10", True), ("arg:1.10", True), ("price=1.1", False), ("arg:extra", True), ("price=extra", False)],
+)
+def test_a_typed_value_is_found_by_its_parameters_name(text, is_found):
+    job = Displayed(args=[{"$decimal": "1.10"}, "extra"], is_typed=True, parameters=lambda: ["price"])
+    assert Search.parse(text).matches(job) is is_found
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("job:a b", [("job", "a"), ("text", "b")]),
+        ('id=7 to="a b"', [("arg", "7", "id"), ("arg", "a b", "to")]),
+        ('"id=7" "job:a" error:a:b', [("text", "id=7"), ("text", "job:a"), ("error", "a:b")]),
+    ],
+)
+def test_a_search_is_shown_as_it_was_typed(text, terms):
+    search = Search.parse(text)
+    assert (search.terms, str(search)) == (tuple(SearchTerm(*term) for term in terms), text)
+
+
+def test_a_search_may_reach_its_limits():
+    assert [len(Search.parse(text).terms) for text in ("a" * 4000, "a " * 40)] == [1, 40]
 
 
 @given(st.lists(st.tuples(st.sampled_from(["job", "error", "arg", "text"]), st.text(' ",:=\\a1[]\n', max_size=6))))

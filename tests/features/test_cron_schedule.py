@@ -25,6 +25,7 @@ def runs(expression, zone, start, count):
         ("0,30 2,3 * * *", "2026-03-08", ["08 03:00 -0400", "08 03:30 -0400", "09 02:00 -0400"]),
         ("*/5 * * * *", "2026-11-01 01:50", ["01 01:55 -0400", "01 01:00 -0500", "01 01:05 -0500"]),
         ("*/5 * * * *", "2026-03-08 01:50", ["08 01:55 -0500", "08 03:00 -0400", "08 03:05 -0400"]),
+        ("*/30 1 * * *", "2026-11-01 01:10", ["01 01:30 -0400", "01 01:00 -0500", "01 01:30 -0500"]),
         ("30 * * * *", "2026-03-08 01:00", ["08 01:30 -0500", "08 03:30 -0400"]),
         ("@Hourly", "2026-11-01 00:30", ["01 01:00 -0400", "01 01:00 -0500", "01 02:00 -0500"]),
         ("0 9-9 * * *", "2026-01-01", ["01 09:00 -0500", "02 09:00 -0500"]),
@@ -205,3 +206,24 @@ def test_only_sunday_round_to_sunday_is_every_day(days, second):
 
 def test_a_step_may_be_as_long_as_its_field():
     assert Schedule("*/60 * * * *").after(0) == 3600
+
+
+def test_a_time_of_day_does_not_fire_again_when_it_is_asked_for_during_the_repeated_hour():
+    zone = ZoneInfo("America/New_York")
+    tick = Schedule("30 1 * * *", zone).after(datetime(2026, 11, 1, 1, 10, fold=1, tzinfo=zone).timestamp())
+    assert datetime.fromtimestamp(tick, zone) == datetime(2026, 11, 2, 1, 30, tzinfo=zone)
+
+
+@pytest.mark.parametrize(
+    ("expression", "for_both"),
+    [("0 9 */2 * MON", "0 9 */2 * &MON"), ("0 9 1-7 * */2 30", "0 9 1-7 * &*/2 30")],
+)
+def test_days_that_debians_cron_would_read_differently_get_a_warning(expression, for_both):
+    warning = Schedule(expression).warning()
+    assert warning.startswith(f'"{expression}" fires when either')
+    assert f'write "{for_both}".' in warning
+
+
+@pytest.mark.parametrize("expression", ["@every 5s", "0 9 */2 * &MON", "0 9 */2 * *", "0 9 * * MON", "* * 13 * FRI"])
+def test_other_days_get_no_warning(expression):
+    assert Schedule(expression).warning() is None

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 import pydantic
 import pytest
 
+import robin
 from robin.jobs.refusals import BadValue, TooLarge
 from robin.jobs.typed.annotations import NO_CLASSES, KnownClasses
 from robin.jobs.typed.comparison import is_exact_copy
 from robin.jobs.typed.display import as_text
-from robin.jobs.typed.reader import Malformed, ValueReader
+from robin.jobs.typed.objects import StoredObject
+from robin.jobs.typed.reader import Malformed, ValueReader, read_written, read_written_value, rebuilt_arguments
 from robin.jobs.typed.writer import ValueWriter
 
 
@@ -66,3 +68,48 @@ def test_a_models_field_that_pydantic_cannot_convert_is_refused():
 def test_a_field_that_was_never_set_stays_unset():
     classes = KnownClasses.of(job)
     assert vars(ValueReader(classes).value(ValueWriter(classes, 1000).value(Order(7)))) == {"id": 7}
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["x" * 100, 2**1000, [None] * 100, {"x" * 100: 1}, [["x" * 30]] * 4],
+    ids=lambda value: type(value).__name__,
+)
+def test_other_values_that_have_no_room_are_refused(value):
+    with pytest.raises(TooLarge):
+        ValueWriter(NO_CLASSES, 100).value(value)
+
+
+@pytest.mark.parametrize("stored", [{"$uuid": "12"}, {"$bytes": "a b c d"}, {"$tuple": "ab"}], ids=str)
+def test_a_written_value_that_is_not_of_its_type_is_refused_and_not_guessed_at(stored):
+    problem = rf'what is under "\{next(iter(stored))}" is not a value of that type\.$'
+    with pytest.raises(robin.ArgumentError, match=f"^The signal: {problem}"):
+        read_written_value("The signal", stored)
+    with pytest.raises(robin.ArgumentError, match=f'^Job "job": {problem}'):
+        read_written("job", {"args": [stored]}, None)
+
+
+def test_a_written_object_needs_its_class_only_where_the_jobs_code_is():
+    stored, kept = {"$Order": {"id": 7}}, StoredObject("Order", {"id": 7})
+    written = {"args": [], "kwargs": {"order": stored}}
+    assert [read_written("job", written, None)["kwargs"]["order"], read_written_value("It", stored)] == [kept, kept]
+    assert vars(read_written("job", written, KnownClasses.of(job))["kwargs"]["order"]) == {"id": 7}
+    with pytest.raises(robin.ArgumentError, match='name no class "Order"'):
+        read_written("job", written, NO_CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("stored", "args", "kwargs"),
+    [
+        ({}, [], {}),
+        ({"args": [{"$tuple": []}]}, [{"$tuple": []}], {}),
+        (
+            {"typed_args": True, "args": [{"$Gone": 1}], "kwargs": {"a": {"$set": []}}},
+            [StoredObject("Gone", 1)],
+            {"a": set()},
+        ),
+        ({"typed_args": True, "args": [{"$tuple": []}, {"$uuid": 1}]}, [{"$tuple": []}, {"$uuid": 1}], {}),
+    ],
+)
+def test_a_stored_jobs_arguments_are_rebuilt_as_far_as_they_can_be(stored, args, kwargs):
+    assert rebuilt_arguments(stored, NO_CLASSES) == {"args": args, "kwargs": kwargs}

@@ -30,6 +30,7 @@ import robin
 from robin.jobs.typed.annotations import KnownClasses
 from robin.jobs.typed.objects import ClassMismatch
 from robin.jobs.typed.reader import Malformed, ValueReader
+from robin.jobs.typed.writer import ValueWriter
 
 NEW_YORK = ZoneInfo("America/New_York")
 T = TypeVar("T")
@@ -142,7 +143,7 @@ def test_every_value_comes_back_exactly(value):
     assert exactly(ECHO_ANYTHING(value)) == exactly(value)
 
 
-@pytest.mark.parametrize(
+EACH_STORED_FORM = pytest.mark.parametrize(
     ("value", "stored"),
     [
         (UUID(int=1), {"$uuid": "00000000-0000-0000-0000-000000000001"}),
@@ -154,11 +155,23 @@ def test_every_value_comes_back_exactly(value):
         (date(2026, 1, 2), {"$date": "2026-01-02"}),
         (time(9), {"$time": "09:00:00"}),
         (timedelta(minutes=1.5), {"$timedelta": 90}),
+        (timedelta(days=-2, seconds=1), {"$timedelta": -172_799}),
+        (timedelta(days=9999, microseconds=1), {"$timedelta": 863_913_600.000001}),
+        (timedelta(days=-10_000, microseconds=1), {"$timedelta": [-10_000, 0, 1]}),
+        (time(1, 30, fold=1), {"$time": "01:30:00[fold=1]"}),
+        (time(9, tzinfo=timezone(timedelta(hours=2))), {"$time": "09:00:00+02:00"}),
+        (time(9, tzinfo=timezone(timedelta(hours=2), "Ship time")), {"$time": "09:00:00+02:00[name=Ship time]"}),
         (Decimal("1.10"), {"$decimal": "1.10"}),
         (b"\xff", {"$bytes": "/w=="}),
         (Path(os.fsdecode(b"caf\xe9")), {"$path": "caf\\udce9"}),
         ("\udce9", {"$str": "\\udce9"}),
         (2**64, {"$int": "18446744073709551616"}),
+        (-(2**63) - 1, {"$int": "-9223372036854775809"}),
+        (2**2000, {"$int": "0x1" + "0" * 500}),
+        ((-(2**63), 2**64 - 1, 0.5, None, True), {"$tuple": [-(2**63), 2**64 - 1, 0.5, None, True]}),
+        ({"b", 2, "a"}, {"$set": [2, "a", "b"]}),
+        ({"\udce9": 1}, {"$dict": [[{"$str": "\\udce9"}, 1]]}),
+        ({"$a": (), "b": {"c": ()}}, {"$a": {"$tuple": []}, "b": {"c": {"$tuple": []}}}),
         (float("-inf"), {"$float": "-inf"}),
         ((1, "a"), {"$tuple": [1, "a"]}),
         ({10, 9}, {"$set": [9, 10]}),
@@ -173,6 +186,9 @@ def test_every_value_comes_back_exactly(value):
     ],
     ids=lambda value: type(value).__name__,
 )
+
+
+@EACH_STORED_FORM
 def test_the_stored_form_is_readable_json(app, db, value, stored):
     @app.job(name="job")
     def job(value: Size | Point | Link): ...
@@ -181,6 +197,15 @@ def test_the_stored_form_is_readable_json(app, db, value, stored):
     [payload] = db.queued()
     assert (payload["class"], payload["typed_args"], payload["args"]) == ("typed:job", True, [stored])
     assert [(entry.name, exactly(entry.args)) for entry in app.queues["default"]] == [("job", exactly([value]))]
+
+
+@EACH_STORED_FORM
+def test_a_value_is_written_in_no_more_room_than_it_takes_and_is_read_back(value, stored):
+    def job(value: Size | Point | Link): ...
+
+    writer = ValueWriter(KnownClasses.of(job), room=len(orjson.dumps(stored)))
+    assert (writer.value(value), writer.has_tags) == (stored, True)
+    assert exactly(read(stored)) == exactly(value)
 
 
 class Moment(datetime):

@@ -255,3 +255,28 @@ def test_a_backoff_function_can_not_bring_a_job_back_before_retry_after():
 def test_a_job_with_no_reschedules_left_is_not_retried_before_retry_after(grouped):
     error = robin.OverLimit(retry_after="3600")
     assert Case().fail(ExceptionGroup("tasks", [ValueError(), error]) if grouped else error).delay == 3600
+
+
+def test_a_handler_sees_typed_arguments_as_values_and_they_are_stored_as_they_were():
+    case, seen, stored = Case(), [], [{"$tuple": [1, 2]}]
+    case.job.retry_in(lambda count, error, job: seen.append((job["args"], job["jid"])))
+    result = case.fail(fields={"class": "typed:job", "typed_args": True, "args": stored})
+    assert (seen, json.loads(result.job)["args"]) == ([([(1, 2)], "j")], stored)
+
+
+def test_the_backtrace_of_a_job_with_secret_arguments_has_no_messages():
+    result = Case().fail(ValueError("hunter2"), encrypt=True)
+    assert payload.unpack_backtrace(json.loads(result.job)["error_backtrace"]) == ["ValueError"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "count", "least", "most"), [(None, 1, 0.08, 0.12), ("9", 1, 0.08, 0.12), (319, 320, 240, 300)]
+)
+def test_a_job_that_meets_a_full_redis_waits_longer_each_time_and_uses_no_retry(earlier, count, least, most):
+    result = Case().policy.when_redis_is_full({**JOB, "full_count": earlier})
+    assert json.loads(result.job) == {**JOB, "full_count": count}
+    assert least <= result.delay <= most
+
+
+def test_a_job_stops_waiting_for_a_full_redis_after_about_a_day():
+    assert Case().policy.when_redis_is_full({**JOB, "full_count": 320}) is None

@@ -12,7 +12,7 @@ from lupa.lua51 import LuaRuntime
 import robin
 from robin.store.keys import Keys
 from robin.store.lanes import Lane
-from robin.worker.fetch.suspect_policy import FIRST_TIME_LIMIT, SuspectRun, decide, in_turn, time_limit
+from robin.worker.fetch.suspect_policy import FIRST_TIME_LIMIT, Permit, SuspectRun, decide, in_turn, time_limit
 
 KEYS, ORDINARY, RESTART_SECONDS = Keys.under("robin:", None), b"0:default", 0.5
 INCLUDES = Path(robin.__file__).parent / "lua/include"
@@ -145,3 +145,22 @@ def test_lanes_go_by_smallest_group_then_most_extensions_then_highest_priority()
 def test_a_suspect_that_runs_alone_keeps_other_jobs_out_until_its_time_limit(now, others):
     run = SuspectRun(Lane.named(KEYS, b"s00:q"), started_at=0, alone=True)
     assert decide([], [run], empty=False, waited=0, now=now).others is others
+
+
+ALONE, NEXT_ALONE, PAIRS, FOURS = (Lane.named(KEYS, name) for name in (b"s5:q", b"s0:q", b"ss0:q", b"sss0:q"))
+
+
+@pytest.mark.parametrize(
+    ("waited", "permit"), [(9.9, Permit(others=False)), (10, Permit(ALONE)), ("elsewhere", Permit(PAIRS))]
+)
+def test_one_busy_process_waits_to_become_empty_for_the_first_lane_and_only_until_its_time_limit(waited, permit):
+    assert decide([ALONE, NEXT_ALONE, PAIRS], [], empty=False, waited=waited, now=0) == permit
+
+
+@pytest.mark.parametrize(
+    ("lane", "running", "has_room"),
+    [(PAIRS, [FOURS], True), (PAIRS, [FOURS] * 2, False), (FOURS, [FOURS] * 2, True), (FOURS, [PAIRS, FOURS], False)],
+)
+def test_no_more_suspects_run_than_the_smallest_of_their_groups_allows(lane, running, has_room):
+    runs = [SuspectRun(each, started_at=0, alone=False) for each in running]
+    assert decide([lane], runs, empty=False, waited=0, now=1) == Permit(lane if has_room else None)
