@@ -1,9 +1,11 @@
-"""Validators for the Redis connection settings. Their errors never show a value that may be a secret."""
+"""Validators for the Redis connection settings. Their errors never show a value that may be a secret.
+
+`ssl` is slow to import, so only the validators that need it do that.
+"""
 
 import inspect
 import os
 import re
-import ssl
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Protocol, TypeAlias
@@ -95,6 +97,8 @@ def _path(name: str, value: object) -> str:
 
 def _cert_reqs(name: str, value: object) -> str:
     """Accept redis-py's spellings, Celery's and the `ssl` module's. To a client, "optional" means "required"."""
+    import ssl
+
     if isinstance(value, int) and value in list(ssl.VerifyMode):
         value = ssl.VerifyMode(value).name
     word = str(value).strip().lower().removeprefix("ssl.").removeprefix("cert_")
@@ -105,6 +109,8 @@ def _cert_reqs(name: str, value: object) -> str:
 
 def _verify_flags(name: str, value: object) -> tuple[str, ...]:
     """Convert `ssl.VerifyFlags`, their names, or a list of either, to names."""
+    import ssl
+
     if isinstance(value, str):
         value = re.findall(r"[^\s,\[\]]+", value)
     flags = value if isinstance(value, list | tuple | ssl.VerifyFlags) else [value]
@@ -116,6 +122,8 @@ def _verify_flags(name: str, value: object) -> tuple[str, ...]:
 
 def _tls_version(name: str, value: object) -> str:
     """Convert an `ssl.TLSVersion`, its number or its name, or "1.2" or "1.3", to its name."""
+    import ssl
+
     text = str(value).strip().lower().replace(".", "_")
     for version in (ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3):
         if text in (str(version.value), version.name.lower(), version.name.removeprefix("TLSv")):

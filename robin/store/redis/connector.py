@@ -3,22 +3,22 @@
 import encodings.idna  # noqa: F401 - `socket` loads it for its first host name, so otherwise each forked child would
 import errno
 import socket
-import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import hiredis
 
 from robin.errors import ConfigError, RedisRefused, RedisUnavailable
 from robin.model.text import printable, shorten
-from robin.store.redis import tls
 from robin.store.redis.address import Address
 from robin.store.redis.credentials import Credentials, Login
 from robin.store.redis.replies import LoginRefused, error_for_login, error_for_reply
 from robin.store.redis.settings import StoreSettings
 from robin.system import platforms
+
+if TYPE_CHECKING:
+    from robin.store.redis.tls import TlsContexts
 
 Command: TypeAlias = tuple[str | bytes | int | float, ...]
 Node: TypeAlias = tuple[str, int]
@@ -27,11 +27,10 @@ pack_command: Any = hiredis.pack_command
 
 # A NAT or a load balancer forgets a connection after a few idle minutes, and tells neither end.
 _KEEPALIVE = {"idle": 30, "interval": 5, "probes": 3}
-_CLOSED_BY_SERVER = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
+_CLOSED_BY_SERVER = (BrokenPipeError, ConnectionResetError)
 
 
-@dataclass(frozen=True, slots=True)
-class Target:
+class Target(NamedTuple):
     """A server to connect to."""
 
     description: str  # how error messages name it
@@ -47,12 +46,16 @@ class Connector:
             raise ConfigError("ssl_params is set, but the Redis URL does not start with rediss://, so it has no TLS.")
         self._address = address
         self._settings = settings
-        self.tls = tls.TlsContexts({**address.ssl_params, **settings.ssl_params}) if address.tls else None
+        self.tls: TlsContexts | None = None
+        if address.tls:
+            from robin.store.redis import tls  # `ssl` is slow to import
+
+            self.tls = tls.TlsContexts({**address.ssl_params, **settings.ssl_params})
 
     def connect(self, target: Target) -> "SetupConnection":
         login = target.credentials.current()  # first, since a server may not wait long for the login
-        with _as_robin_errors(target.description):
-            setup = SetupConnection(self._open(target), target.description, self._settings, login)
+        with _as_robin_errors(target.description, self.tls):
+            setup = SetupConnection(self._open(target), target.description, self._settings, login, self.tls)
         setup.node = target.node
         with ExitStack() as stack:
             stack.enter_context(closing(setup))
@@ -68,18 +71,7 @@ class Connector:
     def _open(self, target: Target) -> socket.socket:
         if self.tls is None:
             return self._open_plain(target.node)
-        context, mismatches = self.tls.current(), []
-        for name in dict.fromkeys(target.certificate_names):
-            with self._open_plain(target.node) as plain:  # the TLS socket takes over its descriptor
-                try:
-                    return context.wrap_socket(plain, server_hostname=name)
-                except TimeoutError:
-                    raise TimeoutError("the TLS handshake timed out. If that port has no TLS, use redis://") from None
-                except ssl.SSLCertVerificationError as error:
-                    if "mismatch" not in str(error):
-                        raise
-                    mismatches.append(error)
-        raise mismatches[0]
+        return self.tls.open(lambda: self._open_plain(target.node), target.certificate_names)
 
     def _open_plain(self, node: Node | None) -> socket.socket:
         timeout = self._settings.connect_timeout
@@ -101,13 +93,17 @@ class Connector:
 class SetupConnection:
     """A new connection, while Robin logs in and checks what is at the other end. A failure here has had no effect."""
 
-    def __init__(self, sock: socket.socket, server: str, settings: StoreSettings, login: Login) -> None:
+    def __init__(
+        self, sock: socket.socket, server: str, settings: StoreSettings, login: Login, tls: "TlsContexts | None"
+    ) -> None:
         sock.settimeout(settings.read_timeout)
         self.login = login
         self.node: Node | None = None
         self._socket: socket.socket | None = sock
         self._server = server
         self._settings = settings
+        self._tls = tls
+        self._closed_by_server = _CLOSED_BY_SERVER + (tls.CLOSED_BY_SERVER if tls else ())
         self._reader = hiredis.Reader()
 
     def log_in(self, credentials: Credentials) -> None:
@@ -139,8 +135,8 @@ class SetupConnection:
         """Make one round trip. Error replies are returned in place."""
         assert self._socket is not None
         replies: list[Any] = []
-        with _as_robin_errors(self._server):
-            with suppress(*_CLOSED_BY_SERVER):  # it may have said why before it closed, so read on
+        with _as_robin_errors(self._server, self._tls):
+            with suppress(*self._closed_by_server):  # it may have said why before it closed, so read on
                 self._socket.sendall(b"".join(map(pack_command, commands)))
             while len(replies) < len(commands):
                 if (reply := self._reader.gets()) is not False:
@@ -171,27 +167,25 @@ class SetupConnection:
         if type(reply) is hiredis.ReplyError:
             raise error_for_login(self._server, str(reply))
 
-    @staticmethod
-    def _receive(sock: socket.socket) -> bytes:
-        with suppress(*_CLOSED_BY_SERVER):
+    def _receive(self, sock: socket.socket) -> bytes:
+        with suppress(*self._closed_by_server):
             if data := sock.recv(65_536):
                 return data
-        needs = "a client certificate, set certfile" if isinstance(sock, ssl.SSLSocket) else "TLS, use rediss://"
+        needs = "a client certificate, set certfile" if self._tls else "TLS, use rediss://"
         raise ConnectionResetError(f"it closed the connection. If it needs {needs}")
 
 
 @contextmanager
-def _as_robin_errors(server: str) -> Iterator[None]:
+def _as_robin_errors(server: str, tls: "TlsContexts | None") -> Iterator[None]:
     try:
         yield
     except hiredis.ProtocolError:
         raise RedisUnavailable(f"Can't reach {server}: what answers there is not Redis. Check the port.") from None
     except OSError as error:
         reason = printable(shorten(error.strerror or str(error), 200)).rstrip(".")
-        if isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError):
-            raise LoginRefused(f"TLS with {server} failed: {reason}. {tls.advice_for(error)}") from None
-        may_be_absent = error.errno not in (None, errno.EMFILE, errno.ENFILE) and not isinstance(error, ssl.SSLError)
-        is_absent = server.startswith("Redis at") and may_be_absent
+        if tls and (failure := tls.error_for(server, error, reason)):
+            raise failure from None
+        is_absent = server.startswith("Redis at") and error.errno not in (None, errno.EMFILE, errno.ENFILE)
         advice = " Start it, or point ROBIN_REDIS_URL at it." if is_absent else ""
         raise RedisUnavailable(f"Can't reach {server}: {reason}.{advice}") from None
     except (ValueError, TypeError) as error:  # how `socket` and `ssl` refuse a name such as "a..b"

@@ -1,7 +1,6 @@
 """The user name and password to log in with: the URL's, or those that the app's `credential_provider` gives."""
 
 import contextvars
-import pkgutil
 import threading
 import time
 import traceback
@@ -111,6 +110,8 @@ def _describe(error: Exception) -> str:
 def _function_of(provider: CredentialProvider | str) -> Callable[[], object]:
     found: object = provider
     if isinstance(provider, str):
+        import pkgutil
+
         try:
             found = pkgutil.resolve_name(provider)
         except (ImportError, AttributeError) as error:

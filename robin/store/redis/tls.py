@@ -1,18 +1,22 @@
-"""The TLS context for a store's connections, from `ssl_params`."""
+"""TLS for a store's connections: the context from `ssl_params`, the handshake, and advice if that fails."""
 
 import os
+import socket
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from robin.config.connections import SSL_PATH_KEYS
-from robin.errors import ConfigError
+from robin.errors import ConfigError, RedisUnavailable, RobinError
 from robin.model.text import quoted
+from robin.store.redis.replies import LoginRefused
 
 
 class TlsContexts:
     """Loading certificates takes tens of milliseconds, so a context is kept until one of its files is replaced."""
+
+    CLOSED_BY_SERVER = (ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
     def __init__(self, params: Mapping[str, Any]) -> None:
         if "keyfile" in params and "certfile" not in params:
@@ -26,8 +30,31 @@ class TlsContexts:
             self._kept = versions, _make_context(self.params)
         return self._kept[1]
 
+    def open(self, open_plain: Callable[[], socket.socket], certificate_names: Sequence[str]) -> ssl.SSLSocket:
+        """Connect to a server whose certificate must be valid for one of these names."""
+        context, mismatches = self.current(), []
+        for name in dict.fromkeys(certificate_names):
+            with open_plain() as plain:  # the TLS socket takes over its descriptor
+                try:
+                    return context.wrap_socket(plain, server_hostname=name)
+                except TimeoutError:
+                    raise TimeoutError("the TLS handshake timed out. If that port has no TLS, use redis://") from None
+                except ssl.SSLCertVerificationError as error:
+                    if "mismatch" not in str(error):
+                        raise
+                    mismatches.append(error)
+        raise mismatches[0]
 
-def advice_for(error: ssl.SSLError) -> str:
+    def error_for(self, server: str, error: OSError, reason: str) -> RobinError | None:
+        """Return Robin's error for a failure of TLS, or `None` if the failure is of another kind."""
+        if isinstance(error, self.CLOSED_BY_SERVER):
+            return RedisUnavailable(f"Can't reach {server}: {reason}.")
+        if isinstance(error, ssl.SSLError):
+            return LoginRefused(f"TLS with {server} failed: {reason}. {_advice_for(error)}")
+        return None
+
+
+def _advice_for(error: ssl.SSLError) -> str:
     """How to mend a failed handshake."""
     text = str(error).lower()
     return next((advice for signs, advice in _ADVICE if any(sign in text for sign in signs)), _GENERAL_ADVICE)
