@@ -132,3 +132,13 @@ def test_job_defaults_that_are_refused_leave_the_earlier_ones_in_place():
     with pytest.raises(robin.ConfigError, match='Unknown option "retyr"'):
         app.config.job_defaults = {"retyr": 2}
     assert app.config.job_defaults == {"retry": 1}
+
+
+def test_configs_are_equal_if_every_setting_is():
+    config = Config(concurrency=3)
+    assert (config == config.copy(), config == Config(), config == "text") == (True, False, False)
+    assert config != Config(concurrency=3, url="redis://other")
+
+
+def test_a_configs_repr_has_each_setting_that_is_not_secret():
+    assert repr(Config(key_prefix="shop:")).startswith("Config(key_prefix='shop:', internal_key_prefix=None, ")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack
 
 from robin.app.async_app import AsyncApp
-from robin.app.features import LUA_FOLDERS, make_features
+from robin.app.features import LUA_FOLDERS, make_push_features
 from robin.app.jobs import Jobs
 from robin.app.running_job import RunningJob
 from robin.client.client import Client
@@ -35,6 +35,7 @@ from robin.features.groups.feature import GroupsFeature
 from robin.features.results.tracker import JobTracker
 from robin.hooks import Hooks, check_handler, check_lifecycle
 from robin.jobs import options
+from robin.jobs.feature import Feature
 from robin.jobs.middleware import Chain
 from robin.jobs.options import PushOptions
 from robin.jobs.resources import Resources
@@ -144,16 +145,7 @@ class Robin(DefinesJobs, DataAPI):
 
         self._outbox_tables: dict[str, OutboxTable] = {}
         self._groups = GroupsFeature(self._data)
-        self._client.features.register(
-            make_features(
-                self.config,
-                lambda: self._cron_table,
-                self._outbox_tables,
-                self._client.stores,
-                self._groups,
-                self._registry,
-            )
-        )
+        self._client.features.register(make_push_features(self.config, self._groups), self._make_features)
         self.aio = AsyncApp(self)
         self.config.watch(self._setting_changed)
         self.include(*([include] if isinstance(include, str | Jobs) else include))
@@ -652,6 +644,14 @@ class Robin(DefinesJobs, DataAPI):
 
     def _store(self) -> Store:
         return self._client.stores.own()
+
+    def _make_features(self) -> list[Feature]:
+        from robin.app.all_features import make_features
+
+        stores = self._client.stores
+        return make_features(
+            self.config, lambda: self._cron_table, self._outbox_tables, stores, self._groups, self._registry
+        )
 
     def _setting_changed(self, name: str) -> None:
         """Discard whatever was computed from the old value of a setting."""

@@ -1,52 +1,32 @@
-"""Where features are registered. A new one adds a line to each of these two lists.
+"""What every app loads of the features: their keys and scripts, and those that take part in a push.
 
-Every app imports each feature's `feature.py` and `storage.py`. Those import the rest only where it is needed.
+`all_features.py` has the rest.
 """
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
-
-from robin.client.registry import Registry
 from robin.config import Config
-from robin.features.batches import storage as batches
+from robin.features.batches import redis_keys as batches
 from robin.features.batches.feature import BatchesFeature
-from robin.features.celery_beat import storage as celery_beat
-from robin.features.celery_beat.feature import CeleryBeatFeature
-from robin.features.celery_nodes import storage as celery_nodes
-from robin.features.celery_tasks import storage as celery_tasks
-from robin.features.cron import storage as cron
-from robin.features.cron.feature import CronFeature
+from robin.features.celery_beat import redis_keys as celery_beat
+from robin.features.celery_nodes import redis_keys as celery_nodes
+from robin.features.celery_tasks import redis_keys as celery_tasks
+from robin.features.cron import redis_keys as cron
 from robin.features.encryption.feature import EncryptionFeature
-from robin.features.groups import storage as groups
+from robin.features.groups import redis_keys as groups
 from robin.features.groups.feature import GroupsFeature
-from robin.features.history import storage as history
-from robin.features.history.events import storage as events
-from robin.features.history.events.feature import EventsFeature
-from robin.features.history.feature import HistoryFeature
-from robin.features.idempotency import storage as idempotency
+from robin.features.history import redis_keys as history
+from robin.features.history.events import redis_keys as events
+from robin.features.idempotency import redis_keys as idempotency
 from robin.features.idempotency.feature import IdempotencyFeature
-from robin.features.iterable import storage as iterable
-from robin.features.iterable.feature import IterableFeature
-from robin.features.limiters import storage as limiters
-from robin.features.limiters.feature import LimitersFeature
-from robin.features.outbox import storage as outbox
-from robin.features.outbox.feature import OutboxFeature
-from robin.features.profiling import storage as profiling
-from robin.features.profiling.feature import ProfilingFeature
+from robin.features.iterable import redis_keys as iterable
+from robin.features.limiters import redis_keys as limiters
+from robin.features.outbox import redis_keys as outbox
+from robin.features.profiling import redis_keys as profiling
 from robin.features.results import storage as results
 from robin.features.results.feature import ResultsFeature
 from robin.features.unique import storage as unique
 from robin.features.unique.feature import UniqueFeature
-from robin.features.workflows import storage as workflows
-from robin.features.workflows.feature import WorkflowsFeature
+from robin.features.workflows import redis_keys as workflows
 from robin.jobs.feature import Feature
-from robin.jobs.typed.feature import TypedArgumentsFeature
-from robin.store.shards import Stores
-
-if TYPE_CHECKING:
-    from robin.features.cron.table import CronTable
-    from robin.features.outbox.table import OutboxTable
-
 
 # Lua hooks run in this order. Batches come before uniqueness, so that a debounced job has joined its batch before
 # the job that it replaces leaves it. Otherwise the batch could complete in between. Idempotency is first, so
@@ -71,35 +51,13 @@ LUA_FOLDERS = (
 )
 
 
-def make_features(
-    config: Config,
-    cron_table: "Callable[[], CronTable]",
-    outbox_tables: "Mapping[str, OutboxTable]",
-    stores: Stores,
-    groups_feature: GroupsFeature,
-    registry: Registry,
-) -> list[Feature]:
-    """Return an app's features, in the order of their steps before a run.
-
-    Encryption is first, so that the others see readable arguments, both before a run and at a push. Uniqueness is
-    last, so that its lock changes only for a job that will really start. Groups come before limiters, which
-    would otherwise be the last to see an `OverLimit`.
-    """
+def make_push_features(config: Config, groups_feature: GroupsFeature) -> list[Feature]:
+    """Return the features that take part in a push, in the order that they have in `all_features.py`."""
     return [
         EncryptionFeature(config),
         IdempotencyFeature(config),
-        TypedArgumentsFeature(),
-        WorkflowsFeature(registry),
-        IterableFeature(),
         BatchesFeature(),
         ResultsFeature(),
         groups_feature,
-        LimitersFeature(),
-        CronFeature(cron_table),
-        CeleryBeatFeature(),
-        ProfilingFeature(),
-        OutboxFeature(outbox_tables, stores),
-        EventsFeature(),
-        HistoryFeature(),
         UniqueFeature(config),
     ]

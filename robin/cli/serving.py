@@ -50,7 +50,7 @@ def _import_what_jobs_may_use() -> None:
 
     A swarm's children then share one copy, and a deploy that replaces Robin's files can't give a server two versions.
     """
-    for name in ("robin.client", "robin.data", "robin.features", "robin.store", "robin.worker"):
+    for name in ("robin.app", "robin.client", "robin.data", "robin.features", "robin.store", "robin.worker"):
         for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
             importlib.import_module(module.name)
     for name in robin.__all__:

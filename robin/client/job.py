@@ -6,9 +6,8 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from types import MethodType
-from typing import Any, Generic, Never, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Never, ParamSpec, Protocol, Self, TypeVar, Unpack, cast, overload
 
-from robin.client.bulk import BulkPush
 from robin.client.bulk_items import (
     A,
     ArgumentList,
@@ -28,7 +27,6 @@ from robin.client.bulk_items import (
 )
 from robin.client.client import Client
 from robin.client.handle import BulkResult, Handle, R_co
-from robin.client.inline import InlineRun
 from robin.client.prepared import Call
 from robin.errors import DefinitionError
 from robin.hooks import check_handler
@@ -40,6 +38,10 @@ from robin.model.payload import Payload
 from robin.model.text import quoted
 from robin.model.validators import Duration, Moment
 from robin.system.threads import off_loop
+
+if TYPE_CHECKING:
+    from robin.client.bulk import BulkPush
+    from robin.client.inline import InlineRun
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -348,7 +350,9 @@ class BaseJob(Generic[P, R]):
             raise DefinitionError(f"The code of job {quoted(self.name)} is elsewhere, so it can only be pushed.")
         return self._definition.function
 
-    def _bulk(self, spread_interval: Duration, keep_jids: bool) -> BulkPush:
+    def _bulk(self, spread_interval: Duration, keep_jids: bool) -> "BulkPush":
+        from robin.client.bulk import BulkPush
+
         spread = validators.duration("spread_interval", spread_interval)
         client, kind = self._client(), BulkPush
         if client.store_for(client.template(self._definition, self._overrides)).is_partitioned:
@@ -357,7 +361,9 @@ class BaseJob(Generic[P, R]):
             kind = SpreadBulkPush
         return kind(client, self._definition, self._overrides, spread, keep_jids)
 
-    def _inline(self) -> InlineRun:
+    def _inline(self) -> "InlineRun":
+        from robin.client.inline import InlineRun
+
         self._function()  # refuses a remote job
         return InlineRun(self._client(), self._definition, self._overrides)
 

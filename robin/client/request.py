@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from robin.client.scope import PushScope
 from robin.errors import DurabilityTimeout, RedisUnavailable, ReplyLost, StoreError
@@ -37,8 +37,7 @@ class CommitFlag:
         return False
 
 
-@dataclass(frozen=True, slots=True)
-class _Section:
+class _Section(NamedTuple):
     """Consecutive pushes that were made in the same transactions. They are sent only if all of those commit."""
 
     commit_flags: tuple[CommitFlag, ...]

@@ -20,7 +20,7 @@ from robin.store.push import NewJobs
 _MORE_RETRIES_THAN_ANY_JOB_HAS = 10**9
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class PushTemplate:
     """Everything about a push except its arguments and its jid.
 

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from robin.config import capsules
 from robin.errors import ConfigError
@@ -29,8 +28,7 @@ POOL_SETTINGS = frozenset(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class PoolSettings:
+class PoolSettings(NamedTuple):
     """One pool.
 
     Attributes:

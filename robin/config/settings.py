@@ -92,7 +92,7 @@ def _max_draining(name: str, value: object) -> int | str:
     return "auto" if str(value).strip().lower() == "auto" else int(integer(1, 1000)(name, value))
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, repr=False, eq=False)  # for so many fields, generating these two would slow every start
 class Config:
     """An app's settings, available as `app.config`.
 
@@ -332,6 +332,15 @@ class Config:
                 except ConfigError:  # only the app can check the options in `job_defaults`
                     self.__dict__[name] = earlier
                     raise
+
+    def __repr__(self) -> str:
+        shown = (f"{setting.name}={getattr(self, setting.name)!r}" for setting in fields(self) if setting.repr)
+        return f"{type(self).__qualname__}({', '.join(shown)})"
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(getattr(self, name) == getattr(other, name) for name in SETTINGS)
 
     def pin(self, settings: Mapping[str, object], *, keep_earlier: bool = False) -> None:
         """Apply settings that later assignments in code can't override. Flags and config files are applied this way.

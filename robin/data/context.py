@@ -1,8 +1,7 @@
 """What the data API needs from its app."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from robin.client.registry import Registry
 from robin.hooks import Hooks
@@ -11,8 +10,7 @@ from robin.store.store import Store
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class DataContext:
+class DataContext(NamedTuple):
     """The parts of an app that the data API uses.
 
     Attributes:

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from robin.model.pools import PoolStatus
+from robin.model.pool_messages import PoolStatus
 from robin.model.queues import Selection, WeightedQueue
 from robin.model.run import Progress
 from robin.store.heartbeat import CAPSULES_BESIDE_SIDEKIQ

@@ -8,7 +8,7 @@ from robin.config.pools import check_count
 from robin.data import heartbeats
 from robin.data.processes import Process, processes
 from robin.model import validators
-from robin.model.pools import HeldBack
+from robin.model.pool_messages import HeldBack
 from robin.model.validators import Duration
 from robin.store import heartbeat
 from robin.store.clock import redis_time

@@ -1,12 +1,12 @@
 """The interface through which a feature takes part in a job's life. It is internal to Robin.
 
 The core never imports a feature. Each feature has one `Feature` subclass, which overrides only the methods that it
-needs, and `robin.app.features` registers it. A feature's part inside Redis is in its own `lua/hooks.lua`.
+needs, and `robin.app.all_features` registers it. A feature's part inside Redis is in its own `lua/hooks.lua`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 from robin.config import Config
@@ -41,8 +41,7 @@ class Lifetime(Enum):
     UNTIL_ARGUMENTS_CHANGE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class PayloadField:
+class PayloadField(NamedTuple):
     """A field of a job's payload, and what its presence means to the core.
 
     Attributes:
@@ -60,8 +59,7 @@ class PayloadField:
     lifetime: Lifetime = Lifetime.WHOLE_JOB
 
 
-@dataclass(frozen=True, slots=True)
-class RunSteps:
+class RunSteps(NamedTuple):
     """What one feature does during a run, in the order in which the steps happen. Each is optional.
 
     Attributes:
@@ -289,37 +287,68 @@ _CORE_FIELDS = (
 class FeatureSet:
     """An app's features, in run order. At a push the order is reversed.
 
+    A push needs only a few of them, so the others are not loaded until something asks for `all`.
+
     Attributes:
         push_fields: The payload fields that affect a push.
-        run_fields: The payload fields that affect a run.
-        logged_fields: The payload fields that log lines show.
         with_template_fields: The features that have a `template_fields` of their own.
         pusher_field: If a feature sets it, the field in which a job that a job pushes gets the jid of that one.
     """
 
     def __init__(self) -> None:
         self.pusher_field: str | None = None
-        self.register(())
+        self.register((), tuple)
 
-    def register(self, features: Iterable[Feature]) -> None:
-        """Set the features. They need the app's client, which needs this set, so they come after it is made."""
-        self.all = tuple(features)
-        fields = [*_CORE_FIELDS, *(field for feature in self.all for field in feature.fields)]
-        self.push_fields = frozenset(field.name for field in fields if field.affects_push)
-        self.run_fields = frozenset(field.name for field in fields if field.affects_run)
-        self.logged_fields = tuple(field.name for field in fields if field.logged)
-        self._by_lifetime = {kind: {field.name for field in fields if field.lifetime is kind} for kind in Lifetime}
-        # These are called for many jobs, so the features that keep the default are left out.
-        self.with_template_fields = [
-            each for each in self.all if type(each).template_fields is not Feature.template_fields
-        ]
-        self._with_parents = [each for each in self.all if type(each).parent_id is not Feature.parent_id]
-        self._with_placement = [each for each in self.all if type(each).placement is not Feature.placement]
-        self._with_on_error = [each for each in self.all if type(each).on_error is not Feature.on_error]
+    def register(self, at_push: Sequence[Feature], make_all: Callable[[], Iterable[Feature]]) -> None:
+        """Set the features. They need the app's client, which needs this set, so they come after it is made.
+
+        Args:
+            at_push: Those that have `template_fields`, `before_push`, `placement` or a field that `affects_push`.
+            make_all: Returns every feature, those included.
+        """
+        self.at_push, self._make_all = at_push, make_all
+        self.push_fields = frozenset(field.name for field in _fields_of(at_push) if field.affects_push)
+        self.with_template_fields = _overriding("template_fields", at_push)
+        self._with_placement = _overriding("placement", at_push)
+        for name, member in vars(FeatureSet).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
+
+    def add(self, *features: Feature) -> None:
+        """Add an integration's features, which take no part in a push."""
+        earlier = self.all
+        self.register(self.at_push, lambda: (*earlier, *features))
+
+    @cached_property
+    def all(self) -> tuple[Feature, ...]:
+        """Every feature."""
+        return tuple(self._make_all())
+
+    @cached_property
+    def run_fields(self) -> frozenset[str]:
+        """The payload fields that affect a run."""
+        return frozenset(field.name for field in _fields_of(self.all) if field.affects_run)
+
+    @cached_property
+    def logged_fields(self) -> tuple[str, ...]:
+        """The payload fields that log lines show."""
+        return tuple(field.name for field in _fields_of(self.all) if field.logged)
+
+    @cached_property
+    def _by_lifetime(self) -> dict[Lifetime, set[str]]:
+        return {kind: {field.name for field in _fields_of(self.all) if field.lifetime is kind} for kind in Lifetime}
+
+    @cached_property
+    def _with_parents(self) -> list[Feature]:
+        return _overriding("parent_id", self.all)
+
+    @cached_property
+    def _with_on_error(self) -> list[Feature]:
+        return _overriding("on_error", self.all)
 
     def before_push(self, payload: Payload, definition: Definition | None, options: Options) -> Payload:
         """Pass a new job through every feature's `before_push`."""
-        for feature in reversed(self.all):
+        for feature in reversed(self.at_push):
             payload = feature.before_push(payload, definition, options)
         return payload
 
@@ -377,6 +406,15 @@ class FeatureSet:
         payload = self.remove_fields(decode(run.updated_raw or run.raw), Lifetime.ONE_RUN)
         payload["queue"] = run.queue
         return payload
+
+
+def _fields_of(features: Iterable[Feature]) -> list[PayloadField]:
+    return [*_CORE_FIELDS, *(field for feature in features for field in feature.fields)]
+
+
+def _overriding(method: str, features: Iterable[Feature]) -> list[Feature]:
+    """For a method that is called for many jobs, leave out the features that keep the default."""
+    return [each for each in features if getattr(type(each), method) is not getattr(Feature, method)]
 
 
 def after_store_error(server: ServerContext, run: Run, error: StoreError) -> Reschedule:

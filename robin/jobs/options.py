@@ -148,7 +148,7 @@ def _check_at_boot(name: str, value: object) -> object:
     return value
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False, repr=False)  # generating those would slow every start
 class Options:
     """The checked options of a job, a push or a run. Durations are in seconds.
 

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cache
 from types import NoneType, UnionType
 from typing import ForwardRef, Literal, Union, get_args, get_origin
 
@@ -33,7 +34,8 @@ def append_section(function: Callable[..., object], heading: str, lines: str) ->
     function.__doc__ = f"{inspect.cleandoc(function.__doc__ or '')}\n\n{heading}:\n{lines}".lstrip()
 
 
-def read_attributes(docstring: str) -> dict[str, str]:
+@cache
+def read_attributes(docstring: str) -> Mapping[str, str]:
     """Return the descriptions in the `Attributes:` section, by name. One that spans several lines is joined."""
     before, _, section = docstring.partition("Attributes:\n")
     entry_indent = before.rpartition("\n")[2] + "    "

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from robin.model.pools import SwarmView
+from robin.model.pool_messages import SwarmView
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """Reading how many jobs wait in each lane, and for how long."""
 
-from robin.model.pools import Backlog
+from robin.model.pool_messages import Backlog
 from robin.store.all_partitions import noting_missing, read_all
 from robin.store.lanes import Lane
 from robin.store.redis.connection import Connection

@@ -1,11 +1,10 @@
 """The names of the core's Redis keys. In a script, `key.schedule` stands for the same name as `keys.schedule`."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Keys:
+class Keys(NamedTuple):
     """Whole key names, and prefixes. The comment on a prefix starts with "+" and says what is added to it."""
 
     # These have the names and forms that Sidekiq uses.

@@ -11,7 +11,6 @@ that it needs, becomes a function `name()`. Its first call runs that code, and e
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import cache, cached_property
 from importlib import import_module
@@ -108,11 +107,11 @@ class _Excerpt(NamedTuple):
     code: str
 
 
-@dataclass(frozen=True)
 class Script:
     """An assembled script, which knows where each of its lines came from."""
 
-    excerpts: Sequence[_Excerpt]
+    def __init__(self, excerpts: Sequence[_Excerpt]) -> None:
+        self.excerpts = excerpts
 
     @property
     def source(self) -> str:
@@ -151,7 +150,7 @@ class Scripts:
         folders = (CORE, *lua_folders)
         feature_keys = [{name: keys.of(key) for name, key in folder.keys.items()} for folder in folders]
         self._keys = keys
-        self._key_names: dict[str, bytes] = _merge("key", [asdict(keys), *feature_keys])
+        self._key_names: dict[str, bytes] = _merge("key", [keys._asdict(), *feature_keys])
         self._files = _merge("script", [folder.scripts for folder in folders])
         self._includes = _merge("include", [folder.includes for folder in folders])
         self._includes |= {name: LuaFile(f"<{name}>", text) for name, text in (replaced_includes or {}).items()}

@@ -15,7 +15,8 @@ from typing import NoReturn
 import orjson
 
 from robin.model.orders import Order
-from robin.model.pools import DEFAULT_POOL, SwarmView
+from robin.model.pool_messages import SwarmView
+from robin.model.pools import DEFAULT_POOL
 from robin.model.text import shorten
 from robin.supervisor.deadlines import DeadlineTable, DeadlineWriter
 from robin.supervisor.forking import Forker, exit_now

@@ -13,7 +13,8 @@ from functools import partial
 
 from robin.logs import log
 from robin.model.orders import Order
-from robin.model.pools import SwarmView, child_name
+from robin.model.pool_messages import SwarmView
+from robin.model.pools import child_name
 from robin.model.wording import counted
 from robin.supervisor import events
 from robin.supervisor.child import ChildProcess, SavedChild

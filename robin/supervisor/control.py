@@ -18,7 +18,7 @@ import orjson
 
 from robin.config.pools import Count, check_count
 from robin.errors import ConfigError
-from robin.model.pools import PoolStatus
+from robin.model.pool_messages import PoolStatus
 from robin.system import platforms
 from robin.system.fork_safety import private
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from robin.model.pools import Backlog
+from robin.model.pool_messages import Backlog
 from robin.supervisor.settings import FleetSettings
 
 

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 
-from robin.model.pools import Backlog
+from robin.model.pool_messages import Backlog
 from robin.supervisor import cpus, events
 from robin.supervisor.child import ChildProcess
 from robin.supervisor.protocol import ServerStatus

@@ -12,7 +12,7 @@ from robin.supervisor.fleet import Fleet
 from robin.supervisor.fleet.child_state import ChildState
 from robin.supervisor.health import HealthReport
 from robin.supervisor.protocol import ServerStatus
-from robin.system import output, prometheus
+from robin.system import prometheus
 from robin.system.subprocesses import resident_mb
 
 
@@ -43,7 +43,7 @@ def metric_samples(fleet: Fleet, children: ChildProcesses, slot: int) -> prometh
 
     The counters include the children that have exited, so they never go down.
     """
-    total = output.samples() | _pool_gauges(fleet) if slot == 0 else prometheus.Samples()
+    total = prometheus.output_samples() | _pool_gauges(fleet) if slot == 0 else prometheus.Samples()
     running = [child for child in children.by_id.values() if slot in (0, child.slot)]
     for exited_slot, samples in children.exited_samples.items():
         if slot in (0, exited_slot):

@@ -2,7 +2,7 @@
 
 import time
 
-from robin.model.pools import PoolStatus, SwarmView
+from robin.model.pool_messages import PoolStatus, SwarmView
 from robin.supervisor.fleet import Fleet, scaling
 
 

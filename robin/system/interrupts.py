@@ -10,7 +10,6 @@ Two kinds of code are protected:
 """
 
 import _thread
-import ctypes
 import gc
 import logging
 import math
@@ -39,7 +38,6 @@ _HOLDING_LOCKS = {"logging", "importlib._bootstrap", "_frozen_importlib"}
 _IGNORING_EXCEPTIONS = {"robin.logs", "robin.hooks", "weakref", "_weakrefset"}
 _LIBRARIES = sys.stdlib_module_names | {"redis", "gevent"}
 
-_raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
 _protected: set[CodeType] = set()
 _calling_app: set[CodeType] = set()
 _sender_lock = PerProcess(threading.Lock)
@@ -128,6 +126,9 @@ class Delivery:
 
     def _try(self) -> bool:
         """Send the interrupt if the thread is outside protected code. Returns whether there is no more to do."""
+        import ctypes  # a server has loaded it
+
+        raise_in_thread = ctypes.pythonapi.PyThreadState_SetAsyncExc
         thread, exception = ctypes.c_ulong(self.thread_id), ctypes.py_object(self.kind)
         own_thread, own_exception = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(_ClearPendingFlag)
         with _sender_lock.get(), _no_garbage_collection():
@@ -144,8 +145,8 @@ class Delivery:
                 [tops] = second_look
                 if self.thread_id in tops and tops[self.thread_id] is top and top.f_lasti == position and not self.sent:
                     self.sent = True
-                    _raise_in_thread(thread, exception)
-                    _raise_in_thread(own_thread, own_exception)
+                    raise_in_thread(thread, exception)
+                    raise_in_thread(own_thread, own_exception)
                     time.sleep(0)
         return self.sent
 

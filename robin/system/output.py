@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from robin.system import platforms, prometheus
+from robin.system import platforms
 from robin.system.descriptors import socket_view
 from robin.system.service import start_thread
 
@@ -203,10 +203,9 @@ def reset(*, blocking: bool) -> None:
         output.reset(blocking=blocking)
 
 
-def samples() -> prometheus.Samples:
-    """The Prometheus counter of the lines that this process has dropped, if there are any."""
-    count = sum(output.dropped_lines for output in _outputs)
-    return {prometheus.key("robin_log_lines_dropped_total"): count} if count else {}
+def dropped_lines() -> int:
+    """How many lines this process has dropped."""
+    return sum(output.dropped_lines for output in _outputs)
 
 
 def descriptor_for_dumps() -> int:

@@ -3,7 +3,6 @@
 A swarm needs `fork`, so `robin.supervisor` may call what all Unix systems share, but not while it is being imported.
 """
 
-import ctypes
 import os
 import select
 import selectors
@@ -82,6 +81,8 @@ class InterruptTimer:
     _SIGEV_THREAD_ID = 4
 
     def __init__(self) -> None:
+        import ctypes
+
         self._timer = ctypes.c_void_p()
         self._library: ctypes.PyDLL | None = None
         if _LINUX:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from robin.system import output
+
 Samples: TypeAlias = dict[str, float]
 """The value of each time series, by the string that `key` builds for it."""
 
@@ -115,3 +117,9 @@ def render(samples: Mapping[str, float]) -> str:
             return iter(families.values())
 
     return generate_latest(Collector()).decode()
+
+
+def output_samples() -> Samples:
+    """The counter of the log lines that this process has dropped, if there are any."""
+    count = output.dropped_lines()
+    return {key("robin_log_lines_dropped_total"): count} if count else {}

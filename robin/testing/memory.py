@@ -11,7 +11,7 @@ import hiredis
 
 from robin.errors import ResultTimeout
 from robin.features.results.storage import ResultKey
-from robin.features.workflows.storage import WorkflowKey
+from robin.features.workflows.redis_keys import WorkflowKey
 from robin.store.redis.connection import Connection
 from robin.store.redis.key_waiters import KeyWaiters
 from robin.store.redis.settings import StoreSettings

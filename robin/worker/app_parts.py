@@ -1,8 +1,7 @@
 """What a server, a command or an integration needs from its app."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from robin.client.client import Client
 from robin.client.registry import Registry
@@ -13,8 +12,7 @@ from robin.jobs.resources import Resources
 from robin.store.store import Store
 
 
-@dataclass(frozen=True, slots=True)
-class AppParts:
+class AppParts(NamedTuple):
     """The internal parts of one `Robin`. `robin.app.internals` returns them.
 
     Attributes:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from robin.config import Config, pools
 from robin.config.capsules import CapsuleSettings
 from robin.errors import ConfigError
-from robin.model.pools import SERVICE_POOL, SwarmView
+from robin.model.pool_messages import SwarmView
+from robin.model.pools import SERVICE_POOL
 from robin.model.queues import Selection
 from robin.model.text import quoted
 from robin.worker import startup_checks

@@ -1,5 +1,6 @@
 """One server: its capsules and its background services, from boot to shutdown."""
 
+import ctypes  # noqa: F401 - `interrupts` needs it, and a timeout must not wait for an import
 import logging
 import os
 import time

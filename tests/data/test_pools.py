@@ -8,7 +8,7 @@ import pytest
 from werkzeug.test import Client
 
 import robin
-from robin.model.pools import PoolStatus
+from robin.model.pool_messages import PoolStatus
 from robin.model.queues import Selection, WeightedQueue
 from robin.web import Dashboard, allow_all
 

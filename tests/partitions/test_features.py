@@ -9,6 +9,7 @@ import pytest
 
 import robin
 from robin.features.cron import storage as cron_storage
+from robin.features.cron.redis_keys import CronKey
 from robin.features.groups.patrol import PatrolService
 from robin.features.results import metadata
 from robin.features.results import storage as results_storage
@@ -227,7 +228,7 @@ def test_a_tick_that_cannot_be_claimed_is_not_delivered_to_another_partition(app
     client, store = app._client, app._store()
     claim = cron_storage.TickClaim("entry", int(time.time()) + 3600 if why == "not due" else 1000)
     if why == "paused":
-        cluster.client_of(store).sadd(store.keys.of(cron_storage.CronKey.cron_paused), "entry")
+        cluster.client_of(store).sadd(store.keys.of(CronKey.cron_paused), "entry")
     elif why == "claimed":
         assert cron_storage.claim(store, [(claim, "", ())]) == [{}]
     assert ticks.push_one(client, store, ticks.TickPush(claim, client.template(job._definition, {}), (), {})) is None

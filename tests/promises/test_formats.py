@@ -3,7 +3,6 @@
 import importlib
 import re
 import sys
-from dataclasses import asdict
 from decimal import Decimal
 
 import pytest
@@ -41,7 +40,7 @@ def test_every_kind_of_key_is_in_some_dump():
     names = {re.sub(r"^\{robin(\.\d+)?\}:", "robin:", parts[2]) for dump in every_dump for parts in dump["keys"]}
     keys = Keys.under("robin:", None)
     of_features = {kind: keys.of(key) for folder in LUA_FOLDERS for kind, key in folder.keys.items()}
-    starts = {kind: start.decode() for kind, start in (asdict(keys) | of_features).items()}
+    starts = {kind: start.decode() for kind, start in (keys._asdict() | of_features).items()}
     missing = {
         kind
         for kind, start in starts.items()

@@ -1,6 +1,6 @@
 """A `Fleet` that a test drives one event at a time, with children that follow orders."""
 
-from robin.model.pools import Backlog
+from robin.model.pool_messages import Backlog
 from robin.supervisor import actions, events
 from robin.supervisor.fleet import Fleet
 from robin.supervisor.settings import FleetSettings

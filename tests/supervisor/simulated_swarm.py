@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from robin.model.pools import SERVICE_POOL, Backlog
+from robin.model.pool_messages import Backlog
+from robin.model.pools import SERVICE_POOL
 from robin.supervisor import actions, events
 from robin.supervisor.fleet import Fleet, scaling
 from robin.supervisor.settings import FleetSettings

@@ -5,7 +5,7 @@ from signal import SIGQUIT, SIGTERM, SIGTSTP
 
 import pytest
 
-from robin.model.pools import Backlog
+from robin.model.pool_messages import Backlog
 from robin.supervisor import actions, events
 from robin.supervisor.fleet import Fleet
 from robin.supervisor.settings import FleetSettings

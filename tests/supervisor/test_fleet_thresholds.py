@@ -4,7 +4,7 @@ from logging import INFO, WARNING
 
 import pytest
 
-from robin.model.pools import Backlog, PoolStatus
+from robin.model.pool_messages import Backlog, PoolStatus
 from robin.supervisor import actions, events
 from tests.supervisor.driven_fleet import DrivenFleet, pool
 

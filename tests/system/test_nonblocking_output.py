@@ -63,7 +63,7 @@ def test_lines_beyond_the_buffer_are_counted_and_reported_once(stream, pipe, rep
     monkeypatch.setattr(output, "MAX_BUFFERED_BYTES", 1)
     stream.write(LINE * 2000)
     stream.write(LINE * 3)
-    assert (output.samples(), reports) == ({prometheus.key("robin_log_lines_dropped_total"): 3}, [])
+    assert (prometheus.output_samples(), reports) == ({prometheus.key("robin_log_lines_dropped_total"): 3}, [])
     assert (read_all(pipe), reports) == (LINE * 2000, [3])
 
 

@@ -9,7 +9,8 @@ import threading
 import pytest
 
 from robin.model.orders import Order
-from robin.model.pools import DEFAULT_POOL, PoolStatus, SwarmView
+from robin.model.pool_messages import PoolStatus, SwarmView
+from robin.model.pools import DEFAULT_POOL
 from robin.store import remote_commands
 from robin.worker import process, startup_checks
 from robin.worker.pools import Membership

@@ -10,7 +10,8 @@ from robin.cli.forking_support import require_fork
 from robin.cli.masters import find_master, master_options, query_master
 from robin.config.pools import check_count
 from robin.errors import ConfigError
-from robin.model.pools import PoolStatus, range_text
+from robin.model.pool_messages import PoolStatus
+from robin.model.pools import range_text
 from robin.model.text import unknown_name_message
 from robin.supervisor.control import MasterStatus, ScaleRequest
 

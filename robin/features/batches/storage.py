@@ -1,4 +1,4 @@
-"""Batches in Redis: their keys, their operations, and a function for each of their scripts.
+"""Batches in Redis: their operations, and a function for each of their scripts.
 
 A *hold*, `<bid> <token>`, keeps a batch from completing while a `with` block adds jobs to it. It expires unless its
 process renews it, and the batch is then *abandoned*: its jobs run, but it can't succeed.
@@ -7,17 +7,16 @@ process renews it, and the batch is then *abandoned*: its jobs run, but it can't
 import json
 import math
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict
 
+from robin.features.batches.redis_keys import BatchKey
 from robin.model.operation import Operation
 from robin.model.run import RunState
 from robin.store.all_partitions import by_id, read_some
 from robin.store.merged_ranks import newest_members
 from robin.store.push import NewJobs, encode_due_time
 from robin.store.redis.connection import Connection
-from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 JOBS_DONE = "batch.jobs_done"
@@ -27,25 +26,6 @@ _PAGE = 500
 
 abandoned_bids: RunState[tuple[str, ...]] = RunState()
 """The batches whose blocks have raised during a run."""
-
-
-class BatchKey(StrEnum):
-    batches = "batches"  # the index of all batches, by creation time
-    batch_tag = "batch_tag:"  # + a tag: the index of the batches that have it
-    batch_holds = "batch_holds"  # every hold, by its deadline
-    batch_expiries = "batch_expiries"  # complete batches, by when they expire
-    batch_settling = "batch_settling"  # batches that may have settled unnoticed, by when to look at them
-    batch = "batch:"  # + a bid
-    batch_jobs = "batch_jobs:"  # + a bid: its pending jobs
-    batch_other_members = "batch_others:"  # + a bid: its pending children, and their callbacks
-    batch_failures = "batch_failures:"  # + a bid
-    batch_children = "batch_children:"  # + a bid: the index of its children
-    batch_cancel_search = "batch_cancel_search"  # how far the search for cancelled jobs has come
-    batch_events = "batch_news"  # events that wait to be sent to StatsD
-    batch_events_wanted = "batch_news_wanted"  # exists while some server reads those events
-
-
-LUA = LuaFolder("robin.features.batches", BatchKey)
 
 
 class BatchRecord(TypedDict):

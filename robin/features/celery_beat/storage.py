@@ -2,24 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from enum import StrEnum
 from itertools import chain
 from typing import Literal, TypeAlias
 
 import orjson
 
+from robin.features.celery_beat.redis_keys import BeatKey
 from robin.store.push import PushPart, decode_rejected, encode_parts
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Store
-
-
-class BeatKey(StrEnum):
-    celery_beat = "celery_beat:"  # + a Celery app's name: the record of each of its entries
-    celery_beat_apps = "celery_beat_apps"  # the names of the apps that have records
-    celery_beat_leases = "celery_beat_leases"  # `lua/include/celery_beat_leases.lua` describes it
-
-
-LUA = LuaFolder("robin.features.celery_beat", BeatKey)
 
 LeaseState: TypeAlias = Literal["kept", "taken", "refused"]
 

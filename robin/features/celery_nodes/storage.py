@@ -1,20 +1,11 @@
 """A Celery node's state in Redis. A *node* is a swarm, or a server that is in none, as Celery's tools see it."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from itertools import chain
 
+from robin.features.celery_nodes.redis_keys import NodeKey
 from robin.store import remote_commands
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Store
-
-
-class NodeKey(StrEnum):
-    celery_node = "celery_node:"  # + a node's id: `lua/celery_node_sync.lua` describes it
-    celery_turn = "celery_turn:"  # + a node's id, and something that only one of its processes may do
-
-
-LUA = LuaFolder("robin.features.celery_nodes", NodeKey)
 
 _KEEP_NODE_SECONDS = 120
 _KEEP_TURN_SECONDS = 30

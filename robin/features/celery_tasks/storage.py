@@ -1,21 +1,13 @@
 """The state of Celery's rate limits, and the record that a task which must not run twice has started."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import Literal, NamedTuple, TypeAlias
 
-from robin.store.scripts import LuaFolder
+from robin.features.celery_tasks.redis_keys import TaskKey
 from robin.store.store import Store
 
 Progress: TypeAlias = Literal["started", "succeeded"]
 
-
-class TaskKey(StrEnum):
-    celery_rate = "celery_rate:"  # + a node's name, a task's and its rate: `lua/celery_rate.lua` describes it
-    celery_once = "celery_once:"  # + a job's jid and the number of its run: "started" or "succeeded"
-
-
-LUA = LuaFolder("robin.features.celery_tasks", TaskKey)
 
 _KEEP_SECONDS: dict[Progress, int] = {"started": 7 * 86_400, "succeeded": 86_400}
 

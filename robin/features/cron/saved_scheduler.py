@@ -8,9 +8,10 @@ import orjson
 
 from robin.errors import ConfigError
 from robin.features.cron import saved_storage, ticks
+from robin.features.cron.redis_keys import CronKey
 from robin.features.cron.saved_storage import DueEntry
 from robin.features.cron.schedule import schedule_of
-from robin.features.cron.storage import CronKey, TickClaim
+from robin.features.cron.storage import TickClaim
 from robin.features.cron.table import CronTable
 from robin.features.cron.ticks import FOLLOWER_DELAY, RETRY_DELAY, PushResult, TickPush
 from robin.jobs.feature import FeatureService, ServerContext

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import orjson
 
 from robin.errors import ConfigError
+from robin.features.cron.redis_keys import CronKey
 from robin.features.cron.schedule import schedule_of
-from robin.features.cron.storage import CronKey, EntrySummary
+from robin.features.cron.storage import EntrySummary
 from robin.model.text import quoted
 from robin.store.clock import redis_time
 from robin.store.store import Store

@@ -4,39 +4,19 @@ import hashlib
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import NamedTuple
 
 import orjson
 
 from robin.errors import RobinError
+from robin.features.cron.redis_keys import CronKey
 from robin.model.operation import Operation
 from robin.model.status import Status
 from robin.store.push import PushPart, decode_rejected, encode_parts
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Store
-
-
-class CronKey(StrEnum):
-    cron = "cron"  # each version of each entry
-    cron_ticks = "cron_ticks"  # each entry's last claimed tick
-    cron_paused = "cron_paused"
-    cron_history = "cron_history:"  # + an entry's name
-    cron_outcomes = "cron_outcomes:"  # + an entry's name: how the jobs in its history ended
-    cron_delivered = "cron_delivered:"  # + an entry's name: its last tick and jid in a partition other than the home
-    cron_watch = "cron_watch"  # for each set of entries, since when servers have been watching it
-    cron_saved = "cron_saved"  # `lua/include/saved_entries.lua` describes this key and the next four
-    cron_saved_calls = "cron_saved_calls"
-    cron_saved_names = "cron_saved_names"
-    cron_saved_ticks = "cron_saved_ticks"
-    cron_saved_due = "cron_saved_due"
-    cron_saved_reader = "cron_saved_reader"  # which process last read due entries, and when
-
 
 _LONGEST_GAP_IN_A_WATCH = 3.0  # a server that lives longer than this has watched for long enough by itself
 _ENTRIES_PER_COMMAND = 500
-
-LUA = LuaFolder("robin.features.cron", CronKey)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from robin import backoff
 from robin.data.context import DataContext
 from robin.errors import ConfigError
 from robin.features.groups import storage
-from robin.features.groups.storage import FORGET_START, PAUSE, RELEASE, GroupsKey
+from robin.features.groups.redis_keys import GroupsKey
+from robin.features.groups.storage import FORGET_START, PAUSE, RELEASE
 from robin.jobs.definition import Definition
 from robin.jobs.feature import Feature, FeatureService, Gauge, PayloadField, Placement, RunSteps, ServerContext
 from robin.jobs.options import Options

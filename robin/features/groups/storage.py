@@ -1,14 +1,13 @@
-"""The keys and scripts of groups. `lua/include/group_state.lua` describes what is stored for each key."""
+"""A function for each script of groups. `lua/include/group_state.lua` describes what is stored for each key."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum
 from itertools import chain, islice
 from typing import Literal, NamedTuple, TypedDict, cast
 
 import orjson
 
+from robin.features.groups.redis_keys import GroupsKey
 from robin.store.listing import JobContainer
-from robin.store.scripts import LuaFolder
 from robin.store.store import Store
 
 RELEASE, FORGET_START, PAUSE = "groups.release", "groups.forget_start", "groups.pause"
@@ -16,22 +15,6 @@ RELEASE, FORGET_START, PAUSE = "groups.release", "groups.forget_start", "groups.
 
 FOR_EVER = -1
 _KEYS_PER_CALL = 500
-
-
-class GroupsKey(StrEnum):
-    groups = "groups"  # each group's rules
-    group_keys = "group_keys:"  # + a group's name: each key's state
-    group_backlogs = "group_backlogs:"  # + a group's name: its keys, scored by minus the number of their waiting jobs
-    group_waiting = "group_waiting:"  # + "<group>:<list> <key>": a waiting list
-    group_starts = "group_starts:"  # + "<group>:<key>": the starts that count against its rate
-    group_counts = "group_counts"  # how many jobs wait, by "<group> <queue>"
-    group_wakes = "group_wakes"  # "<group>:<key>", scored by when its pause ends or its rate allows a start
-    group_retries = "group_retries"  # when each ordered key's head is due again, by jid
-    group_ties = "group_ties:"  # + a time: how many more jobs are scheduled for it, by "<group>:<key>"
-    group_search_at = "group_search_at"  # when to search for lost slots next
-
-
-LUA = LuaFolder("robin.features.groups", GroupsKey)
 
 
 class KeyState(TypedDict, total=False):

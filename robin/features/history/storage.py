@@ -6,16 +6,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from robin.config import Config
-from robin.store.scripts import LuaFolder
+from robin.features.history.redis_keys import HistoryKey
 from robin.store.store import Store
-
-
-class HistoryKey(StrEnum):
-    history = "history:"  # + a log's name
-    history_limits = "history_limits"
-
-
-LUA = LuaFolder("robin.features.history", HistoryKey)
 
 
 class HistoryLog(StrEnum):

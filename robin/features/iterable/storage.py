@@ -1,10 +1,7 @@
 """Saving an iterable job's cursor in Redis. It is part of the job's own bytes, so this feature has no keys."""
 
 from robin.store.redis.connection import Connection
-from robin.store.scripts import LuaFolder
 from robin.store.store import Store
-
-LUA = LuaFolder("robin.features.iterable", None)
 
 
 def save_checkpoint(

@@ -7,6 +7,7 @@ from robin import backoff, events
 from robin.config import Config
 from robin.errors import OverLimit
 from robin.features.limiters import storage
+from robin.features.limiters.redis_keys import LimiterKey
 from robin.hooks import Hooks
 from robin.jobs.feature import Feature, Lifetime, PayloadField, ServerContext
 from robin.model import payload
@@ -38,7 +39,7 @@ class LimitersFeature(Feature):
             pass
 
     def recovery_keys(self, store: Store) -> Sequence[bytes]:
-        return [store.keys.of(storage.LimiterKey.limited_gone)]
+        return [store.keys.of(LimiterKey.limited_gone)]
 
     def recover(self, server: ServerContext, connection: Connection) -> bool:
         """This is for the jobs that a script has removed, such as those of a cancelled workflow."""

@@ -7,13 +7,12 @@ that row store nothing. So any number of processes may push the same row, with n
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from enum import StrEnum
 from typing import TypeAlias
 
+from robin.features.outbox.redis_keys import OutboxKey
 from robin.store.durability import Durability, run_durably
 from robin.store.push import PushPart, decode_rejected, encode_parts
 from robin.store.redis.connection import Connection
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Store
 
 Rejected: TypeAlias = Mapping[str, str]
@@ -24,15 +23,6 @@ MARKER_TTL_AFTER_DELETE = 300
 
 # A marker needs an expiry from the start, since its process may die right after it has deleted the row.
 _MARKER_TTL = 30 * 86_400
-
-
-class OutboxKey(StrEnum):
-    outbox_marker = "outbox_marker:"  # + a row's token: what Redis rejected of it, as a JSON array
-    outbox_relay = "outbox_relay:"  # + an outbox's name: the identity of the server that relays it
-    outbox_backlogs = "outbox_backlogs"  # by an outbox's name: `<until when it holds> <Backlog as JSON>`
-
-
-LUA = LuaFolder("robin.features.outbox", OutboxKey)
 
 
 @dataclass(frozen=True, slots=True)

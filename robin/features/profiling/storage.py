@@ -1,21 +1,12 @@
 """The profiles in Redis."""
 
 from collections.abc import Mapping
-from enum import StrEnum
 from typing import NamedTuple, TypedDict
 
 import orjson
 
-from robin.store.scripts import LuaFolder
+from robin.features.profiling.redis_keys import ProfileKey
 from robin.store.store import Store
-
-
-class ProfileKey(StrEnum):
-    profiles = "profiles"  # the index, by time
-    profile = "profile:"  # + a jid
-
-
-LUA = LuaFolder("robin.features.profiling", ProfileKey)
 
 
 class Description(TypedDict):

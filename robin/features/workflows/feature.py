@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 from robin.client.registry import Registry
 from robin.errors import Interrupt, Timeout
 from robin.features.workflows import storage
+from robin.features.workflows.redis_keys import WorkflowKey
 from robin.jobs.definition import Definition
 from robin.jobs.feature import Feature, Gauge, PayloadField, RunSteps, ServerContext
 from robin.jobs.options import Options
@@ -61,7 +62,7 @@ class WorkflowsFeature(Feature):
         return run_id if type(run_id) is str and "workflow_undo" not in payload else None
 
     def timer_keys(self, store: Store) -> Sequence[bytes]:
-        return [store.keys.of(storage.WorkflowKey.workflow_timers)]
+        return [store.keys.of(WorkflowKey.workflow_timers)]
 
     def gauges(self, store: Store) -> Iterator[Gauge]:
         if totals := storage.read_totals(store):

@@ -1,4 +1,4 @@
-"""Workflows in Redis: their keys, and one typed function for each script and operation.
+"""Workflows in Redis: one typed function for each script and operation.
 
 A workflow is one hash. `lua/include/workflow_records.lua` says what a node and a block are. Its fields are:
 
@@ -18,17 +18,16 @@ A signal is kept as the state and the result of the node `signal:<name>`.
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
 import orjson
 
 from robin.errors import WorkflowNotFound
+from robin.features.workflows.redis_keys import WorkflowKey
 from robin.model.operation import Operation, OperationFields
 from robin.model.text import quoted
 from robin.store.clock import redis_time
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Store
 
 STATES = ("running", "undoing", "succeeded", "failed", "cancelled")
@@ -36,20 +35,6 @@ DONE = "workflow.done"
 
 _STEPS_PER_CALL = 500
 _RESULTS_PER_CALL = _IDS_PER_CALL = 1000
-
-
-class WorkflowKey(StrEnum):
-    workflow = "workflow:"  # + an id: its hash
-    workflow_end = "workflow_end:"  # + an id: the state that it has ended in, for those who wait for its result
-    workflows = "workflows:"  # + a state: ids, scored by their start
-    workflow_timers = "workflow_timers"  # `<node> <id>` of sleeps and timeouts, and `tasks <id>`, scored by when due
-    workflow_expiries = "workflow_expiries"  # the ids of ended workflows, scored by when they expire
-    workflow_totals = "workflow_totals"  # how many times a workflow has ended, by state
-    workflow_due = "workflow_due:"  # + a jid: its score in the schedule or the retry set, until then
-    workflows_stuck = "workflows_stuck"  # the ids of those that have a dead undo
-
-
-LUA = LuaFolder("robin.features.workflows", WorkflowKey)
 
 
 class StoredStep(NamedTuple):

@@ -121,7 +121,7 @@ class Worker:
         self._choose_queues(added_queues)
         self.runners.update({name: TaskRunner(self, name, task) for name, task in self.app.tasks.items()})
         features = internals(robin).client.features
-        features.register([*features.all, CeleryFeature(self), CeleryServices(self)])
+        features.add(CeleryFeature(self), CeleryServices(self))
         robin.on_event(self._on_event)
         robin.on_death(self._on_death)
         self._lifecycle.connect()

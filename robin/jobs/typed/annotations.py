@@ -6,9 +6,8 @@ import sys
 import typing
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from enum import Enum
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 from robin.jobs.typed import objects
 from robin.jobs.typed.objects import ObjectKind
@@ -19,8 +18,7 @@ _BUILT_IN_TAGS |= {f"${objects.PYDANTIC_JSON}"}
 _FUNCTION_PREFIX = re.compile(r"^[^[]*<locals>\.")
 
 
-@dataclass(frozen=True, slots=True)
-class KnownClasses:
+class KnownClasses(NamedTuple):
     """The classes that one job can be given, or can return.
 
     Attributes:
@@ -30,8 +28,8 @@ class KnownClasses:
         unresolved: The annotations that could not be evaluated, such as a name imported under `TYPE_CHECKING`.
     """
 
-    tags: Mapping[type, str] = field(default_factory=dict)
-    by_tag: Mapping[str, tuple[type, ObjectKind]] = field(default_factory=dict)
+    tags: Mapping[type, str]
+    by_tag: Mapping[str, tuple[type, ObjectKind]]
     names_tuple: bool = False
     unresolved: tuple[str, ...] = ()
 
@@ -49,7 +47,7 @@ class KnownClasses:
         return cls(dict(spellings), by_tag, search.names_tuple, tuple(search.unresolved))
 
 
-NO_CLASSES = KnownClasses()
+NO_CLASSES = KnownClasses({}, {})
 """For a job whose code this process does not have."""
 
 

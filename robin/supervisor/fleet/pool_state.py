@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from robin.model.pools import HeldBack
+from robin.model.pool_messages import HeldBack
 from robin.supervisor.settings import FleetSettings
 
 

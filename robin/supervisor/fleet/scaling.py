@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from logging import INFO, WARNING
 from typing import Literal
 
-from robin.model.pools import SERVICE_POOL, Backlog, HeldBack, range_text
+from robin.model.pool_messages import Backlog, HeldBack
+from robin.model.pools import SERVICE_POOL, range_text
 from robin.model.wording import counted
 from robin.supervisor import actions, events
 from robin.supervisor.fleet import layout

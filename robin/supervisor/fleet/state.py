@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from robin.model.pools import DEFAULT_POOL, SERVICE_POOL, PoolStatus
+from robin.model.pool_messages import PoolStatus
+from robin.model.pools import DEFAULT_POOL, SERVICE_POOL
 from robin.supervisor import actions
 from robin.supervisor.fleet.child_state import ChildState
 from robin.supervisor.fleet.pool_state import PoolState

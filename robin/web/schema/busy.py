@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import TypedDict
 
-from robin.model.pools import HeldBack
+from robin.model.pool_messages import HeldBack
 from robin.model.run import Progress
 from robin.web.schema.common import Paged
 from robin.web.schema.jobs import JobRow

@@ -10,7 +10,7 @@ from robin.errors import StoreError
 from robin.logs import log
 from robin.store import metrics, queue_samples
 from robin.store.all_partitions import noting_missing
-from robin.system import output, prometheus
+from robin.system import prometheus
 from robin.system.service import Service
 from robin.telemetry import gil, records
 from robin.telemetry.aggregator import Aggregator
@@ -74,7 +74,7 @@ class MetricsFlusher(Service):
         self._aggregator.add_snapshots(snapshots, state.now(), state.now() - time.monotonic())
         if self._statsd:
             self._statsd.add_runs(snapshots)
-        dropped = output.samples()
+        dropped = prometheus.output_samples()
         if update_prometheus and (self._aggregator.changed or not dropped.items() <= self.samples.items()):
             self.samples = self._aggregator.samples() | dropped
             self._prometheus_due_at = time.monotonic() + _PROMETHEUS_INTERVAL

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from robin.config.pools import check_count
-from robin.model.pools import SERVICE_POOL, Backlog, PoolStatus, SwarmView
+from robin.model.pool_messages import Backlog, PoolStatus, SwarmView
+from robin.model.pools import SERVICE_POOL
 from robin.model.run import waits_for_limit
 from robin.model.validators import moment
 from robin.store.backlog import read_all_backlogs

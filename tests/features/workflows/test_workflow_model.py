@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 import robin
-from robin.features.workflows import storage
+from robin.features.workflows.redis_keys import LUA
 from robin.store import schedule
 from tests.support.stepping import SteppedWorker
 
@@ -283,7 +283,7 @@ class World:
 
 def use_tiny_slices(clock):
     """Then nearly every change leaves work for a later script, and other changes come in between."""
-    agenda = storage.LUA.includes["workflow_agenda"].text
+    agenda = LUA.includes["workflow_agenda"].text
     assert "= 500, 5\n" in agenda
     clock.replace_includes(workflow_agenda=agenda.replace("= 500, 5\n", "= 1, 2\n"))
 

@@ -1,13 +1,12 @@
 """Each job's stream of events in Redis. `lua/include/event_streams.lua` describes its layout."""
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import StrEnum
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
+from robin.features.history.events.redis_keys import EventKey
 from robin.model.operation import Operation
 from robin.store.redis.connection import Command, Connection
-from robin.store.scripts import LuaFolder
 from robin.store.store import Argument, Invocation, Store
 
 EMITTED_AT = "emitted_at"
@@ -16,15 +15,6 @@ EMITTED_AT = "emitted_at"
 _CHUNKS_PER_PAGE = 100
 
 SendCommands: TypeAlias = Callable[[Sequence[Command]], list[Any]]
-
-
-class EventKey(StrEnum):
-    event_chunks = "events:"  # + a jid
-    event_state = "events_state:"  # + a jid
-    event_totals = "events_totals"
-
-
-LUA = LuaFolder("robin.features.history.events", EventKey)
 
 
 class NewChunk(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from robin.app import Robin, internals
 from robin.client.together import Together
 from robin.errors import ArgumentError, RobinError, StoreError
-from robin.features.idempotency.storage import IdempotencyKey
+from robin.features.idempotency.redis_keys import IdempotencyKey
 from robin.integrations.kombu import messages
 from robin.integrations.kombu.moving.storage import REMEMBER_FINISHED, REMEMBER_UNFINISHED, CeleryQueues
 from robin.model.text import message_of
