@@ -24,6 +24,8 @@ logger = logging.getLogger("robin")
 job_logger = logging.getLogger("robin.job")
 
 _MAX_MESSAGE = 100_000
+_MAX_PLAIN_TEXT = 10_000  # so that the parts of a job's line stay under that together
+_MAX_PLAIN_NAMES = 50_000
 _END_EVENTS = {
     outcome.Done: "done",
     outcome.Cancelled: "cancelled",
@@ -201,72 +203,91 @@ class JsonFormatter(_Formatter):
         return "".join(each if each.isprintable() or each > "\uffff" else f"\\u{ord(each):04x}" for each in line)
 
 
-class _Seconds(dict[int, str]):
-    """The text of each number of ten-thousandths of a second. Formatting a float is a fifth of a line's cost."""
+class _ElapsedTails(dict[int, tuple[str, str]]):
+    """How a success's line ends, as text and as JSON, by the ten-thousandths of a second that the job took.
 
-    def __missing__(self, ticks: int) -> str:
-        text = str(ticks / 10_000)
-        return self.setdefault(ticks, text) if ticks < 1000 else text
+    Formatting a float is a fifth of a line's cost.
+    """
+
+    def __missing__(self, ticks: int) -> tuple[str, str]:
+        seconds = str(ticks / 10_000)
+        tails = f" elapsed={seconds}", f',"elapsed":{seconds}}}'
+        return self.setdefault(ticks, tails) if ticks < 1000 else tails
+
+
+def _needs_no_escaping(text: str) -> bool:
+    """Whether both formatters would write this text as it stands."""
+    return text.isprintable() and len(text) <= _MAX_PLAIN_TEXT and not ('"' in text or "\\" in text or "://" in text)
 
 
 class JobLineFormatter(_Formatter):
-    """Gives what one of the formatters above would give for a job's line, with no record of it.
-
-    Its methods take the arguments of `log_job_event`. They return `None` if anything in the line would need escaping,
-    which is left to those formatters. The start and the success of a job with no optional field are most lines, and
-    are written out in place to save the calls of `_event_of`.
-    """
+    """Gives what one of the formatters above would give for a job's line, with no record of it."""
 
     _heads = (0.0, 0.0, 0, "", "")
-    _seconds = _Seconds()
+    _elapsed_tails = _ElapsedTails()
 
-    def as_text(self, level: int, run: Run, result: Outcome | None) -> str | None:
-        """Return the line that `TextFormatter` would."""
-        payload = run.payload
-        subject = f"job={payload.get('class', '')} jid={payload.get('jid', '')} queue={run.queue}"
-        since, until, known_level, head, _ = self._heads
+    def __init__(self) -> None:
+        super().__init__()
+        self._plain_names: set[str] = set()  # of the jobs, queues and threads that need no escaping
+
+    def format_line(self, level: int, run: Run, result: Outcome | None, as_json: bool) -> str | None:
+        """Return the line for `log_job_event`'s arguments, or `None` if it needs escaping, and so needs a record.
+
+        Most lines are the start or the success of a job with no optional field. They are made with no further call.
+        """
+        payload, queue, plain_names = run.payload, run.queue, self._plain_names
+        if run.logged_as:
+            name, jid = run.logged_as
+        else:
+            name, jid = payload.get("class", ""), payload.get("jid", "")
+            if type(name) is not str:
+                return None
+            jid = jid if type(jid) is str else str(jid)
+            is_plain = name in plain_names and queue in plain_names and jid.isalnum() and len(jid) <= _MAX_PLAIN_TEXT
+            if not (is_plain or (self._learn(name, queue) and _needs_no_escaping(jid))):
+                return None
+            run.logged_as = name, jid
+        since, until, known_level, text_head, json_head = self._heads
         if not (since <= (now := time.time()) < until and level == known_level):
-            head, _ = self._renew_heads(now, level)
-        if not subject.isprintable() or "://" in subject:
-            return None
-        if "retry_count" not in payload and payload.keys().isdisjoint(run.environment.logged_fields):
-            if result is None:
-                return f"{head}start {subject}"
-            if type(result) is outcome.Done and run.started_at is not None:
-                return f"{head}done {subject} elapsed={self._seconds[round((time.monotonic() - run.started_at) * 1e4)]}"
-        event, more = _event_of(run, result)
-        tail = f" {_as_text(more)}" if more else ""
-        return f"{head}{event} {subject}{tail}" if tail.isprintable() and "://" not in tail else None
+            text_head, json_head = self._renew_heads(now, level)
 
-    def as_json(self, level: int, run: Run, result: Outcome | None) -> str | None:
-        """Return the line that `JsonFormatter` would."""
-        thread, payload, event = threading.current_thread().name, run.payload, "start"
-        name, jid, text_tail, json_tail = payload.get("class", ""), payload.get("jid", ""), "", "}"
         is_usual = "retry_count" not in payload and payload.keys().isdisjoint(run.environment.logged_fields)
-        if is_usual and type(result) is outcome.Done and run.started_at is not None:
-            elapsed = self._seconds[round((time.monotonic() - run.started_at) * 1e4)]
-            event, text_tail, json_tail = "done", f" elapsed={elapsed}", f',"elapsed":{elapsed}}}'
-        elif not is_usual or result is not None:
+        if is_usual and result is None:
+            if not as_json:
+                return f"{text_head}start job={name} jid={jid} queue={queue}"
+            event, text_tail, json_tail = "start", "", "}"
+        elif is_usual and type(result) is outcome.Done and run.started_at is not None:
+            text_tail, json_tail = self._elapsed_tails[round((time.monotonic() - run.started_at) * 1e4)]
+            event = "done"
+        else:
             event, more = _event_of(run, result)
-            if more:
-                text_tail, json_tail = f" {_as_text(more)}", f",{orjson.dumps(more, default=str).decode()[1:]}"
-        message = f"{event} job={name} jid={jid} queue={run.queue}{text_tail}"
-        text = thread + message  # the message holds each of the fields
-        if '"' in text or "\\" in text or "://" in text or len(text) > _MAX_MESSAGE or not text.isprintable():
+            if not _needs_no_escaping(text_tail := f" {_as_text(more)}" if more else ""):
+                return None
+            json_tail = f",{orjson.dumps(more, default=str).decode()[1:]}" if more and as_json else "}"
+        if not as_json:
+            return f"{text_head}{event} job={name} jid={jid} queue={queue}{text_tail}"
+
+        if (thread := threading.current_thread().name) not in plain_names and not self._learn(thread):
             return None
-        since, until, known_level, _, head = self._heads
-        if not (since <= (now := time.time()) < until and level == known_level):
-            _, head = self._renew_heads(now, level)
         return (
-            f'{head},"thread":"{thread}","logger":"robin.job","message":"{message}","event":"{event}",'
-            f'"job":"{name}","jid":"{jid}","queue":"{run.queue}"{json_tail}'
+            f'{json_head}{thread}","logger":"robin.job","message":"{event} job={name} jid={jid} queue={queue}'
+            f'{text_tail}","event":"{event}","job":"{name}","jid":"{jid}","queue":"{queue}"{json_tail}'
         )
+
+    def _learn(self, *names: str) -> bool:
+        """Return whether none of these names needs escaping, and if so remember them."""
+        if not all(map(_needs_no_escaping, names)):
+            return False
+        if len(self._plain_names) >= _MAX_PLAIN_NAMES:
+            self._plain_names.clear()
+        self._plain_names.update(names)
+        return True
 
     def _renew_heads(self, now: float, level: int) -> tuple[str, str]:
         """Return how a line of text and one of JSON begin, and keep both for the rest of this millisecond."""
         milliseconds, name, pid = int(now * 1000), logging.getLevelName(level), os.getpid()
         moment = self._time(*divmod(milliseconds, 1000))
         text_head = printable(f"{moment} {name} pid={pid} {job_logger.name}: ")
-        json_head = orjson.dumps({"time": moment, "level": name, "pid": pid}).decode().removesuffix("}")
+        json_head = orjson.dumps({"time": moment, "level": name, "pid": pid}).decode()[:-1] + ',"thread":"'
         self._heads = milliseconds / 1000, (milliseconds + 1) / 1000, level, text_head, json_head
         return text_head, json_head

@@ -92,11 +92,7 @@ class BatchingStreamHandler(logging.StreamHandler[TextIO]):
         ):
             return False
         try:
-            if formatter is TextFormatter:
-                line = self._job_lines.as_text(level, run, result)
-            else:
-                line = self._job_lines.as_json(level, run, result)
-            if line is None:
+            if (line := self._job_lines.format_line(level, run, result, formatter is JsonFormatter)) is None:
                 return False
             self._pending.append(line)
             if not self._gathering or level >= logging.WARNING or len(self._pending) > _MAX_PENDING_LINES:

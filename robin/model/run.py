@@ -92,6 +92,7 @@ class Run:
         saw_cancel: Whether it has learned that it was cancelled. If so, it ends as cancelled.
         feature_state: What features keep for this run. They reach it through `RunState`.
         extra_operations: Gives more operations for its outcome, if it has used a feature that its plan can't foresee.
+        logged_as: Its name and jid, once its first log line has found that they need no escaping.
     """
 
     payload: Payload
@@ -107,6 +108,7 @@ class Run:
     saw_cancel: bool = field(default=False, init=False)
     feature_state: dict[object, object] | None = field(default=None, init=False)
     extra_operations: Callable[[Outcome], Operations] | None = field(default=None, init=False)
+    logged_as: tuple[str, str] | None = field(default=None, init=False)
     _public_job: object = field(default=None, init=False)
 
     @property

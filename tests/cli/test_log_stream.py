@@ -131,6 +131,9 @@ def run_of(queue="default", **fields):
         (run_of(), True),
         (run_of("caf\xe9", tags=["vip", 7], retry_count=2, jid=7), True),
         (run_of(tags=[], retry_count="x"), True),
+        (run_of(jid="0f-1e"), True),
+        (run_of(jid="a" * 200_000), False),
+        (run_of(**{"class": ["a"]}), False),
         (run_of(jid='a"b\\'), None),
         (run_of(tags=["\n"]), None),
         (run_of("a\nb\x7f\u2028"), False),
@@ -152,6 +155,18 @@ def test_a_line_with_no_record_is_the_same_as_one_with_a_record(
     lines = re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{3}Z|(?<=elapsed=)[\d.]+|(?<=elapsed.:)[\d.]+", "*", stream.getvalue())
     assert lines.split("\n")[:3] == lines.split("\n")[3:-1]
     assert is_direct is None or len(records) == (3 if is_direct else 6)
+
+
+@pytest.mark.parametrize("formatter", [logs.TextFormatter, logs.JsonFormatter])
+def test_a_job_that_changes_its_own_jid_or_its_threads_name_cannot_forge_a_line(
+    install, stream, monkeypatch, formatter
+):
+    install().setFormatter(formatter())
+    logs.log_job_event(logging.INFO, run := run_of())
+    run.payload["jid"] = "x\nforged"
+    monkeypatch.setattr(threading.current_thread(), "name", "y\nforged")
+    logs.log_job_event(logging.INFO, run, DONE)
+    assert len(stream.getvalue().splitlines()) == 2
 
 
 def spy_on(seen, function):
