@@ -36,13 +36,13 @@ async def call_async(
     async def innermost() -> object:
         if forked_copy.forks != forks:
             forked_copy.leave()
-        return await forked_copy.wait_for(_call_function(function, run, validator))
+        return await forked_copy.wait_for(call_function(function, run, validator))
 
     return await around_async(layers, run.public_job, innermost)
 
 
 def _call_to_its_end(function: Callable[..., Any], run: Run, validator: Validator | None) -> object:
-    return run_if_coroutine(_call_function(function, run, validator))
+    return run_if_coroutine(call_function(function, run, validator))
 
 
 @interrupts.calls_app
@@ -52,8 +52,8 @@ def run_if_coroutine(returned: object) -> object:
 
 
 @interrupts.calls_app
-def _call_function(function: Callable[..., Any], run: Run, validator: Validator | None) -> Any:
-    """The arguments are read only now, because middleware may have changed them."""
+def call_function(function: Callable[..., Any], run: Run, validator: Validator | None) -> Any:
+    """Call the job's function itself. The arguments are read only now, because middleware may have changed them."""
     arguments = run.arguments or run.payload
     args, kwargs = arguments["args"], arguments.get("kwargs", {})
     if validator:

@@ -129,6 +129,8 @@ class Executor:
             function = wrap(run, function)
         validator = plan.definition.validator if plan.options.validate else None
         call, layers = invoke.call_async if plan.is_async else invoke.call, self._middleware.layers
+        if not (layers or plan.wrap_middleware):  # then the runner does all the rest of what `call` would
+            return lambda *_, **__: invoke.call_function(function, run, validator)
 
         def with_middleware(*_: object, **__: object) -> Any:
             """It ignores the arguments that the runner passes, because middleware may still change them."""
