@@ -4,6 +4,7 @@
 --@include allow_oom
 --@include counters
 --@include enqueue_front
+--@include fetching
 --@include front_list
 --@include hooks
 --@include key_types
@@ -14,7 +15,6 @@
 local identity, prefix = ARGV[1], ARGV[2]
 local number, wanted, bytes_left, steps = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local inflight, find = key.inflight .. identity, string.find
-local MAX_POP_SIZE = 100
 local refusals_left = 1000 -- so that a lane of jobs that must all wait does not block Redis for long
 
 local function screen(lane, jobs, room)
@@ -45,25 +45,9 @@ local function take(source, count)
     if #allowed < #popped then
       refusals_left, bytes_left = refusals_left - (#popped - #allowed), bytes_left - #popped[1] * (#popped - #allowed)
     end
-    local seen = math.max(#popped, #jobs - length)
-    local fitting = math.floor(bytes_left * seen / (bytes_before - bytes_left + 1))
-    source.pop_size = math.max(1, math.min(math.max(source.pop_size, 2 * seen), fitting, MAX_POP_SIZE))
+    source.pop_size = next_pop_size(source.pop_size, math.max(#popped, #jobs - length), bytes_before, bytes_left)
   end
   return #jobs - before
-end
-
--- Add a lane's jobs to the in-flight hash. fetch_and_ack.lua explains why an id is joined from two parts.
-local DIGITS = {[0] = '0', '1', '2', '3', '4', '5', '6', '7', '8', '9'}
-local function hold(source)
-  local jobs, entries, tails, rest = source.jobs, {}, {}, number % 100
-  local head = prefix .. (number - rest) / 100
-  for i = 1, #jobs do
-    tails[rest] = tails[rest] or DIGITS[(rest - rest % 10) / 10] .. DIGITS[rest % 10] .. ':' .. source.lane
-    entries[2 * i - 1], entries[2 * i] = head .. tails[rest], jobs[i]
-    number, rest = number + 1, rest + 1
-    if rest == 100 then head, rest = prefix .. number / 100, 0 end
-  end
-  call_in_slices('HSET', inflight, entries)
 end
 
 expect_type(inflight, 'hash')
@@ -87,9 +71,10 @@ for step = 1, registered and steps or 0 do
   wanted, unused = wanted - taken, limit - taken
 end
 
+local add_inflight = inflight_adder(inflight, prefix, number)
 local result = {registered and 1 or 0, steps > 0 and redis.call('GET', key.cancelled_at) or ''}
 for _, source in ipairs(sources) do
-  hold(source)
+  add_inflight(source.lane, source.jobs)
   local remaining = source.length > 0 and lane_length(lane_key(source.lane)) or source.length
   result[#result + 1] = {source.step, remaining, source.pop_size, {source.jobs}}
 end

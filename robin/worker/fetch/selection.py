@@ -9,7 +9,8 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from itertools import groupby
+from functools import lru_cache
+from itertools import chain, groupby
 from typing import Generic, TypeAlias, TypeVar
 
 from robin.model.queues import Selection
@@ -108,7 +109,8 @@ class FetchPlanner:
         """
         max_sources = MAX_SOURCES_PER_FETCH
         if self._parked.by_source:
-            max_sources = min(max(math.ceil(count / self._jobs_in_a_lane), _MIN_SOURCES_PER_FETCH), max_sources)
+            # Rounding up would leave a few jobs in each lane, and it would have to be tried again for them.
+            max_sources = min(max(math.floor(count / self._jobs_in_a_lane), _MIN_SOURCES_PER_FETCH), max_sources)
             self._unpark_next(max_sources, empty)
         self._unparked_lanes = {lane for lane in self._unparked_lanes if lane in nonempty}
         with_jobs = [lane for lane in self._unparked_lanes if lane.queue not in skipping]
@@ -290,8 +292,8 @@ class WeightedRoundRobin(Generic[SourceT]):
                 ordered += job_lists[0]
                 continue
             # Spread each source's jobs evenly between 0 and 1, and sort all of the jobs by that number.
-            offsets = [(index + 0.5) / len(jobs) for jobs in job_lists for index in range(len(jobs))]
-            all_jobs = [job for jobs in job_lists for job in jobs]
+            offsets = list(chain.from_iterable(map(_spread_evenly, map(len, job_lists))))
+            all_jobs = list(chain.from_iterable(job_lists))
             ordered += map(all_jobs.__getitem__, sorted(range(len(all_jobs)), key=offsets.__getitem__))
         return ordered
 
@@ -308,3 +310,9 @@ class WeightedRoundRobin(Generic[SourceT]):
             usage[source] = max(usage.get(source, 0.0), min_usage)
         self._backlogged.update(sources)
         return sorted(sources, key=lambda source: (usage[source], -self._weight(source)))
+
+
+@lru_cache(maxsize=32)
+def _spread_evenly(count: int) -> Sequence[float]:
+    """Return that many numbers, evenly spaced between 0 and 1."""
+    return tuple((index + 0.5) / count for index in range(count))

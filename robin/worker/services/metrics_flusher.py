@@ -20,6 +20,8 @@ from robin.worker.state import ServerState
 
 _BEATS_PER_QUEUE_SAMPLE = 3
 _PROMETHEUS_INTERVAL = 1.0
+# Each queue that has had a job costs the same to add up, however many it had. With thousands, it is done less often.
+_MAX_AGGREGATION_FRACTION = 0.02
 
 
 class MetricsFlusher(Service):
@@ -36,7 +38,7 @@ class MetricsFlusher(Service):
         self._connection = state.store.connect()
         self._lock = threading.Lock()
         self._beats = self._beats_at_last_flush = 0
-        self._prometheus_due_at = self._queue_sample_due_at = 0.0
+        self._aggregate_due_at = self._prometheus_due_at = self._queue_sample_due_at = 0.0
 
     def after_beat(self) -> None:
         """Ask for a flush, because a heartbeat has just succeeded."""
@@ -47,8 +49,9 @@ class MetricsFlusher(Service):
         if self.gil:
             self.gil.sample(len(self._state.active_runs()))
         with self._lock:
-            self._aggregate(time.monotonic() >= self._prometheus_due_at)
             now, beats = time.monotonic(), self._beats
+            if now >= self._aggregate_due_at or beats > self._beats_at_last_flush:
+                self._aggregate(now >= self._prometheus_due_at)
             # A new leader samples at once, because it may not live until its next heartbeat.
             if sample_queues := self._state.is_leader and now >= self._queue_sample_due_at:
                 self._queue_sample_due_at = now + _BEATS_PER_QUEUE_SAMPLE * self._state.config.heartbeat_interval
@@ -69,11 +72,13 @@ class MetricsFlusher(Service):
 
     def _aggregate(self, update_prometheus: bool) -> None:
         """Add the workers' latest counts and timings to the totals."""
-        state = self._state
+        state, cpu_time_at_start = self._state, time.thread_time()
         snapshots = list(state.recorder.take_snapshots())
         self._aggregator.add_snapshots(snapshots, state.now(), state.now() - time.monotonic())
         if self._statsd:
             self._statsd.add_runs(snapshots)
+        pause = (time.thread_time() - cpu_time_at_start) / _MAX_AGGREGATION_FRACTION
+        self._aggregate_due_at = time.monotonic() + min(pause, _PROMETHEUS_INTERVAL)
         dropped = prometheus.output_samples()
         if update_prometheus and (self._aggregator.changed or not dropped.items() <= self.samples.items()):
             self.samples = self._aggregator.samples() | dropped
