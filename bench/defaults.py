@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import median
 
 from bench import table
-from bench.rig import IN_PYTHON, ROBIN, Rig
+from bench.rig import IN_PYTHON, LIMIT, ROBIN, Rig
 from bench.throughput import ON_DEFAULTS, WITHOUT_HISTORY, drain, fill_and_drain
 
 _JOBS, _PEER_JOBS = 100_000, {"RQ": 500}
@@ -25,6 +25,7 @@ _ROWS: dict[str, tuple[str, dict[str, object]]] = {
     UNIQUE: ("unique", {**WITHOUT_HISTORY}),
     COMBINED: ("combined", {}),
 }
+_BARE_LOOPS = {"A bare loop that writes the two log lines": "logs", "A bare loop that keeps each result": "results"}
 _TIMES_BEST_PEER = {TEXT: 20, JSON: 20, COMBINED: 10}
 _SHARE_OF_PLAIN = {RESULT: 0.5, UNIQUE: 0.5}
 
@@ -39,9 +40,15 @@ def run(rig: Rig, rounds: int) -> None:
             rate, cpu = drain(rig, ROBIN, _JOBS, **env)
             rates[row].append(rate)
             redis_cpu[row].append(cpu)
+        for row, mode in _BARE_LOOPS.items():
+            rate, cpu = fill_and_drain(rig, LIMIT, _JOBS, BENCH_BARE_LOOP=mode)
+            rates[row].append(rate)
+            redis_cpu[row].append(cpu)
         for peer in peers:
             rates[peer].append(fill_and_drain(rig, peer, _PEER_JOBS.get(peer, _USUAL_PEER_JOBS))[0])
-    rows = {row: {"Jobs/s": table.figure(rates[row]), "Redis CPU, µs": table.figure(redis_cpu[row])} for row in _ROWS}
+    rows = {
+        row: {"Jobs/s": table.figure(rates[row]), "Redis CPU, µs": table.figure(cpu)} for row, cpu in redis_cpu.items()
+    }
     for row, target in _SHARE_OF_PLAIN.items():
         rows[row] |= table.share(median(rates[row]) / median(rates[PLAIN]), target)
     if peers:

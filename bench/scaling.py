@@ -1,6 +1,11 @@
 """How Robin's rate follows threads, cores and the backlog."""
 
+import secrets
+import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+
+import orjson
 
 from bench import table
 from bench.rig import ROBIN, Rig
@@ -17,10 +22,14 @@ def run(rig: Rig, rounds: int) -> None:
     app, rows = rig.app(ROBIN), {}
     for threads, target in ((10, 0.95), (100, 0.9)):
         ideal = threads / _NAP
-        rates = [_rate(rig, app.nap, _NAP, int(3 * ideal), f"{app.ONE} -c {threads}") for _ in range(rounds)]
+        command = f"{app.ONE} -c {threads}"
+        pairs = [(_rate(rig, app.nap, _NAP, int(3 * ideal), command), _bare_rate(threads)) for _ in range(rounds)]
+        rates, bare_rates = zip(*pairs, strict=True)
         share = median(rates) / ideal
         shown = f"{table.figure(rates)}, {share:.1%} of the ideal"
         rows[f"5 ms I/O jobs on {threads} threads, /s"] = row(shown, f"{target:.0%}", share >= target)
+        shown = f"{table.figure(bare_rates)}, {median(bare_rates) / ideal:.1%} of the ideal"
+        rows[f"The same on {threads} bare threads, with no Redis"] = {ROBIN: shown}
     swarms = [f"{app.FOUR} -n {count}" for count in (1, 2)]
     pairs = [[_rate(rig, app.compute, 50_000, 1500, swarm) for swarm in swarms] for _ in range(2 * rounds)]
     gains = [two / one for one, two in pairs]
@@ -40,6 +49,21 @@ def _rate(rig: Rig, job: object, value: float, count: int, command: str) -> floa
     with rig.worker(command) as worker:
         worker.expect(lambda: rig.redis.llen("robin:queue:default") < 0.9 * count)
         return rig.pace(worker, lambda: rig.redis.llen("robin:queue:default"), count // 20)
+
+
+def _bare_rate(threads: int) -> float:
+    """Of threads that only decode a job and sleep."""
+    job = orjson.dumps({"class": "nap", "args": [_NAP], "queue": "default", "jid": secrets.token_hex(12)})
+    naps = 400
+
+    def work(_: int) -> float:
+        started_at = time.perf_counter()
+        for _ in range(naps):
+            time.sleep(*orjson.loads(job)["args"])
+        return naps / (time.perf_counter() - started_at)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(work, range(threads)))
 
 
 def _backlog(rig: Rig, size: int) -> tuple[float, float]:

@@ -1,9 +1,15 @@
-"""No job system, but the least that keeping each job until it is done can cost: one thread, and a trip for each 500."""
+"""No job system, but the least that keeping each job until it is done can cost: one thread, and a trip for each 500.
+
+With `BENCH_BARE_LOOP` set to "logs" or "results", it also does the least that those can cost.
+"""
 
 import itertools
+import os
 import secrets
+import sys
 import time
 
+import hiredis
 import orjson
 from redis import Redis
 
@@ -19,6 +25,7 @@ redis.call('DEL', 'held')
 if batch then redis.call('RPUSH', 'held', unpack(batch)) end
 return batch
 """)
+_KEEP_RESULTS = "for at = 1, #ARGV, 2 do redis.call('SET', 'result:' .. ARGV[at], ARGV[at + 1], 'PX', '3600000') end"
 
 
 def push_noops(count: int, value: object = 0) -> None:
@@ -29,7 +36,34 @@ def push_noops(count: int, value: object = 0) -> None:
         _redis.lpush("waiting", *batch)
 
 
+def _run(batch: list[bytes]) -> None:
+    for job in map(orjson.loads, batch):
+        getattr(work, job["class"])(*job["args"])
+
+
+def _run_and_log(batch: list[bytes]) -> None:
+    head, lines = f"{time.strftime('%Y-%m-%dT%H:%M:%S.000Z')} INFO pid={os.getpid()} bare.job:", []
+    for job in map(orjson.loads, batch):
+        subject = f"job={job['class']} jid={job['jid']} queue={job['queue']}"
+        lines.append(f"{head} start {subject}\n")
+        started_at = time.monotonic()
+        getattr(work, job["class"])(*job["args"])
+        lines.append(f"{head} done {subject} elapsed={time.monotonic() - started_at:.4f}\n")
+    sys.stdout.write("".join(lines))
+
+
+def _run_and_keep_results(batch: list[bytes]) -> None:
+    args = []
+    for job in map(orjson.loads, batch):
+        result = getattr(work, job["class"])(*job["args"])
+        args += job["jid"], orjson.dumps({"class": job["class"], "status": "done", "result": result})
+    connection = _redis.connection_pool.get_connection()
+    connection.send_packed_command([hiredis.pack_command(("EVAL", _KEEP_RESULTS, 0, *args))])
+    connection.read_response()
+    _redis.connection_pool.release(connection)
+
+
 if __name__ == "__main__":
-    while batch := _swap(args=[_AT_ONCE]):
-        for job in map(orjson.loads, batch):
-            getattr(work, job["class"])(*job["args"])
+    run = {"logs": _run_and_log, "results": _run_and_keep_results}.get(os.environ.get("BENCH_BARE_LOOP", ""), _run)
+    while fetched := _swap(args=[_AT_ONCE]):
+        run(fetched)
