@@ -27,10 +27,11 @@ from robin.model import interruptions, payload
 from robin.model.text import printable, quoted
 from robin.model.wording import counted
 from robin.store import heartbeat
-from robin.store.inflight import InFlight, Transition, numbers_of, slot_of
+from robin.store.inflight import InFlight, numbers_of, slot_of
 from robin.store.redis.connection import Connection
 from robin.store.redis.settings import StoreSettings
 from robin.store.store import Store
+from robin.store.transitions import Transition
 from robin.supervisor.loaded_app import BootError
 from robin.supervisor.protocol import JsonObject
 from robin.supervisor.redis_tasks import (

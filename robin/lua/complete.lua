@@ -3,7 +3,7 @@
 -- operations, so repeating this script is harmless.
 -- Arguments: identity, the number of in-flight ids, the number of moves, and then three lists:
 --   1. In-flight ids: one for each move, and then one for each job of each call.
---   2. Moves. Each is a destination (as robin/store/inflight.py lists them), a delay in microseconds, and the job's
+--   2. Moves. Each is a destination (as robin/store/transitions.py lists them), a delay in microseconds, and the job's
 --      new bytes (for 'dropped', the error's class and message as JSON; for 'back', '' if the job is unchanged).
 --      The destination 'plain_retry' is 'retry', for a job that is known to need no hook.
 --   3. Calls, each of which runs one operation for several jobs: its name, its key, the number of jobs, the number of

@@ -3,22 +3,20 @@
 A job's field in that hash is its *in-flight id*: `<capsule>.<number>:<lane>`. The part before the colon is its *slot*.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections import deque
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from functools import reduce
-from itertools import chain, compress, repeat
-from operator import iadd, itemgetter
-from typing import Any, Literal, NamedTuple, TypeAlias
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
 
-import orjson
-
-from robin.model.operation import Operation, OperationFields, RecordPacker, SuccessRecords
+from robin.model.operation import Operation, RecordPacker, SuccessRecords
 from robin.store.lanes import Lane
 from robin.store.redis.connection import Connection
 from robin.store.store import Argument, Invocation, Store
+from robin.store.transitions import PUT_BACK, EncodedTransitions, TransitionFields, encode_transitions
 
-FIRST_NUMBER = 100  # of an in-flight id: the script needs three digits or more
+FIRST_NUMBER = 100  # of an in-flight id: the script needs two digits or more
 MAX_FETCH_BYTES = 4 * 2**20
 _LARGE_JOB_BYTES = 2**16
 _MAX_IDS_TO_SEARCH = 1000
@@ -26,38 +24,6 @@ _NEEDS_SCREENING = 2  # from `fetch_and_ack.lua`, in place of whether the proces
 
 FetchPlan: TypeAlias = Sequence[tuple[Lane, int | None]]
 """The steps of a fetch: a lane, and how many jobs to take at most. None means what the previous step did not use."""
-
-Destination: TypeAlias = Literal[
-    "done", "unreported", "skipped", "cancelled", "dropped", "retry", "schedule", "dead", "back", "unstarted"
-]
-
-
-class Transition(NamedTuple):
-    """How a job leaves the in-flight hash, when a plain acknowledgement is not enough.
-
-    The destinations are:
-        done: It succeeded. Redis runs its operations, and no hooks.
-        unreported: It succeeded, and its process died before it could say so.
-        skipped: It expired, or discarded itself.
-        cancelled: It was cancelled.
-        dropped: It failed for the last time, and has no dead set. `job` is the error's class and message, as JSON.
-        retry: It failed, and goes to the retry set as `job`, for `delay` seconds.
-        schedule: It goes to the schedule as `job`, for `delay` seconds. This is not a failure.
-        dead: It goes to its dead set as `job`.
-        back: It returns to the front of its lane: as `job`, or unchanged if that is empty.
-        unstarted: It returns there unchanged, and no worker has started it.
-    """
-
-    inflight_id: bytes
-    destination: Destination
-    delay: float = 0.0
-    job: bytes = b""
-    operations: tuple[OperationFields, ...] = ()
-    """They run in order, before the move, and only if the job is still in flight here."""
-
-
-TransitionFields: TypeAlias = tuple[bytes, Destination, float, bytes, tuple[OperationFields, ...]]
-"""A `Transition`, or a plain tuple of its fields, which is quicker to make and to unpack."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +103,7 @@ class InFlight:
         self._pop_sizes: dict[bytes, int] = {}  # for the lanes in which the last fetch left jobs
         self._recovered: set[bytes] = set()  # jobs that still run here, though Redis has given them to others
         self._large_jobs: dict[bytes, int] = {}  # their sizes, by in-flight id
+        self._encoded_ahead: EncodedTransitions | None = None
         self.cancellation_stamp = b""  # the stamp of the last cancellation, as of the last fetch
 
     def fetch_and_ack(
@@ -156,6 +123,12 @@ class InFlight:
         """Send what `fetch_and_ack` would, and return a function that waits for its result. Call that next."""
         receive = self._store.send_all(self._connection, self._prepare(acks, transitions, plan, count))
         return lambda: self._read_replies(receive(), acks, transitions, plan, count)
+
+    def encode_ahead(self, transitions: list[TransitionFields]) -> None:
+        """While a reply is awaited, encode the transitions with which the next round trip will probably begin."""
+        # Jobs that go back keep their order only if one run of the script has them all.
+        if not self._large_jobs and PUT_BACK.isdisjoint(map(itemgetter(1), transitions)):
+            self._encoded_ahead = encode_transitions(transitions, self._store.scripts.reschedule_labels).packed()
 
     def find_recovered(self, held_ids: Set[bytes]) -> None:
         """Find which of these jobs are no longer in flight here, so that their records are never sent.
@@ -191,11 +164,10 @@ class InFlight:
                 self._recovered.remove(inflight_id)
                 self._records.pop(inflight_id, None)
         invocations = []
-        for some in self._split_by_size(transitions) if transitions else ():
-            parts, more_acks = self._encode(some)
-            if len(more_acks) < len(some):
-                invocations.append(Invocation("complete", parts))
-            acks = [*acks, *more_acks]
+        for encoded in self._encode(transitions) if transitions else ():
+            if encoded.inflight_ids:
+                invocations.append(self._invocation_for(encoded))
+            acks = [*acks, *encoded.acks]
         bare_acks = acks
         if self._records and (call := self._call_for_records(acks)):
             invocations.append(Invocation("complete", ((self._identity, len(acks), 0), acks, call)))
@@ -266,42 +238,23 @@ class InFlight:
             room -= self._large_jobs.get(transition[0], 0)
         return [*groups]
 
-    def _encode(self, transitions: Sequence[TransitionFields]) -> tuple[list[Sequence[Argument]], list[bytes]]:
-        """Returns the arguments of `complete.lua` in parts, and the ids of the jobs that need only an acknowledgement.
+    def _encode(self, transitions: Sequence[TransitionFields]) -> list[EncodedTransitions]:
+        """Return the arguments for each run of `complete.lua`, using any that `encode_ahead` has made."""
+        ahead, self._encoded_ahead = self._encoded_ahead, None
+        encoded = []
+        if ahead and transitions[: len(ahead.transitions)] == ahead.transitions:
+            encoded, transitions = [ahead], transitions[len(ahead.transitions) :]
+        for some in self._split_by_size(transitions) if transitions else ():
+            encoded.append(encode_transitions(some, self._store.scripts.reschedule_labels))
+        return encoded
 
-        The script's header describes the arguments. For two jobs with one operation, after the identity, they are:
-        `2, 0, <id>, <id>, <operation's name>, <its key>, 2, 2, "[1,1]", <jid>, <jid>`.
-        """
-        # This calls no function for each job, not even `append` or `len`: each would add 3% to a small job's calls.
-        inflight_ids: list[bytes] = []
-        moves: list[Argument] = []
-        acks: list[bytes] = []
-        for inflight_id, destination, delay, job, operations in transitions:
-            if destination != "done":
-                inflight_ids += (inflight_id,)
-                moves += (destination, b"%d" % (delay * 1e6), job)  # a float takes three times as long to format
-            elif not operations:
-                acks += (inflight_id,)
-
-        move_count = len(inflight_ids)
-        if "retry" in (destinations := moves[::3]) and not self._may_need_hooks(transitions):
-            moves[::3] = ["plain_retry" if each == "retry" else each for each in destinations]
-        calls: list[Sequence[Argument]] = []
-        for (name, key), ids, args_of_each in _group_operations(transitions):
-            inflight_ids += ids
-            sizes = list(map(len, args_of_each))
-            args: list[Argument] = reduce(iadd, args_of_each, [])  # unlike `chain`, this makes no iterator for each
-            calls += ((name, key, len(sizes), len(args), orjson.dumps(sizes)), args)
+    def _invocation_for(self, encoded: EncodedTransitions) -> Invocation:
+        """Return the run of `complete.lua`, with a last call for the records of the jobs that have succeeded."""
+        ids, with_records = encoded.inflight_ids, []
         if self._records:
-            with_records = [*filter(self._records.__contains__, dict.fromkeys(inflight_ids[move_count:]))]
-            inflight_ids += with_records
-            calls += (self._call_for_records(with_records),)
-        return [(self._identity, len(inflight_ids), move_count), inflight_ids, moves, *calls], acks
-
-    def _may_need_hooks(self, transitions: Sequence[TransitionFields]) -> bool:
-        """Whether rescheduling any of these jobs may concern a feature. This search would cost Redis a tenth more."""
-        jobs = b"".join(_column(transitions, 3))
-        return any(label in jobs for label in self._store.scripts.reschedule_labels)
+            with_records = [*filter(self._records.__contains__, dict.fromkeys(ids[encoded.move_count :]))]
+        header = self._identity, len(ids) + len(with_records), encoded.move_count
+        return Invocation("complete", [header, ids, with_records, *encoded.parts, self._call_for_records(with_records)])
 
     def _decode(self, lanes: list[Any], plan: FetchPlan, number: int) -> list[FetchResult]:
         """The reply has no in-flight ids. The script numbers its jobs in order, so they can be worked out here."""
@@ -320,33 +273,3 @@ class InFlight:
                 sizes = zip(inflight_ids, map(len, jobs), strict=True)
                 self._large_jobs |= {inflight_id: size for inflight_id, size in sizes if size > _LARGE_JOB_BYTES}
         return results
-
-
-def _group_operations(
-    transitions: Sequence[TransitionFields],
-) -> Iterator[tuple[tuple[str, str], Sequence[bytes], Sequence[tuple[Argument, ...]]]]:
-    """Yield each name and key, with the in-flight ids of the jobs that have that operation, and each one's arguments.
-
-    Every job's first operation comes before any job's second, so each job's operations keep their order.
-    """
-    ids, operations_of_each = _column(transitions, 0), _column(transitions, 4)
-    counts = set(map(len, operations_of_each))
-    for position in range(max(counts)):
-        if position in counts:  # some jobs have no more operations
-            has_more = [count > position for count in map(len, operations_of_each)]
-            ids, operations_of_each = list(compress(ids, has_more)), list(compress(operations_of_each, has_more))
-        nth_operations = _column(operations_of_each, position)
-        names, keys, args_of_each = (_column(nth_operations, field) for field in range(3))
-        if names.count(names[0]) == keys.count(keys[0]) == len(ids):  # the usual case, which needs no loop in Python
-            yield (names[0], keys[0]), ids, args_of_each
-            continue
-        places: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        for place, name_and_key in enumerate(zip(names, keys, strict=True)):
-            places[name_and_key] += (place,)
-        for name_and_key, group in places.items():
-            yield name_and_key, [ids[place] for place in group], [args_of_each[place] for place in group]
-
-
-def _column(rows: Sequence[tuple[Any, ...]], index: int) -> list[Any]:
-    """One field of each row. Unlike `zip(*rows)`, this makes no iterator for each."""
-    return list(map(itemgetter(index), rows))

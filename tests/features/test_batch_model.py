@@ -10,8 +10,9 @@ import pytest
 from robin.features.batches.storage import JOBS_DONE
 from robin.model.operation import Operation
 from robin.store import heartbeat
-from robin.store.inflight import InFlight, Transition, clear_recoveries_operation
+from robin.store.inflight import InFlight, clear_recoveries_operation
 from robin.store.lanes import Lane
+from robin.store.transitions import Transition
 
 EVENTS = ("success", "complete", "death", "settled")
 

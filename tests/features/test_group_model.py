@@ -10,8 +10,9 @@ import robin
 from robin.features.groups.storage import RELEASE
 from robin.model.payload import decode
 from robin.store import heartbeat, schedule
-from robin.store.inflight import InFlight, Transition
+from robin.store.inflight import InFlight
 from robin.store.lanes import Lane, lane_name_from_index
+from robin.store.transitions import Transition
 from tests.support.clock import Clock
 
 GROUPS = {

@@ -12,8 +12,9 @@ import robin
 import robin.testing
 from robin.features.history.entry import displayed
 from robin.store import heartbeat
-from robin.store.inflight import InFlight, Transition
+from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
+from robin.store.transitions import Transition
 from tests.support.waiting import until
 
 AT_ONCE = robin.backoff.linear(0.001)

@@ -4,8 +4,9 @@ import orjson
 import pytest
 
 from robin.store import heartbeat
-from robin.store.inflight import InFlight, Transition, find_inflight
+from robin.store.inflight import InFlight, find_inflight
 from robin.store.lanes import Lane, lane_name
+from robin.store.transitions import Transition
 
 MIB = 2**20
 

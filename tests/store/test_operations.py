@@ -10,11 +10,12 @@ import robin
 from robin.app.features import LUA_FOLDERS
 from robin.model.operation import Operation
 from robin.store import cancellations, heartbeat
-from robin.store.inflight import InFlight, Transition
+from robin.store.inflight import InFlight
 from robin.store.lanes import Lane
 from robin.store.push import NewJobs, push
 from robin.store.scripts import LuaFile, LuaFolder
 from robin.store.store import Store
+from robin.store.transitions import Transition
 
 HOOKS = """--@include errors
 --@include hooks
@@ -199,3 +200,26 @@ def test_a_push_checks_every_operation_before_it_writes(worker, db):
     with pytest.raises(robin.ArgumentError, match="Refused"):
         push(worker.store, [jobs, Operation("a", "", ()), Operation("refuse", "", ())])
     assert (db.queued(), worker.log) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("ahead", "sent", "log"),
+    [
+        ([0, 1], [0, 1], ["a/:0,1"]),
+        ([0, 1], [0, 1, 2], ["a/:0,1", "a/:2"]),
+        ([1], [0, 1, 2], ["a/:0,1,2"]),
+        ([0, 1], [0], ["a/:0"]),
+    ],
+)
+def test_what_was_encoded_ahead_is_used_only_if_the_round_trip_begins_with_it(worker, ahead, sent, log):
+    done = [Transition(each, "done", operations=(Operation("a", "", (n,)),)) for n, each in enumerate(worker.fetch(3))]
+    worker.inflight.encode_ahead([done[n] for n in ahead])
+    worker.finish(*[done[n] for n in sent])
+    assert (worker.log, len(worker.inflight.inflight_ids())) == (log, 3 - len(sent))
+
+
+def test_jobs_go_back_in_order_even_if_some_were_offered_for_encoding_ahead(worker, db):
+    back = [Transition(each, "unstarted") for each in worker.fetch(4)]
+    worker.inflight.encode_ahead(back[:2])
+    worker.finish(*back)
+    assert [job["jid"] for job in db.queued()] == ["0", "1", "2", "3"]

@@ -4,7 +4,7 @@ import hiredis
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robin.store.redis.connection import pack_in_parts
+from robin.store.redis.connection import PackedPart, pack_in_parts
 
 WORDS = st.one_of(st.binary(max_size=3), st.text(max_size=3), st.integers(), st.floats(allow_nan=False))
 PARTS = st.one_of(
@@ -20,3 +20,4 @@ PARTS = st.one_of(
 def test_a_command_is_packed_as_hiredis_packs_it(parts):
     words = [word for part in parts for word in part]
     assert pack_in_parts([["EVALSHA"], *parts]) == hiredis.pack_command(("EVALSHA", *words))
+    assert pack_in_parts([["EVALSHA"], *map(PackedPart, parts)]) == hiredis.pack_command(("EVALSHA", *words))

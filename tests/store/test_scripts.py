@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 import robin
 from robin.store import heartbeat, leader, schedule, suspects
-from robin.store.inflight import InFlight, Transition, slot_of
+from robin.store.inflight import InFlight, slot_of
 from robin.store.lanes import Lane
+from robin.store.transitions import Transition
 from tests.support.clock import Clock
 
 WEEK = 7 * 86_400

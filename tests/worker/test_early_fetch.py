@@ -1,12 +1,14 @@
 """With short jobs and a backlog, the next fetch is sent before the prefetched jobs run."""
 
+import json
 import threading
 import time
 
 import pytest
 
 import robin
-from robin.store.inflight import Transition
+from robin.features.results.storage import record_key
+from robin.store.transitions import Transition
 from robin.system.job_marks import MarkFile
 from robin.worker import startup_checks
 from robin.worker.fetch import fetcher
@@ -158,3 +160,32 @@ def test_jobs_that_are_being_withdrawn_count_as_unsent(held_up, monkeypatch):
     capsule_fetcher._early.expires_at = 0.0
     until(lambda: seen)
     assert seen == [True]
+
+
+def test_results_that_are_encoded_ahead_are_each_stored_once(app, db, serve):
+    double = app.job(name="double", keep_result=60)(lambda number: 2 * number)
+    jids = double.perform_bulk(([number] for number in range(JOBS)), keep_jids=True).jids
+    serve(app, fetch_batch=BATCH)
+    until(lambda: db.total("processed") == JOBS)
+    assert [json.loads(db.get(record_key(app._store(), jid)))["result"] for jid in jids[::7]] == [
+        *range(0, 2 * JOBS, 14)
+    ]
+    assert (len(db.keys("*ending:*")), len(app.history), db.in_flight()) == (JOBS, JOBS, [])
+
+
+def test_outcomes_wait_for_the_next_early_fetch_even_after_the_last_one_is_taken(app, db, serve, monkeypatch):
+    monkeypatch.setattr(fetcher, "_ACK_AFTER_EARLY_FETCH", 0.5)
+    fetch_early, sent_meanwhile = fetcher.Fetcher._fetch_early, []
+
+    def pause_first(self, *args):
+        finished, send_by = self.finished, self._sent_at + 0.5
+        time.sleep(5 * fetcher.ACK_AFTER)
+        if time.monotonic() < send_by:
+            sent_meanwhile.append(self.finished - finished)
+        fetch_early(self, *args)
+
+    monkeypatch.setattr(fetcher.Fetcher, "_fetch_early", pause_first)
+    recording(app)[0].perform_bulk([number] for number in range(JOBS))
+    serve(app, concurrency=1, fetch_batch=BATCH)
+    until(lambda: db.total("processed") == JOBS)
+    assert sent_meanwhile.count(0) > len(sent_meanwhile) / 2

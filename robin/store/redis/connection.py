@@ -25,7 +25,16 @@ from robin.system import interrupts, platforms
 from robin.system.fork_safety import PerProcess, opening, private
 from robin.system.green import patches
 
-__all__ = ["Command", "Connection", "ConnectionPool", "closing_with", "lost_reply", "pack_command", "pack_in_parts"]
+__all__ = [
+    "Command",
+    "Connection",
+    "ConnectionPool",
+    "PackedPart",
+    "closing_with",
+    "lost_reply",
+    "pack_command",
+    "pack_in_parts",
+]
 
 _LONG_PART = 16  # hiredis is quicker with fewer arguments than this
 
@@ -39,8 +48,20 @@ def pack_in_parts(parts: Sequence[Sequence[str | bytes | int | float]]) -> bytes
     return b"".join([b"*%d" % sum(map(len, parts)), *map(_pack_part, parts), b"\r\n"])
 
 
+class PackedPart(list[Any]):
+    """A part for `pack_in_parts` that is packed when it is made, and must not be changed."""
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        super().__init__(arguments)
+        self.packed = _pack_part(arguments)
+
+
 def _pack_part(part: Sequence[Any]) -> bytes | memoryview:
     """The packed arguments, with a line break before each and none after the last."""
+    if not part:
+        return b""
+    if type(part) is PackedPart:
+        return part.packed
     types = set(map(type, part)) if len(part) >= _LONG_PART else None
     if types == {str} or types == {bytes}:
         strings = list(map(str.encode, part)) if str in types else part

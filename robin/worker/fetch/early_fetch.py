@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from robin.store.inflight import FetchResult, Transition
+from robin.store.inflight import FetchResult
+from robin.store.transitions import Transition
 from robin.worker.fetch.intake import Intake
 
 MIN_WINDOW = 32

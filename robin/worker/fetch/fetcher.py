@@ -15,9 +15,10 @@ from typing import TypeAlias, TypeVar
 from robin import events
 from robin.logs import log
 from robin.model.outcome import DONE, Done, Outcome
-from robin.store.inflight import FetchPlan, FetchResult, Transition, TransitionFields, is_suspect
+from robin.store.inflight import FetchPlan, FetchResult, is_suspect
 from robin.store.lanes import Lane
 from robin.store.store import Store
+from robin.store.transitions import PUT_BACK, Transition, TransitionFields
 from robin.system.job_marks import CapsuleMarks
 from robin.system.service import Service
 from robin.worker.async_pool import AsyncPool
@@ -51,8 +52,6 @@ _ACK_AFTER_EARLY_FETCH = 0.01  # long enough for the prefetched jobs to run
 _ALLOWANCE_RECHECK = 0.25  # a job's end wakes the fetching worker, so this is only for shares that change with time
 _MAX_PREFETCH_BYTES = 2**19  # a larger reply outgrows the processor's cache, and each job in it costs more
 _inflight_id, _destination = itemgetter(0), itemgetter(1)  # of a transition
-PUT_BACK = frozenset({"back", "unstarted"})
-"""The destinations of jobs that have not finished."""
 
 
 class PrefetchWindow:
@@ -126,6 +125,7 @@ class Fetcher(Service):
         self._replied_at = self._prefetch_expires_at = 0.0
         self._round_trip = 0.0
         self._fetching = False  # outside the gate for suspects
+        self._fetches_early = False  # also between one early fetch and the next
         self._allowances: dict[str, int] = {}  # for the queues whose jobs wait for limiters
         self._average_job_bytes = 1
         self._extra_fetched = 0  # the jobs that were fetched last time, less the workers that were waiting for them
@@ -163,7 +163,7 @@ class Fetcher(Service):
             if jobs := self._take_early():
                 self.rounds += 1
                 return self._share_out(jobs, workers, count)
-        queues = self._queues
+        self._fetches_early, queues = False, self._queues
         queues.refresh()
         if self._state.quiet.is_set():  # `refresh` has used up any call of `wake`
             return None
@@ -268,12 +268,10 @@ class Fetcher(Service):
             return wait
         self._idle = False
         if not (is_urgent := self._is_starved and bool(self._transitions)):
-            time.sleep(ACK_AFTER)
+            time.sleep(max(ACK_AFTER, min(self._send_by, self._prefetch_expires_at) - time.monotonic()))
         self._requeue_expired(now := time.monotonic())
         with self._io_lock:
-            # After an early fetch, a worker will probably soon send the outcomes with the next one.
-            wait = _ACK_AFTER_EARLY_FETCH if self._early else ACK_AFTER
-            if is_urgent or now - self._sent_at >= wait or (self._early and self._is_stale(self._early)):
+            if is_urgent or now >= self._send_by or (self._early and self._is_stale(self._early)):
                 self._send()
                 if self._allowances:
                     self._queues.wake()
@@ -289,13 +287,18 @@ class Fetcher(Service):
     def _prefetch_ttl(self) -> float:
         return max(PREFETCH_TTL, 4 * self._round_trip)
 
+    @property
+    def _send_by(self) -> float:
+        """When to send the outcomes that no fetch has carried. Sending them would hold up the next early fetch."""
+        return self._sent_at + (_ACK_AFTER_EARLY_FETCH if self._fetches_early else ACK_AFTER)
+
     def _share_out(self, jobs: list[FetchedJob], workers: int, count: int) -> FetchedJob | None:
         """Give fetched jobs to the workers. `count` is how many an early fetch would ask for."""
         self._extra_fetched = len(jobs) - workers
         (_, first_raw, *_), (_, last_raw, *_) = jobs[0], jobs[-1]
         self._average_job_bytes = 1 + (len(first_raw) + len(last_raw)) // 2
         # An early fetch may block or fail, so the caller must not be holding a job then.
-        fetches_early = self._window.size >= early_fetch.MIN_WINDOW and self._may_fetch_early()
+        self._fetches_early = fetches_early = self._window.size >= early_fetch.MIN_WINDOW and self._may_fetch_early()
         self.prefetched.extend(jobs if fetches_early else jobs[1:])
         if self._state.quiet.is_set():
             self.prefetched.extendleft(() if fetches_early else jobs[:1])
@@ -351,6 +354,8 @@ class Fetcher(Service):
         """Return the early fetch's jobs in the order to run them, unless they have waited too long."""
         with self._io_lock:
             if self._early:
+                if self._transitions:  # now, so that Redis does not stand idle meanwhile
+                    self._inflight.encode_ahead(list(self._transitions))
                 self._early.read_reply()
                 self._withdraw_if_stale(self._early)
             early, self._early = self._early, None
@@ -418,7 +423,7 @@ class Fetcher(Service):
 
     def _reset_window(self) -> None:
         self._window.reset()
-        self._replied_at = 0.0
+        self._replied_at, self._fetches_early = 0.0, False
 
     def _fetch_through_gate(
         self, suspect_lanes: Sequence[Lane], skipping: Collection[str], count: int, workers: int

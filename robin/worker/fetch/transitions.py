@@ -15,7 +15,7 @@ from robin.model.outcome import (
     RetryLater,
     error_fields,
 )
-from robin.store.inflight import Transition
+from robin.store.transitions import Transition
 
 
 def transition_for(inflight_id: bytes, outcome: Outcome) -> Transition:

@@ -10,12 +10,13 @@ from itertools import repeat
 from typing import TypeVar
 
 from robin.config.capsules import CapsuleSettings
-from robin.store.inflight import FIRST_NUMBER, FetchPlan, FetchResult, Transition, TransitionFields
+from robin.store.inflight import FIRST_NUMBER, FetchPlan, FetchResult
 from robin.store.lanes import Lane
 from robin.store.redis.key_watcher import PROMPT
+from robin.store.transitions import PUT_BACK, Transition, TransitionFields
 from robin.system.job_marks import RING_MASK, CapsuleMarks
 from robin.worker.async_pool import AsyncPool
-from robin.worker.fetch.fetcher import ACK_AFTER, PUT_BACK, FetchedJob, Fetcher
+from robin.worker.fetch.fetcher import ACK_AFTER, FetchedJob, Fetcher
 from robin.worker.fetch.intake import Intake
 from robin.worker.fetch.limit_share import LimitShare, within_allowances
 from robin.worker.fetch.suspects import SuspectGate

@@ -12,8 +12,9 @@ from typing import Protocol
 from robin import events
 from robin.config.capsules import CapsuleSettings
 from robin.logs import log
-from robin.store.inflight import FetchPlan, FetchResult, Transition, TransitionFields
+from robin.store.inflight import FetchPlan, FetchResult
 from robin.store.lanes import Lane
+from robin.store.transitions import Transition, TransitionFields
 from robin.worker.fetch.queue_watcher import QueueWatcher
 from robin.worker.fetch.suspects import SuspectGate
 from robin.worker.partitions.lanes import SpreadLanes
