@@ -242,7 +242,7 @@ class InFlight:
         """Return the arguments for each run of `complete.lua`, using any that `encode_ahead` has made."""
         ahead, self._encoded_ahead = self._encoded_ahead, None
         encoded = []
-        if ahead and transitions[: len(ahead.transitions)] == ahead.transitions:
+        if ahead and list(transitions[: len(ahead.transitions)]) == ahead.transitions:
             encoded, transitions = [ahead], transitions[len(ahead.transitions) :]
         for some in self._split_by_size(transitions) if transitions else ():
             encoded.append(encode_transitions(some, self._store.scripts.reschedule_labels))
