@@ -74,8 +74,10 @@ def test_a_long_number_too_deep_to_read_exactly_is_refused():
         payload._restore_big_integers({}, b"[" * 200_000 + b"1" * 20)
 
 
-def test_a_long_number_outside_the_arguments_is_exact_when_a_job_is_to_be_stored_again():
-    assert repr(payload.decode(b'{"class":"a","args":[],"shard":18446744073709551617}')["shard"]) == repr(2**64 + 1)
+@pytest.mark.parametrize("marks", [{}, {"typed_args": True}], ids=["plain", "typed"])
+def test_a_long_number_outside_the_arguments_is_exact_when_a_job_is_to_be_stored_again(marks):
+    job = {"class": "a", "args": [], "shard": 2**64 + 1, **marks}
+    assert payload.decode(payload.encode(job)) == job
 
 
 @pytest.mark.parametrize("name", ["a", "typed:a", "guarded:a"])

@@ -1,6 +1,6 @@
 """Exactly how a child is replaced when it reaches a limit or has old code, by the settings of its own pool."""
 
-from logging import DEBUG, INFO, WARNING
+from logging import DEBUG, ERROR, INFO, WARNING
 from signal import SIGKILL, SIGTERM, SIGTSTP
 
 import pytest
@@ -144,3 +144,43 @@ def test_a_rolling_restart_waits_for_an_old_child_to_exit_unless_there_is_a_drai
     swarm.restart()
     swarm.step(ready(2))
     assert swarm.fleet.phase == phase
+
+
+@pytest.mark.parametrize(
+    "before", [[events.Quiet()], [events.Restart(), events.PreflightDone(None)]], ids=["quiet", "loading"]
+)
+def test_no_child_is_recycled_while_none_can_be_started(before):
+    swarm = DrivenFleet(pool(1, isolated=True))
+    for event in (*before, at_job_limit(1)):
+        swarm.step(event)
+    assert swarm.step(events.Drained(1)) == []
+
+
+def test_a_child_with_a_runaway_job_is_killed_at_once_and_replaced():
+    assert DrivenFleet(pool(1)).step(events.JobRanAway(1, "it never ends")) == [
+        actions.Log(ERROR, "Child 1 has a runaway job: it never ends. Killing it."),
+        actions.SendSignal(1, SIGKILL),
+        fork(2, 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("event", "decided"),
+    [
+        (events.Exited(1, "It crashed."), [actions.Log(ERROR, "Child 1 died while it was draining: It crashed.")]),
+        (events.ShuttingDown(1, stopped_remotely=True), []),
+    ],
+)
+def test_the_end_of_a_draining_child_does_not_affect_its_replacement(event, decided):
+    swarm = DrivenFleet(pool(1))
+    swarm.step(at_job_limit(1))
+    swarm.step(ready(2))
+    assert swarm.step(event) == decided
+
+
+def test_a_child_of_the_old_code_that_becomes_ready_does_not_prove_the_new():
+    swarm = DrivenFleet(pool(1))
+    swarm.step(at_job_limit(1))
+    swarm.restart()
+    swarm.step(ready(2))
+    assert swarm.fleet.code_state == "unproven"

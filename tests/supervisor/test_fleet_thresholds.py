@@ -6,6 +6,7 @@ import pytest
 
 from robin.model.pool_messages import Backlog, PoolStatus
 from robin.supervisor import actions, events
+from robin.supervisor.fleet.scaling import backlog_reporter
 from tests.supervisor.driven_fleet import DrivenFleet, pool
 
 ALL = range(1, 9)
@@ -151,3 +152,39 @@ def test_the_period_doubles_each_time_that_a_pool_must_soon_grow_again_up_to_fiv
         periods.append(shrinks_at(swarm, grown_at, within=320) - grown_at)
         swarm.measure(swarm.now + pause, 9, 6, busy=ALL)
     assert periods == [10, 20, 40, 80, 160, 320, 320, 10]
+
+
+def test_a_child_that_is_dropped_by_hand_finishes_its_jobs_unhurried():
+    assert DrivenFleet(pool(2)).step(events.Scale("default", 1, 1))[1:] == [actions.Drain(2, None, unhurried=True)]
+
+
+def test_a_stopped_slot_is_not_dropped_as_idle_and_does_not_count_as_the_last_child():
+    swarm = grown_to(3, fewest=0)
+    swarm.step(events.ShuttingDown(3, stopped_remotely=True))
+    swarm.measure(110, size=1)
+    assert swarm.slots == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("count", "event", "reporter"),
+    [
+        ((2, 8), events.Tick(), 1),
+        ((2, 8), events.Worked(1, busy=0, quiet=True), 2),
+        ((2, 8), events.Ready(1, follows_orders=False), 2),
+        ((2, 8), events.Quiet(), None),
+        ((2, 2), events.Tick(), None),
+        ((2, 2), events.Scale("default", 0, 8), 3),
+    ],
+)
+def test_the_service_child_reads_the_backlog_or_else_the_oldest_that_can(count, event, reporter):
+    swarm = DrivenFleet(pool(*count))
+    swarm.obey(swarm.step(event))
+    assert backlog_reporter(swarm.fleet, swarm.now) == reporter
+
+
+def test_a_restart_keeps_as_many_children_as_the_new_range_allows():
+    swarm = grown_to(4)
+    swarm.pools = (pool(1, 3),)
+    swarm.obey(swarm.restart())
+    assert (swarm.slots, len(swarm.fleet.children)) == ([1, 2, 3], 3)
+    assert shrinks_at(swarm, 100) == 110
