@@ -67,6 +67,7 @@ def test_samples_that_are_old_or_from_before_a_step_of_the_clock_are_not_used():
     samples = samples_of([3, 2, 1], 1)
     assert (current_samples(samples, 12), current_samples(samples, 26)) == (samples, [])
     assert current_samples([QueueSample(3600, 5, {}, {}), *samples], 12) == samples
+    assert current_samples([samples[0], *samples], 12) == samples
 
 
 @pytest.mark.parametrize(("interval", "age", "count"), [(1, 15, 1), (1, 15.1, 0), (10, 30, 1), (10, 30.1, 0)])

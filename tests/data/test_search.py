@@ -104,6 +104,35 @@ def test_a_search_is_shown_as_it_was_typed(text, terms):
     assert (search.terms, str(search)) == (tuple(SearchTerm(*term) for term in terms), text)
 
 
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("ids=[1,2], a", [("arg", "[1, 2]", "ids"), ("text", "a")]),
+        ("ids=" + "[" * 3000, [("arg", "[" * 3000, "ids")]),
+        ('"queue":"mail"', [("queue", "mail")]),
+        ('"C:\\dir"', [("text", "C:\\dir")]),
+    ],
+    ids=["a list and its comma", "a list that is too deep", "stored JSON", "a Windows path"],
+)
+def test_pasted_text_is_read_as_it_was_meant(text, terms):
+    assert Search.parse(text).terms == tuple(SearchTerm(*term) for term in terms)
+
+
+def test_text_is_found_in_an_argument_although_json_escapes_it():
+    job = Displayed(args=["C:\\dir"])
+    assert [Search([SearchTerm("text", text)]).matches(job) for text in ("C:\\dir", "D:\\dir", "C:\\dip")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_typed_value_is_found_as_it_is_shown_and_not_by_its_tag():
+    job = Displayed(args=[{"$tuple": [1, 2]}], is_typed=True)
+    terms = [SearchTerm("arg", job.arguments_text()), SearchTerm("text", "$tuple")]
+    assert [Search([term]).matches(job) for term in terms] == [True, False]
+
+
 def test_a_search_may_reach_its_limits():
     assert [len(Search.parse(text).terms) for text in ("a" * 4000, "a " * 40)] == [1, 40]
 

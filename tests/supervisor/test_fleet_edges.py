@@ -82,3 +82,12 @@ def test_a_pools_first_child_needs_only_the_memory_to_start(free_mb, started):
     fleet, memory = booted(pool(0, max_size=2, memory_limit_mb=2000)), events.MemoryReading(free_mb, 50, {})
     decided = fleet.step(events.BacklogMeasured({"default": Backlog(size=9, latency=60)}, memory), 102)
     assert len(forks(decided)) == started
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_pool_takes_the_settings_that_were_loaded_last(by_hand):
+    fleet = booted(pool(1))
+    if by_hand:
+        fleet.step(events.Scale("default", 3, 3), 101)
+    fleet.step(loaded(changed := pool(1, exit_timeout=600)), 102)
+    assert fleet.settings_of("default") == changed

@@ -99,10 +99,10 @@ def test_the_window_settles_on_a_few_milliseconds_of_work(rate):
 class Queues:
     """A planner, and lanes that a fetch takes from as the script does."""
 
-    def __init__(self, listed=()):
+    def __init__(self, listed=(), starvation_guard=None):
         [capsule] = resolve(vars(robin.Config(queues=list(listed))), {})
         self.selection = capsule.selection
-        self.planner = FetchPlanner(self.selection, None)
+        self.planner = FetchPlanner(self.selection, starvation_guard)
         self.lanes, self.positions, self.lengths = {}, {}, {}
 
     def push(self, queue, count=10**9, priority=0):
@@ -132,6 +132,43 @@ class Queues:
 
     def take(self, fetches, count, skipping=()):
         return Counter(lane.queue for _ in range(fetches) for lane in self.fetch(count, skipping))
+
+
+def test_a_queues_priorities_share_one_limit_and_a_suspect_goes_before_them():
+    queues = Queues(["a", "b"])
+    low, high, empty, skipped = queues.push("a"), queues.push("a", priority=5), queues.push("a", 0, 3), queues.push("b")
+    suspects = Lane.named(Keys.under("", None), b"s0:a")
+    plan = queues.planner.plan(queues.positions, {low, high}, [empty, skipped], {"b"}, suspects, 10, 1)
+    assert plan == [(suspects, 1), (high, 10), (empty, None), (low, None)]
+
+
+@pytest.mark.parametrize(("waited", "order"), [(70, "aaa"), (80, "baa")])
+def test_one_job_of_a_starved_queue_goes_first_and_then_its_wait_starts_again(waited, order):
+    queues = Queues(["a", "b"], starvation_guard=100)
+    queues.push("a")
+    queues.planner.has_waited(queues.push("b"), waited)
+    assert ["".join(lane.queue for lane in queues.fetch(3)) for _ in range(2)] == [order, "aaa"]
+
+
+def test_jobs_that_were_put_back_do_not_count_against_their_queues_share():
+    queues = Queues(["a,1", "b,1"])
+    queues.push("a")
+    queues.push("b")
+    queues.planner.refunds.extend(lane for lane in queues.fetch(20) if lane.queue == "a")
+    assert queues.take(20, 1) == {"a": 15, "b": 5}
+
+
+def test_a_lane_is_outranked_by_an_earlier_queue_and_by_a_higher_priority_of_its_own():
+    queues = Queues(["a", "b", "c"])
+    first, high, low, last = lanes = [queues.push(*each) for each in [("a",), ("b", 1, 5), ("b",), ("c",)]]
+    queues.fetch(1)
+    assert [queues.planner.not_outranked(lanes, rivals) for rivals in ([], [last], [low], [high, low], [first])] == [
+        {first, high, low, last},
+        {first, high, low, last},
+        {first, high, low},
+        {first, high},
+        {first},
+    ]
 
 
 def many(count, listed=(), jobs=10**9):
