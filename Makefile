@@ -68,7 +68,7 @@ budgets: .venv/.dev redis
 	$(BIN)/python -m perf budgets $(ARGS)
 
 mutants: .venv/.bench
-	$(BIN)/mutmut run
+	$(BIN)/mutmut run $(ARGS)
 	$(BIN)/mutmut results
 
 chaos: .venv/.dev redis
