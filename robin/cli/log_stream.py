@@ -54,6 +54,7 @@ class BatchingStreamHandler(logging.StreamHandler[TextIO]):
         platforms.at_fork(after_in_child=self._start_afresh)
 
     def handle(self, record: logging.LogRecord) -> bool:
+        level = record.levelno  # a record that a filter makes may have none
         if self.filters:
             if not (passed := self.filter(record)):
                 return False
@@ -62,9 +63,9 @@ class BatchingStreamHandler(logging.StreamHandler[TextIO]):
         try:
             self._pending.append(self.format(record))
             if record.name == job_logger.name:
-                self._after_job_line(record.levelno)
+                self._after_job_line(level)
             else:
-                self._write(wait=record.levelno >= logging.WARNING or len(self._pending) > _MAX_PENDING_LINES)
+                self._write(wait=level >= logging.WARNING or len(self._pending) > _MAX_PENDING_LINES)
         except Exception:
             self.handleError(record)
         return True
