@@ -72,7 +72,7 @@ def test_outside_linux_a_masters_socket_is_a_file_and_its_peer_is_unknown(macos,
 
 
 def test_an_anonymous_file_needs_no_memfd(monkeypatch):
-    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # some builds of Python lack it already
     with platforms.anonymous_file() as file:
         file.write(b"kept")
         assert os.pread(file.fileno(), 9, 0) == b"kept"
