@@ -150,6 +150,19 @@ def test_one_job_of_a_starved_queue_goes_first_and_then_its_wait_starts_again(wa
     assert ["".join(lane.queue for lane in queues.fetch(3)) for _ in range(2)] == [order, "aaa"]
 
 
+def test_the_queue_that_has_been_starved_longest_goes_first():
+    queues = Queues(["a", "b", "c", "d"], starvation_guard=100)
+    queues.push("a")
+    for queue, waited in (("b", 85), ("c", 95), ("d", 90)):
+        queues.planner.has_waited(queues.push(queue), waited)
+    assert [queues.fetch(2)[0].queue for _ in range(4)] == ["c", "d", "b", "a"]
+
+
+def test_a_fetch_tries_no_more_sources_than_its_limit_over_all_ranks():
+    round_robin = WeightedRoundRobin(lambda lane: lane // 3, lambda lane: 1)
+    assert {lane for lane, _ in round_robin.plan(range(9), 10, max_sources=4)} == {0, 1, 2, 3}
+
+
 def test_jobs_that_were_put_back_do_not_count_against_their_queues_share():
     queues = Queues(["a,1", "b,1"])
     queues.push("a")
@@ -187,6 +200,12 @@ def test_hundreds_of_queues_share_evenly_and_one_that_joins_late_gets_no_more_th
         queues.push(f"late{number}")
     taken = queues.take(600, count)
     assert (len(taken), max(taken.values()) - min(taken.values()) <= 1 + count // 2) == (300, True)
+
+
+def test_small_queues_among_hundreds_are_each_emptied_by_one_fetch():
+    queues = many(600, jobs=30)
+    queues.fetch(30 * MAX_SOURCES_PER_FETCH)
+    assert set(queues.take(10, 400).values()) == {30}
 
 
 def test_a_pattern_of_hundreds_of_queues_has_one_weight():
