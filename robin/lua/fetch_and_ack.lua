@@ -7,11 +7,11 @@
 --   in order of id. The first number is 2 if nothing was fetched because this store needs fetch_screened.lua.
 --@include allow_oom
 --@include counters
---@include enqueue_front
 --@include fetching
 --@include front_list
 --@include key_types
 --@include lanes
+--@include push_front
 --@include slices
 
 local identity, prefix = ARGV[1], ARGV[2]
@@ -54,7 +54,7 @@ for _, quota in ipairs(quotas) do
     local chunk, bytes_before = redis.call('RPOP', quota.list, math.min(pop_size, quota.count - taken)), bytes_left
     for i = 1, #chunk do
       if bytes_left <= 0 then
-        enqueue_front(quota.lane, {unpack(chunk, i)})
+        push_front(quota.lane, {unpack(chunk, i)})
         chunk = {unpack(chunk, 1, i - 1)}
         break
       end

@@ -3,12 +3,12 @@
 -- length does not say how many jobs it will give, and each step takes its jobs before the next is considered.
 --@include allow_oom
 --@include counters
---@include enqueue_front
 --@include fetching
 --@include front_list
 --@include hooks
 --@include key_types
 --@include lanes
+--@include push_front
 --@include slices
 --@include split_lanes
 
@@ -37,7 +37,7 @@ local function take(source, count)
     local allowed, bytes_before, length = screen(source.lane, popped, asked - #popped), bytes_left, #jobs
     for i = 1, #allowed do
       if bytes_left <= 0 then
-        enqueue_front(source.lane, {unpack(allowed, i)})
+        push_front(source.lane, {unpack(allowed, i)})
         break
       end
       jobs[length + i], bytes_left = allowed[i], bytes_left - #allowed[i]

@@ -58,6 +58,17 @@ def test_no_large_job_is_popped_and_pushed_back(store, inflight, db, earlier):
     assert (db.llen(f"robin:queue:{queue}"), calls(db, "rpush")) == (0, 0)
 
 
+@pytest.mark.parametrize("is_screened", [False, True])
+def test_a_fetch_that_pops_too_much_loses_nothing_if_the_set_of_queues_is_damaged(store, inflight, db, is_screened):
+    db.lpush("robin:queue:default", job(0, 1), job(1), job(2, 1), job(3, 1))
+    db.set(store.keys.queues, "not a set")
+    if is_screened:
+        db.set(store.keys.screened, 1)
+    [result] = inflight.fetch_and_ack((), (), [(Lane.named(store.keys, lane_name("default")), 50)], 50)
+    assert [orjson.loads(each)["jid"] for each in result.jobs] == ["jid0", "jid1"]
+    assert [each["jid"] for each in db.queued()] == ["jid2", "jid3"]
+
+
 def test_small_jobs_are_soon_popped_all_at_once(store, inflight, db):
     db.lpush("robin:queue:default", *(job(number, 1) for number in range(1000)))
     db.config_resetstat()
