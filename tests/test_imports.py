@@ -90,6 +90,11 @@ def test_a_server_loads_everything_that_a_job_may_use_before_it_forks():
     } <= loaded
 
 
+def test_a_master_with_no_app_has_loaded_what_its_redis_tasks_use():
+    loaded = modules_after("import robin.cli.errand")
+    assert {"robin.store.redis.tls", "robin.store.partitions", "robin.store.other_partitions"} <= loaded
+
+
 def test_a_command_loads_no_other_command():
     loaded = modules_after("from robin.cli.main import main; main.commands['health']")
     assert {name for name in loaded if name.startswith("robin.cli.commands.")} == {"robin.cli.commands.health"}

@@ -17,6 +17,9 @@ from typing import TypeVar
 
 import orjson
 
+# A store loads these on demand. In a fork of a master that has no app, that could be after a deploy has replaced them.
+import robin.store.other_partitions
+import robin.store.redis.tls  # noqa: F401
 from robin.app import Robin, internals
 from robin.app.features import LUA_FOLDERS
 from robin.cli.loading import load_app
@@ -122,8 +125,11 @@ def _attempt(store: Store, partitions: Set[Store], child: ChildIdentity, task: R
     held = in_each(lambda each, link: InFlight(each, link, child.process_identity, 0).ids_of_process(), partitions)
     unfinished, succeeded = _split([each for ids in held.values() for each in ids or ()], task.succeeded)
     started, _ = _split(unfinished, task.unstarted)
-    is_whole = len(held) == len(store.partitions)
-    ran = _WhatRan(any_job=bool(started or succeeded), only_job=started[0] if is_whole and len(started) == 1 else None)
+    if task.failed_tries:  # an earlier try may have moved jobs that had started, so those left here prove nothing
+        ran = _WhatRan(any_job=True, only_job=None)
+    else:
+        is_alone = len(started) == 1 and len(held) == len(store.partitions)
+        ran = _WhatRan(any_job=bool(started or succeeded), only_job=started[0] if is_alone else None)
     return set(in_each(lambda each, link: _recover(each, link, child, task, ran), held))
 
 

@@ -124,8 +124,7 @@ class RedisTaskRunner:
         problem = f"PID {pid} {fate} while it was putting back the jobs of a child that has exited."
         if task.failed_tries + 1 < _MAX_RECOVERY_TRIES:
             log(logging.WARNING, f"{problem} Trying again.")
-            # Some jobs may be back already, so one that is left was not necessarily the only one running.
-            self.add(replace(task, failed_tries=task.failed_tries + 1, doubtful_tokens=[]))
+            self.add(replace(task, failed_tries=task.failed_tries + 1))
         else:
             log(logging.ERROR, f"{problem} The leader will put them back when that child's heartbeat expires.")
 

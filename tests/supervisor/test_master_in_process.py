@@ -134,7 +134,7 @@ def test_a_recovery_whose_process_is_killed_or_fails_is_tried_three_times(swarm,
     start_task(swarm, RECOVERY)
     for failed_tries in (1, 2):
         swarm._on_process_exit(TASK_PID, wait_status)
-        assert swarm._redis_tasks.waiting == [replace(RECOVERY, failed_tries=failed_tries, doubtful_tokens=[])]
+        assert swarm._redis_tasks.waiting == [replace(RECOVERY, failed_tries=failed_tries)]
         swarm._redis_tasks.start(may_fork=True)
     swarm._on_process_exit(TASK_PID, wait_status)
     assert swarm._redis_tasks.waiting == []
