@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 from tests.support.redis_server import RedisServer
-from tests.support.waiting import free_port, until
+from tests.support.waiting import until
 
 SLOTS = 16_384
 
@@ -79,17 +79,16 @@ class Cluster:
             node.dispose()
 
     def _start_node(self):
-        bus_port = free_port()
-        options = ["--cluster-enabled", "yes", "--cluster-port", str(bus_port), "--cluster-require-full-coverage", "no"]
+        options = ["--cluster-enabled", "yes", "--cluster-require-full-coverage", "no"]
         node = RedisServer(*options, "--cluster-allow-replica-migration", "no")
-        node.bus_port, node.id = bus_port, node.client.execute_command("CLUSTER", "MYID")
+        node.id = node.client.execute_command("CLUSTER", "MYID")
         self.nodes.append(node)
         return node
 
     def _meet(self):
         for at, node in enumerate(self.nodes):
             for other in self.nodes[:at]:
-                node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port, other.bus_port)
+                node.client.execute_command("CLUSTER", "MEET", "127.0.0.1", other.port)
         wanted = ["cluster_state:ok", f"slots_ok:{SLOTS}", f"known_nodes:{len(self.nodes)}"]
 
         def is_ready(node):

@@ -29,12 +29,15 @@ def stays(condition, seconds):
 
 
 def free_port(span=1):
-    """The first of `span` free ports, below those that the kernel hands out and apart from other test workers'."""
+    """The first of `span` free ports, below those that the kernel hands out and apart from other test workers'.
+
+    The port that is 10,000 above the first is free too, since a Cluster's node listens there for the others.
+    """
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20
     while True:
-        first = 12_000 + 1000 * worker + random.SystemRandom().randrange(1000 - span)
+        first = 12_000 + 500 * worker + random.SystemRandom().randrange(500 - span)
         try:
-            for port in range(first, first + span):
+            for port in (*range(first, first + span), first + 10_000):
                 with socket.socket() as probe:
                     probe.bind(("127.0.0.1", port))
         except OSError:
