@@ -17,6 +17,13 @@ def used_memory(db):
     return db.info("memory")["used_memory"]
 
 
+def memory_apart_from_lua(db):
+    """Since 7.4, Redis counts Lua's heap, whose garbage comes and goes by some megabytes."""
+    info = db.info()
+    counts_lua = [*map(int, info["redis_version"].split("."))] >= [7, 4]
+    return info["used_memory"] - (info["used_memory_vm_total"] if counts_lua else 0)
+
+
 @pytest.mark.parametrize("options", [{}, {"expires_in": 600}], ids=["plain", "with features"])
 def test_jobs_that_each_push_a_smaller_job_drain_it_with_no_retry(full, serve, options):
     app, db, seen = robin.Robin(full.url), full.client, []
@@ -26,14 +33,14 @@ def test_jobs_that_each_push_a_smaller_job_drain_it_with_no_retry(full, serve, o
     def parent(number, padding):
         child.perform_async(number)
         if number % 50 == 0:
-            seen.append(used_memory(db))
+            seen.append(memory_apart_from_lua(db))
 
     serve(app, concurrency=2)
     parent.perform_async(-1, "")  # the server's connections and scripts take memory too
     until(lambda: db.total("processed") == 2)
     app.queues["default"].pause()
     parent.perform_bulk([number, "x" * 20_000] for number in range(500))
-    db.config_set("maxmemory", limit := int(used_memory(db) * 0.97))
+    db.config_set("maxmemory", limit := int(memory_apart_from_lua(db) * 0.97))
     with pytest.raises(robin.RedisFull):
         child.perform_async(0)
     app.queues["default"].resume()
@@ -68,7 +75,7 @@ def test_a_job_that_pushes_more_than_it_frees_has_a_small_reserve(full, serve):
                 app.push("child", ["x" * 50_000], queue="other")
         refused_at.append(used_memory(db) / limit)
 
-    db.set("ballast", "x" * 20_000_000)
+    db.set("ballast", "x" * 100_000_000)  # so that Lua's garbage is a small part of the reserve
     parent.perform_async()
     serve(app, queues=["default"])
     assert 1.03 < until(lambda: refused_at)[0] < 1.1
