@@ -97,7 +97,8 @@ def test_a_forked_copy_that_raises_still_exits(project, start, kind, stream):
 
 def test_every_line_is_either_written_whole_or_counted_in_the_log_and_the_metrics(project, start):
     port, received = free_port(2), bytearray()
-    _, reader, _ = start("pipe", "swarm", "-n", "1", ROBIN_HEALTH_PORT=str(port))
+    # At a lower level, the line which says that the child leads could be among those that are dropped.
+    _, reader, _ = start("pipe", "swarm", "-n", "1", ROBIN_HEALTH_PORT=str(port), ROBIN_LOG_LEVEL="warning")
     project.push("noisy", logging=False)
     project.await_marks("noisy")
     os.set_blocking(reader, False)

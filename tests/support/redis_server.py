@@ -79,13 +79,13 @@ class Client(redis.Redis):
         return self.info("stats")["total_commands_processed"]
 
     def everything(self):
-        """Every key and value, as one string of bytes."""
+        """Every key and value, as one string of bytes. Redis's own order changes while it resizes a table."""
         readers = {
             b"string": self.get,
-            b"hash": self.hgetall,
-            b"set": self.smembers,
+            b"hash": lambda key: dict(sorted(self.hgetall(key).items())),
+            b"set": lambda key: sorted(self.smembers(key)),
             b"list": lambda key: self.lrange(key, 0, -1),
             b"zset": lambda key: self.zrange(key, 0, -1),
             b"none": lambda key: None,
         }
-        return repr({key: readers[self.type(key)](key) for key in self.keys()}).encode()
+        return repr({key: readers[self.type(key)](key) for key in sorted(self.keys())}).encode()

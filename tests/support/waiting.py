@@ -1,11 +1,14 @@
 """Waiting for a condition, and finding free ports."""
 
+import itertools
 import os
 import random
 import socket
 import time
 
 PATIENCE = 30.0
+_PORTS_FOR_EACH_WORKER = 500
+_offsets = itertools.count(random.SystemRandom().randrange(_PORTS_FOR_EACH_WORKER))
 
 
 def until(condition, within=PATIENCE):
@@ -35,7 +38,11 @@ def free_port(span=1):
     """
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20
     while True:
-        first = 12_000 + 500 * worker + random.SystemRandom().randrange(500 - span)
+        # In turn, because the last ones may not be in use yet.
+        offset, *_ = (next(_offsets) % _PORTS_FOR_EACH_WORKER for _ in range(span))
+        if offset + span > _PORTS_FOR_EACH_WORKER:
+            continue
+        first = 12_000 + _PORTS_FOR_EACH_WORKER * worker + offset
         try:
             for port in (*range(first, first + span), first + 10_000):
                 with socket.socket() as probe:
