@@ -22,17 +22,18 @@ class ThreadSample:
     """What the kernel says of a job's thread."""
 
     wake_ups: int
-    ambiguous: bool  # it runs other jobs too, or waits for a lock that a held-up job may have
+    ambiguous: bool  # it runs other jobs too, waits for a lock that a held-up job may have, or was stopped by a signal
 
 
 def sample_thread(pid: int, thread_id: int, *, shared: bool) -> ThreadSample | None:
     """Look at a thread, which is `shared` if it runs an event loop. Returns None if the system does not tell."""
     try:
-        switches = re.search(rb"\nvoluntary_ctxt_switches:\s*(\d+)", read_thread_file(pid, thread_id, "status"))
+        status = read_thread_file(pid, thread_id, "status")
         waits_for_lock = b"futex" in read_thread_file(pid, thread_id, "wchan")
     except OSError:
         return None
-    return ThreadSample(int(switches[1]), shared or waits_for_lock) if switches else None
+    switches, is_stopped = re.search(rb"\nvoluntary_ctxt_switches:\s*(\d+)", status), b"\nState:\tT" in status
+    return ThreadSample(int(switches[1]), shared or waits_for_lock or is_stopped) if switches else None
 
 
 @dataclass(slots=True)
