@@ -106,6 +106,25 @@ def test_weights_hold_for_queues_in_different_partitions_and_no_partition_starve
     assert "a9" in ran[:200]
 
 
+def test_servers_that_run_one_job_each_do_not_all_begin_with_the_same_partition(app, cluster, serve):
+    gate, ran, firsts = threading.Event(), [], set()
+    job = app.job(name="work")(lambda number: (ran.append(number), gate.wait(30)))
+    home = app._store()
+    for partition in (each for each in home.partitions if cluster.owner_of(each) is cluster.owner_of(home)):
+        for _ in range(50):
+            push_to(partition, job, partition.number)
+    for _ in range(20):
+        ran.clear(), gate.clear()
+        server = serve(app, concurrency=1)
+        firsts.add(until(lambda: ran)[0])
+        server.quiet()
+        gate.set()
+        server.stop()
+        if len(firsts) > 1:
+            break
+    assert len(firsts) > 1
+
+
 def test_a_paused_queue_waits_in_every_partition(app, serve):
     job, ran = noting(app)
     app.queues["default"].pause()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 import threading
 import time
 from collections import deque
@@ -68,7 +69,10 @@ class SpreadFetcher(Fetcher):
             PartitionFetch(each, self, capsule_number, settings, expected_queues, lanes, suspects)
             for each in partitions.states
         ]
-        self._threads = partitions.threads_for(f"fetcher-{capsule_number}", [*self._sources], PROMPT)
+        # The first to be looked at has the first turn. In a fixed order, children that live for only a few jobs would
+        # never come to the last ones.
+        shuffled = random.SystemRandom().sample(self._sources, len(self._sources))
+        self._threads = partitions.threads_for(f"fetcher-{capsule_number}", [*shuffled], PROMPT)
         self._with_unsent: set[PartitionFetch] = set()
         self._outcomes_lock = threading.Condition(threading.Lock())  # also guards the counts and the held ids
         self._next_number = FIRST_NUMBER
