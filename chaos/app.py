@@ -2,10 +2,10 @@
 
 import asyncio
 import ctypes
-import itertools
 import json
 import logging
 import os
+import secrets
 import signal
 import sys
 import time
@@ -32,7 +32,6 @@ _ledger = Writer(_FOLDER)
 _logger = logging.getLogger("chaos")
 _tenant: ContextVar[int | None] = ContextVar("tenant", default=None)
 _leaked: list[bytes] = []
-_push_count = itertools.count()
 _libc_with_gil = ctypes.PyDLL(None)
 
 # This host's wall clock, as Python code reads it, is minutes from Redis's and from the other hosts'.
@@ -50,6 +49,7 @@ app = robin.Robin(
 app.cron.register("* * * * * *", app.remote("tick", queue="ticks")(lambda: None))
 SharedOutbox(app, _FOLDER)
 workflow_jobs.define(app, _ledger)
+app.on("startup")(lambda: _ledger.event("startup"))
 app.on("shutdown")(lambda: _ledger.event("shutdown"))
 
 
@@ -281,7 +281,7 @@ def crash(number: int) -> Iterator[float]:
 @contextmanager
 def _recorded_push(parent: int) -> Iterator[int]:
     """Give a number that no other push has, even if the parent runs again, and record how the push went."""
-    number = os.getpid() * 10**9 + next(_push_count)
+    number = 10**15 + secrets.randbelow(10**15)  # not from the pid, which may be used again
     _ledger.event("pushing", number)
     try:
         yield number

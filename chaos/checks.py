@@ -204,10 +204,12 @@ def _company(ledger: Ledger, scenario: Scenario) -> Iterator[str]:
         if scenario.isolates(ledger.kind_of(number_of(start.subject)) or ""):
             starts_by_pid[start.pid].append(start)
     for pid, starts in starts_by_pid.items():
-        is_fresh_for_each = scenario.settings["pools"]["isolated"].get("max_jobs_per_child") == 1
+        startups = [each.at for each in ledger.events["startup"] if each.pid == pid]
         for earlier, later in pairwise(starts):
+            if any(earlier.at < at < later.at for at in startups):
+                continue  # a new process has been given the same pid
             runs = [run for run in ledger.runs.get(earlier.subject, ()) if run.began_with(earlier)]
-            if is_fresh_for_each or any(later.at < run.ended_at for run in runs):
+            if scenario.has_fresh_processes or any(later.at < run.ended_at for run in runs):
                 yield f"company: jobs {earlier.subject} and {later.subject} shared the isolated process {pid}"
 
 

@@ -57,6 +57,7 @@ _ROUND = [
 ]
 _ROUND_SECONDS = 12.0
 _ROUND_EVERY_SECONDS = 20.0  # the rest of this time is for the crashing jobs to reach the dead set
+_FRESH_PROCESS_SLOWDOWN = 3  # two children that each start afresh for every job need most of a minute for a round
 
 
 def _push_sizes(jobs_per_second: float, *, is_partitioned: bool) -> dict[str, int]:
@@ -113,9 +114,10 @@ class Load(threading.Thread):
         self._sizes = _push_sizes(self._rate, is_partitioned=self._is_partitioned)
         self._random = random.Random(seed)
         self._numbers = itertools.count()
-        rounds = max(1, int(seconds / _ROUND_EVERY_SECONDS)) if scenario.rough else 0
+        gap = _ROUND_EVERY_SECONDS * (_FRESH_PROCESS_SLOWDOWN if scenario.has_fresh_processes else 1)
+        rounds = max(1, int(seconds / gap)) if scenario.rough else 0
         self._rough_pushes = deque(
-            (number * _ROUND_EVERY_SECONDS + place * _ROUND_SECONDS / len(_ROUND), push)
+            (number * gap + place * _ROUND_SECONDS / len(_ROUND), push)
             for number in range(rounds)
             for place, push in enumerate(self._random.sample(_ROUND, len(_ROUND)))
         )

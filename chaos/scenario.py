@@ -59,6 +59,11 @@ class Scenario:
         """Whether this kind of job goes to an isolated pool."""
         return "isolated" in self.settings.get("pools", ()) and kind in _ISOLATED_KINDS
 
+    @property
+    def has_fresh_processes(self) -> bool:
+        """Whether each job of the isolated pool gets a process of its own."""
+        return self.settings.get("pools", {}).get("isolated", {}).get("max_jobs_per_child") == 1
+
     def __str__(self) -> str:
         shown = {**self.settings, "job_timeout": self.job_timeout, "stalled_log": self.stalled_log}
         if pools := shown.get("pools"):

@@ -121,6 +121,13 @@ def test_company_in_an_isolated_child_is_found(limit, next_start, problems):
     assert history.event("start", next_start, subject=NEIGHBOUR).problems() == problems
 
 
+def test_a_new_child_with_an_old_pid_is_no_company():
+    history = History("timed", pools={"isolated": {"max_jobs_per_child": 1}}).event("start", 1).event("startup", 2)
+    history.ledger.runs[str(JOB)] = [Run(PID, 1, 1.5)]
+    history.ledger.in_doubt[NEIGHBOUR] = "timed"
+    assert history.event("start", 3, subject=NEIGHBOUR).problems() == []
+
+
 def interrupted_long_job(**settings):
     return History("long", **settings).event("start", 1).ran(10, OTHER_PID)
 
