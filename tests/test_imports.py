@@ -36,7 +36,7 @@ def modules_after(code, *args):
     return set(subprocess.check_output([sys.executable, "-c", program, *args], text=True).split())
 
 
-def test_a_process_that_only_pushes_loads_only_what_a_push_needs(app):
+def test_a_process_that_only_pushes_loads_only_what_a_push_needs(app, without_coverage):
     loaded = modules_after(f"{PUSHES}; {DATACLASSES}; print(*dataclasses)", app.config.url)
     assert loaded & {*SLOW_AND_UNUSED, "robin.worker.server", "robin.app.all_features"} == set()
     assert {name for name in loaded if name.startswith("robin.data.")} == {"robin.data.api", "robin.data.context"}
