@@ -3,7 +3,9 @@
 -- Result: 1
 --@include time
 
-local MAX_NAMES = 2000 -- in one period; further records are added together under the name '*'
+-- Once a period has this many names, further records are added together under the name '*'. The limit is higher for
+-- a job's record, so that thousands of queues can't leave the jobs with no names.
+local MAX_NAMES, MAX_NAMES_FOR_JOB = 2000, 3000
 
 local COMBINE = {_min = math.min, _max = math.max}
 
@@ -20,14 +22,15 @@ for at = 7, #ARGV, 2 do names[#names + 1], records[#records + 1] = ARGV[at], cjs
 
 for period = 1, 5, 2 do
   local hash = key.metrics .. ARGV[period]
-  local room, writes, others = MAX_NAMES - redis.call('HLEN', hash), {}, {}
+  local size, writes, others = redis.call('HLEN', hash), {}, {}
   for i, old in ipairs(redis.call('HMGET', hash, unpack(names))) do
-    if old or room > 0 then
-      if not old then room = room - 1 end
+    local prefix = string.sub(names[i], 1, 2)
+    if old or size < (prefix == 'j:' and MAX_NAMES_FOR_JOB or MAX_NAMES) then
+      if not old then size = size + 1 end
       writes[#writes + 1] = names[i]
       writes[#writes + 1] = old and cjson.encode(merge(cjson.decode(old), records[i])) or ARGV[6 + 2 * i]
     else
-      local name = string.sub(names[i], 1, 2) .. '*'
+      local name = prefix .. '*'
       others[name] = merge(others[name] or {}, records[i])
     end
   end

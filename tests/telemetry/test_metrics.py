@@ -92,6 +92,14 @@ def test_names_beyond_a_periods_limit_share_one(app, clock):
     assert (len(queues), queues["*"].ran) == (2001, 100)
 
 
+def test_thousands_of_queues_leave_room_for_the_names_of_jobs(app, clock):
+    store = app._store()
+    metrics.add(store, store.connect(), START, {f"q:{n}": {"ran": 1} for n in range(2100)}, 1)
+    metrics.add(store, store.connect(), START, {f"j:{n}": {"succeeded": 1} for n in range(1100)}, 1)
+    jobs = app.metrics.recent().jobs
+    assert (len(jobs), jobs["0"].succeeded, jobs["*"].succeeded) == (1000, 1, 101)
+
+
 @given(st.lists(st.floats(0, 5000), min_size=1), st.integers(1, 100))
 def test_a_percentile_is_in_the_bucket_of_the_true_one(times, percent):
     true = sorted(times)[math.ceil(len(times) * percent / 100) - 1]
