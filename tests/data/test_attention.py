@@ -65,7 +65,10 @@ def test_a_worked_queue_is_a_concern_only_once_its_jobs_are_late(trend, rate_out
 
 
 def test_a_full_redis_is_reported_and_its_dashboard_still_works(own_redis):
-    redis = own_redis("--maxmemory", "4mb")
+    redis = own_redis()
+    # Since 7.4, Lua's garbage counts as used memory. It must be a small share of the whole.
+    redis.client.setrange("ballast", 200_000_000, "x")
+    redis.client.config_set("maxmemory", redis.client.info()["used_memory"] + 3_000_000)
     app = robin.Robin(redis.url)
     with suppress(robin.RedisFull):
         while True:
