@@ -357,6 +357,22 @@ def test_a_swarm_records_a_crash_against_the_job_that_was_running_and_no_other(p
     assert len({attempt.process for attempt in handles[30].attempts()}) == 2
 
 
+def test_attempts_are_in_order_although_the_workers_clock_falls_behind(app, serve):
+    runs = []
+
+    @app.job(name="job", backoff=AT_ONCE)
+    def job():
+        runs.append(1)
+        server.state.clock_offset -= 0.3
+        if len(runs) < 3:
+            raise ValueError(len(runs))
+
+    server = serve(app, heartbeat_interval=30, heartbeat_ttl=120)
+    ended(app, handle := job.perform_async())
+    found = [(attempt.outcome, attempt.error_message) for attempt in handle.attempts()]
+    assert found == [("failed", "1"), ("failed", "2"), ("done", None)]
+
+
 def test_a_job_that_was_recovered_while_it_ran_is_not_recorded_along_with_a_newer_one(app, db, serve):
     gate, started = threading.Event(), []
     job = app.job(name="job", logging=False)(lambda: started.append(1) or gate.wait())

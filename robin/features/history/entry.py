@@ -1,5 +1,6 @@
 """`HistoryEntry`: one job that has ended."""
 
+import heapq
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -26,6 +27,7 @@ from robin.model.text import quoted
 from robin.store.store import Store
 from robin.system.threads import off_loop
 
+_MAX_CLOCK_LAG = 1.0
 _PUSH_OPTIONS = ("queue", "priority", "tags")
 _GROUP_OPTIONS = {"group": "group_name", "group_key": "group_key"}  # each with its field in a payload
 # These are about the job's earlier life, or are given anew by a push.
@@ -235,14 +237,19 @@ def last_ending(store: Store, jid: str) -> Record | None:
 def attempts_of(store: Store, jid: str) -> list[Attempt]:
     """Return a job's runs, from the first."""
     # In this order, a job that ends during the search has no gap in its attempts.
-    found = [
-        record.facts
+    ended, failed, others = (
+        [record.facts for record in records.find(store, log, jid) if "outcome" in record.facts][::-1]
         for log in (HistoryLog.ENDED, HistoryLog.FAILED, HistoryLog.ATTEMPTS)
-        for record in records.find(store, log, jid)
-    ]
-    return sorted(
-        map(_attempt, (facts for facts in reversed(found) if "outcome" in facts)), key=lambda each: each.ended_at
     )
+    return [*map(_attempt, heapq.merge(others, failed, ended, key=_time_for_order))]
+
+
+def _time_for_order(facts: Facts) -> float:
+    """Each log is in the true order, and this orders the logs' records among each other.
+
+    A worker's estimate of Redis's clock lags a little, so a success may bear an earlier time than the crash before it.
+    """
+    return float(facts["ended_at"]) + (_MAX_CLOCK_LAG if facts["outcome"] == "done" else 0)
 
 
 def _template_like(job: Payload, registry: Registry) -> PushTemplate:
