@@ -21,7 +21,8 @@ from robin.worker.state import ServerState
 _BEATS_PER_QUEUE_SAMPLE = 3
 _PROMETHEUS_INTERVAL = 1.0
 # Each queue that has had a job costs the same to add up, however many it had. With thousands, it is done less often.
-_MAX_AGGREGATION_FRACTION = 0.02
+# The number of jobs must not lengthen the pause, since their samples take memory until they are added up.
+_PAUSE_PER_SNAPSHOT = 0.0005
 
 
 class MetricsFlusher(Service):
@@ -72,13 +73,12 @@ class MetricsFlusher(Service):
 
     def _aggregate(self, update_prometheus: bool) -> None:
         """Add the workers' latest counts and timings to the totals."""
-        state, cpu_time_at_start = self._state, time.thread_time()
+        state = self._state
         snapshots = list(state.recorder.take_snapshots())
         self._aggregator.add_snapshots(snapshots, state.now(), state.now() - time.monotonic())
         if self._statsd:
             self._statsd.add_runs(snapshots)
-        pause = (time.thread_time() - cpu_time_at_start) / _MAX_AGGREGATION_FRACTION
-        self._aggregate_due_at = time.monotonic() + min(pause, _PROMETHEUS_INTERVAL)
+        self._aggregate_due_at = time.monotonic() + min(len(snapshots) * _PAUSE_PER_SNAPSHOT, _PROMETHEUS_INTERVAL)
         dropped = prometheus.output_samples()
         if update_prometheus and (self._aggregator.changed or not dropped.items() <= self.samples.items()):
             self.samples = self._aggregator.samples() | dropped
