@@ -1,4 +1,5 @@
 import asyncio
+import atexit
 import functools
 from datetime import timedelta
 
@@ -29,7 +30,9 @@ def _new_docket() -> Docket:
 
 @functools.cache
 def _producer() -> Docket:
-    return _runner().run(_new_docket().__aenter__())
+    docket = _runner().run(_new_docket().__aenter__())
+    atexit.register(_runner().close)  # cancels its tasks, which would otherwise print errors at exit
+    return docket
 
 
 def push_noops(count: int, value: object = 0) -> None:
