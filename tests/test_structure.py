@@ -1,6 +1,7 @@
 """The shape of the source: a job's path stays short, the core names no feature, and no two classes share a name."""
 
 import ast
+import gc
 import re
 import sys
 import threading
@@ -96,6 +97,7 @@ def test_a_plain_jobs_path_from_push_to_acknowledgement_enters_twenty_files_at_m
         if tracing and on_path and event == "call" and frame.f_code.co_filename.startswith(str(SOURCE)):
             files.add(str(Path(frame.f_code.co_filename).relative_to(SOURCE)))
 
+    gc.disable()  # a collection would run the finalizers of earlier tests' apps on these threads
     threading.setprofile(trace)
     sys.setprofile(trace)
     try:
@@ -108,6 +110,7 @@ def test_a_plain_jobs_path_from_push_to_acknowledgement_enters_twenty_files_at_m
         tracing = False
         sys.setprofile(None)
         threading.setprofile(None)
+        gc.enable()
     assert {"client/job.py", "worker/execute/executor.py", "store/inflight.py", "logs.py", *history_files} <= files
     files -= history_files
     # A push opens a second pooled connection if a service is using the first at that moment.
