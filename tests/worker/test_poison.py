@@ -98,20 +98,21 @@ def test_suspects_run_together_up_to_their_groups_size_and_the_rest_can_be_seen(
 
 @pytest.mark.parametrize("attempt", range(4))  # which capsule first sees the empty process is a race
 def test_a_suspect_runs_alone_once_every_capsule_is_empty(app, db, serve, attempt):
-    neighbour_may_end, (job, started, gate), (record, ran) = threading.Event(), gated(app), recording(app)
+    neighbour_may_end, (job, started, gate), ran = threading.Event(), gated(app), []
+    # It looks as it runs. Afterwards the process is empty, and may mark itself again to look for another suspect.
+    later = app.job(name="later", queue="second")(lambda: ran.append(is_marked_alone(db)))
     app.job(name="neighbour", queue="second")(lambda: neighbour_may_end.wait(30)).perform_async()
     server = serve(app, capsules={"second": {"queues": ["second"], "concurrency": 2}})
     until(lambda: server.busy)
     make_suspect(db, job.name, "suspect")
     until(lambda: db.keys("robin:waiter:*"))
-    record.set(queue="second").perform_async("later")
+    later.perform_async()
     stays(lambda: not (started or ran), 0.2)
     neighbour_may_end.set()
     until(lambda: started)
     stays(lambda: is_marked_alone(db) and not ran, 0.2)
     gate.set()
-    until(lambda: ran)
-    assert not is_marked_alone(db)
+    assert until(lambda: ran) == [False]
 
 
 def test_a_long_neighbour_neither_idles_the_process_nor_starves_the_suspect(app, db, serve, monkeypatch):
